@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.18)
+project(dunnock VERSION 0.1.0 LANGUAGES C)
+
+option(DNK_BUILD_TOOLS "Build the dunnock program and the examples" ON)
+option(DNK_BUILD_TESTS "Build the tests and benchmarks" OFF)
+option(DNK_WERROR "Treat warnings as errors" OFF)
+set(DNK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+# Without contraction, scalar code rounds alike on every CPU, so a model packs to the same bytes everywhere.
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+                    -ffp-contract=off -fno-math-errno)
+if(DNK_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(DNK_SANITIZE)
+    add_compile_options(-fsanitize=${DNK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${DNK_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET jansson libpcre2-8 libutf8proc)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+add_library(dunnock_objects OBJECT ${library_sources})
+target_include_directories(dunnock_objects PUBLIC include PRIVATE src)
+target_compile_definitions(dunnock_objects PRIVATE DNK_VERSION="${PROJECT_VERSION}")
+target_link_libraries(dunnock_objects PUBLIC PkgConfig::LIBRARY_DEPS Threads::Threads m)
+
+add_library(dunnock_static STATIC)
+add_library(dunnock_shared SHARED)
+foreach(library dunnock_static dunnock_shared)
+    target_link_libraries(${library} PUBLIC dunnock_objects)
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME dunnock)
+endforeach()
+set_target_properties(dunnock_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+if(DNK_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

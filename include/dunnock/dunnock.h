@@ -1,0 +1,247 @@
+/* Dunnock: on-device inference for language models.
+ *
+ * Conventions
+ * - A call that can fail returns a dnk_status and, if `err` is not NULL, writes a message that names the cause.
+ *   On failure each `out` pointer is set to NULL and there is nothing to free.
+ * - The library never prints, exits or aborts.
+ * - Text is UTF-8.
+ * - A struct that begins with `struct_size` may grow. Zero it, then set that field to its sizeof: zero is the
+ *   default of every other field. A NULL options pointer means all defaults.
+ * - Every close and destroy function accepts NULL. Handles may be released in any order. */
+#ifndef DUNNOCK_DUNNOCK_H
+#define DUNNOCK_DUNNOCK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define DNK_API __attribute__((visibility("default")))
+#else
+#define DNK_API
+#endif
+
+/* ---- Status ---- */
+
+typedef enum dnk_status {
+    DNK_OK = 0,
+    DNK_INVALID_ARGUMENT = 1, /* The call was wrong. */
+    DNK_INVALID_MODEL = 2,    /* A model's files are damaged, or disagree with each other. */
+    DNK_UNSUPPORTED = 3,      /* Valid, but this version or this machine cannot run it. */
+    DNK_NOT_FOUND = 4,
+    DNK_IO_ERROR = 5,
+    DNK_OUT_OF_MEMORY = 6,
+    DNK_LIMIT_EXCEEDED = 7, /* Input is past a documented limit. */
+    DNK_CONTEXT_FULL = 8,
+    DNK_CANCELLED = 9,
+    DNK_TEMPLATE_ERROR = 10 /* The chat template is invalid, or it rejected these messages. */
+} dnk_status;
+
+typedef struct dnk_error {
+    char message[512];
+} dnk_error;
+
+/* The library's version, such as "0.1.0". */
+DNK_API const char *dnk_version(void);
+
+/* Frees an array or a string that the library returned as the caller's. */
+DNK_API void dnk_free(void *memory);
+
+/* ---- Devices ---- */
+
+typedef struct dnk_device_info {
+    uint32_t struct_size;
+    bool available;
+    const char *kind;      /* A value for dnk_model_options.device. */
+    char description[256]; /* What would run; if the device is not available, why not. */
+    char variants[128];    /* Values for dnk_model_options.variant that work here: best first, comma-separated. */
+} dnk_device_info;
+
+/* Describes device number `index`, counted from 0. Returns DNK_NOT_FOUND after the last. */
+DNK_API dnk_status dnk_device_describe(size_t index, dnk_device_info *info, dnk_error *err);
+
+/* ---- Models ---- */
+
+typedef struct dnk_model dnk_model;         /* Threads may share it; their steps take turns. */
+typedef struct dnk_tokenizer dnk_tokenizer; /* Immutable; threads may share it. */
+
+/* Reports the packing of weights, in source bytes, on the calling thread. Return false to cancel. */
+typedef bool dnk_progress_fn(void *user_data, uint64_t done, uint64_t total);
+
+typedef struct dnk_model_options {
+    uint32_t struct_size;
+    uint32_t threads;      /* 0: one for each core that the process may use. */
+    uint32_t context;      /* Most tokens in a sequence. 0: the model's own limit, but no more than 8192. */
+    uint32_t chunk;        /* Tokens per prefill step. 0: what suits the device. */
+    uint32_t group;        /* Weights per scale: 16, 32, 64, 128 or 256. 0: the format's default. */
+    const char *device;    /* "auto", "cpu" or "reference". A named device that cannot run is an error. */
+    const char *weights;   /* "auto", "e0m4", "q4", "q8", "f16" or "f32". */
+    const char *kv;        /* Format of the KV cache: "auto", "f16" or "f32". */
+    const char *variant;   /* Forces a kernel set; see dnk_device_info.variants. */
+    const char *cache_dir; /* Packed weights are written here once and mapped later. NULL: pack in memory. */
+    dnk_progress_fn *progress;
+    void *user_data;
+} dnk_model_options;
+
+/* `path` is a safetensors folder or a .dnk file. The library never uses the network. */
+DNK_API dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dnk_model **out, dnk_error *err);
+DNK_API void dnk_model_close(dnk_model *model);
+
+/* Packs the model at `path` into the .dnk file `output`, which appears whole or not at all. */
+DNK_API dnk_status dnk_model_convert(const char *path, const dnk_model_options *options, const char *output,
+                                     dnk_error *err);
+
+/* What was loaded, with every "auto" resolved. The strings last until the model is closed. */
+typedef struct dnk_model_info {
+    uint32_t struct_size;
+    uint32_t vocabulary; /* Logits per token. */
+    uint32_t context;
+    uint32_t chunk;
+    uint32_t threads;
+    uint32_t group; /* 0 for float weights. */
+    uint64_t parameters;
+    uint64_t weight_bytes;
+    const char *architecture;
+    const char *device; /* The kind, then what really runs: "cpu: AMD EPYC, avx2". */
+    const char *weights;
+    const char *kv;
+    const char *notes; /* Lines that a user should see, such as why something runs slowly. Usually empty. */
+} dnk_model_info;
+
+DNK_API dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *info, dnk_error *err);
+
+/* Lends the model's tokenizer until the model is closed. Fails, saying why, if the model has none that works. */
+DNK_API dnk_status dnk_model_tokenizer(const dnk_model *model, const dnk_tokenizer **out, dnk_error *err);
+
+/* ---- Text ---- */
+
+/* Opens only the tokenizer and chat template of a model folder or .dnk file. */
+DNK_API dnk_status dnk_tokenizer_open(const char *path, dnk_tokenizer **out, dnk_error *err);
+DNK_API void dnk_tokenizer_close(dnk_tokenizer *tokenizer);
+
+enum {
+    DNK_ENCODE_ADD_SPECIAL = 1, /* Add what the tokenizer puts around a text, such as BOS. */
+    DNK_ENCODE_PLAIN = 2        /* Text that spells a special token stays text. */
+};
+
+/* Release *out_ids with dnk_free. Invalid UTF-8 is an error that gives its offset. */
+DNK_API dnk_status dnk_tokenizer_encode(const dnk_tokenizer *tokenizer, const char *text, size_t size, uint32_t flags,
+                                        int32_t **out_ids, size_t *out_count, dnk_error *err);
+
+/* Release *out_text, which ends in a NUL, with dnk_free. Bytes that form no character become U+FFFD. */
+DNK_API dnk_status dnk_tokenizer_decode(const dnk_tokenizer *tokenizer, const int32_t *ids, size_t count,
+                                        char **out_text, size_t *out_size, dnk_error *err);
+
+typedef struct dnk_message {
+    const char *role;
+    const char *content;
+} dnk_message;
+
+/* A conversation. Give `messages` or `json`, not both. */
+typedef struct dnk_chat {
+    uint32_t struct_size;
+    /* By default, special-token text in a message from anyone but the assistant stays text, so that a user cannot
+     * forge a turn. Set this to turn it into special tokens, as transformers does. */
+    bool parse_special;
+    const dnk_message *messages;
+    size_t message_count;
+    const char *json;            /* A list of messages, or an object of `messages`, `tools` and template variables. */
+    const char *template_source; /* Jinja text that replaces the model's template. */
+} dnk_chat;
+
+/* Renders a conversation, ready for the assistant's reply, and encodes it. Release both results with dnk_free.
+ * `out_text` may be NULL; so may `out_size`. */
+DNK_API dnk_status dnk_tokenizer_encode_chat(const dnk_tokenizer *tokenizer, const dnk_chat *chat, int32_t **out_ids,
+                                             size_t *out_count, char **out_text, size_t *out_size, dnk_error *err);
+
+/* ---- Sequences ---- */
+
+typedef struct dnk_sequence dnk_sequence; /* Tokens and their KV cache; one thread at a time, except to cancel. */
+
+typedef struct dnk_sequence_options {
+    uint32_t struct_size;
+    uint32_t max_tokens; /* At most the model's context, which is the default. */
+} dnk_sequence_options;
+
+DNK_API dnk_status dnk_sequence_create(const dnk_model *model, const dnk_sequence_options *options, dnk_sequence **out,
+                                       dnk_error *err);
+DNK_API void dnk_sequence_destroy(dnk_sequence *sequence);
+
+/* Runs the model over `tokens`. On any failure, DNK_CONTEXT_FULL and DNK_CANCELLED included, none is added. */
+DNK_API dnk_status dnk_sequence_append(dnk_sequence *sequence, const int32_t *tokens, size_t count, dnk_error *err);
+
+/* The same, and writes the logits of the last `rows` of those tokens to `logits`, float[rows][vocabulary]. */
+DNK_API dnk_status dnk_sequence_score(dnk_sequence *sequence, const int32_t *tokens, size_t count, size_t rows,
+                                      float *logits, dnk_error *err);
+
+/* Makes the sequence hold exactly `tokens`, running the model only past the prefix that it holds already.
+ * `out_reused`, if not NULL, gets that prefix's length. Tokens that are invalid or do not fit change nothing;
+ * after any other failure the sequence holds the prefix. */
+DNK_API dnk_status dnk_sequence_assign(dnk_sequence *sequence, const int32_t *tokens, size_t count, size_t *out_reused,
+                                       dnk_error *err);
+
+/* Keeps the first `length` tokens. */
+DNK_API dnk_status dnk_sequence_rewind(dnk_sequence *sequence, size_t length, dnk_error *err);
+
+DNK_API size_t dnk_sequence_length(const dnk_sequence *sequence);
+
+/* Lends the tokens, or the last token's logits, until the sequence next changes. After a rewind, the logits cost
+ * one step. */
+DNK_API const int32_t *dnk_sequence_tokens(const dnk_sequence *sequence);
+DNK_API dnk_status dnk_sequence_logits(dnk_sequence *sequence, const float **out, dnk_error *err);
+
+/* Makes the call that is running the model on this sequence return DNK_CANCELLED, within one chunk. If none is,
+ * the next one does, unless dnk_sequence_rewind or dnk_reply_destroy withdraws the request first.
+ * Safe from any thread and from a signal handler. */
+DNK_API void dnk_sequence_cancel(dnk_sequence *sequence);
+
+/* ---- Replies ---- */
+
+typedef struct dnk_reply dnk_reply; /* Continues a sequence, which nothing else may change meanwhile. */
+
+typedef struct dnk_reply_options {
+    uint32_t struct_size;
+    uint32_t max_tokens;     /* 0: until the turn ends or the context is full. */
+    float temperature;       /* 0: always the likeliest token. The filters below apply after it, in this order. */
+    uint32_t top_k;          /* 0: off. */
+    float top_p;             /* 0 or 1: off. */
+    float min_p;             /* 0: off. */
+    uint64_t seed;           /* The same seed and logits give the same tokens. */
+    const char *const *stop; /* The reply ends before the first of these strings. They are copied. */
+    size_t stop_count;
+} dnk_reply_options;
+
+typedef enum dnk_finish {
+    DNK_FINISH_NONE = 0,   /* More pieces follow. */
+    DNK_FINISH_STOP = 1,   /* An end-of-turn token or a stop string. */
+    DNK_FINISH_LENGTH = 2, /* max_tokens were generated. */
+    DNK_FINISH_CONTEXT = 3 /* The context is full. */
+} dnk_finish;
+
+/* One generated token, and the text that became certain with it. */
+typedef struct dnk_piece {
+    uint32_t struct_size;
+    int32_t token; /* -1 if the reply ended with no new token. */
+    dnk_finish finish;
+    const char *text; /* Whole characters, then a NUL; may be empty. Lent until the next call on the reply. */
+    size_t size;
+} dnk_piece;
+
+/* The sequence must hold at least one token, and its model must have a tokenizer. */
+DNK_API dnk_status dnk_reply_create(dnk_sequence *sequence, const dnk_reply_options *options, dnk_reply **out,
+                                    dnk_error *err);
+DNK_API void dnk_reply_destroy(dnk_reply *reply);
+
+/* Generates one token, and allocates nothing. Call it until piece->finish is set. Each token enters the sequence at
+ * the start of the next call, so the last one never does. After DNK_CANCELLED the reply can go on. */
+DNK_API dnk_status dnk_reply_next(dnk_reply *reply, dnk_piece *piece, dnk_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,31 @@
+#include "formats/json.h"
+
+#include "formats/placeholder.h"
+#include "platform/file.h"
+
+dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error *err) {
+    const dnk_str source = dnk_text_of(text);
+    json_error_t error;
+    *out = json_loadb(source.data, source.size, flags | JSON_ALLOW_NUL, &error);
+    if (*out) return DNK_OK;
+    if (json_error_code(&error) == json_error_out_of_memory) return dnk_fail_memory(err);
+    return dnk_fail(err, DNK_INVALID_MODEL, "invalid JSON at line %d, column %d: %s", error.line, error.column,
+                    error.text);
+}
+
+dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, json_t **out, dnk_error *err) {
+    *out = NULL;
+    dnk_path path;
+    dnk_bytes file;
+    DNK_TRY(dnk_path_join(folder, name, &path, err));
+    DNK_TRY(dnk_file_map(path.text, limit, &file, err));
+    dnk_status status = dnk_refuse_placeholder(file, err);
+    if (status == DNK_OK) status = dnk_json_parse(file, 0, out, err);
+    dnk_file_unmap(file);
+    if (status == DNK_OK && !json_is_object(*out)) {
+        json_decref(*out);
+        *out = NULL;
+        status = dnk_fail(err, DNK_INVALID_MODEL, "expected a JSON object");
+    }
+    return dnk_annotate(err, status, "%s", path.text);
+}

@@ -1,0 +1,19 @@
+/* The one place where JSON text becomes a Jansson tree. */
+#ifndef DNK_FORMATS_JSON_H
+#define DNK_FORMATS_JSON_H
+
+#include <jansson.h>
+
+#include "base/bytes.h"
+#include "base/status.h"
+
+enum { DNK_JSON_CONFIG_BYTES = 64 << 20 }; /* The limit for config.json and its like. */
+
+/* Skips a byte-order mark, and allows \u0000 in values. `flags` adds Jansson's, such as JSON_REJECT_DUPLICATES.
+ * Bad text gives DNK_INVALID_MODEL with its line and column. Release *out with json_decref. */
+dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error *err);
+
+/* Reads the object in FOLDER/NAME; errors name the file. DNK_NOT_FOUND if it is absent. */
+dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, json_t **out, dnk_error *err);
+
+#endif

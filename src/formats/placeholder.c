@@ -1,0 +1,19 @@
+#include "formats/placeholder.h"
+
+#include <strings.h>
+
+static bool starts_with(dnk_str text, const char *prefix) {
+    return text.size >= strlen(prefix) && strncasecmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+dnk_status dnk_refuse_placeholder(dnk_bytes file, dnk_error *err) {
+    const dnk_str text = dnk_text_of(file);
+    if (text.size == 0) return dnk_fail(err, DNK_INVALID_MODEL, "the file is empty");
+    if (starts_with(text, "version https://git-lfs")) {
+        return dnk_fail(err, DNK_INVALID_MODEL, "this is a Git LFS pointer, not the file itself; run 'git lfs pull'");
+    }
+    if (starts_with(text, "<!doctype html") || starts_with(text, "<html")) {
+        return dnk_fail(err, DNK_INVALID_MODEL, "this is an HTML page, not the file itself; download it again");
+    }
+    return DNK_OK;
+}

@@ -1,0 +1,124 @@
+#include "platform/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/map.h"
+#include "base/size.h"
+
+dnk_status dnk_file_fail(dnk_error *err, const char *action, const char *path) {
+    const int cause = errno;
+    dnk_error_set(err, "%s", strerror(cause));
+    dnk_error_prefix(err, "cannot %s %s", action, path);
+    if (cause == ENOENT || cause == ENOTDIR) return DNK_NOT_FOUND;
+    return cause == ENOMEM ? DNK_OUT_OF_MEMORY : DNK_IO_ERROR;
+}
+
+dnk_status dnk_path_join(const char *folder, const char *name, dnk_path *out, dnk_error *err) {
+    const size_t length = strlen(folder);
+    const char *separator = length == 0 || folder[length - 1] == '/' ? "" : "/";
+    if (snprintf(out->text, sizeof out->text, "%s%s%s", folder, separator, name) >= DNK_PATH_BYTES) {
+        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "a path is over the limit of %d bytes: %.200s...", DNK_PATH_BYTES - 1,
+                        out->text);
+    }
+    return DNK_OK;
+}
+
+static bool climbs(const char *name) {
+    for (const char *at = strstr(name, ".."); at; at = strstr(at + 1, "..")) {
+        if ((at == name || at[-1] == '/') && (at[2] == '\0' || at[2] == '/')) return true;
+    }
+    return false;
+}
+
+/* Whether `target` is under `folder`, or under REPOSITORY/blobs where `folder` is under REPOSITORY/snapshots. */
+static bool belongs(const char *folder, const char *target) {
+    const size_t length = strlen(folder);
+    if (strncmp(target, folder, length) == 0 && (target[length] == '/' || length == 1)) return true;
+    for (const char *at = strstr(folder, "/snapshots/"); at; at = strstr(at + 1, "/snapshots/")) {
+        const size_t root = (size_t)(at - folder);
+        if (strncmp(target, folder, root) == 0 && strncmp(target + root, "/blobs/", strlen("/blobs/")) == 0)
+            return true;
+    }
+    return false;
+}
+
+dnk_status dnk_path_resolve_inside(const char *folder, const char *name, dnk_path *out, dnk_error *err) {
+    if (name[0] == '\0' || name[0] == '/' || climbs(name)) {
+        return dnk_fail(err, DNK_INVALID_MODEL, "'%.200s' is not a file name inside the model's folder", name);
+    }
+    DNK_TRY(dnk_path_join(folder, name, out, err));
+    char real_folder[PATH_MAX];
+    char real_target[PATH_MAX];
+    if (!realpath(folder[0] ? folder : ".", real_folder)) return dnk_file_fail(err, "open", folder);
+    if (!realpath(out->text, real_target)) return dnk_file_fail(err, "open", out->text);
+    if (!belongs(real_folder, real_target)) {
+        return dnk_fail(err, DNK_INVALID_MODEL, "'%.200s' is a link that leads out of the model's folder", name);
+    }
+    return DNK_OK;
+}
+
+dnk_status dnk_file_stat(const char *path, dnk_file_info *out, dnk_error *err) {
+    struct stat facts;
+    *out = (dnk_file_info){0};
+    if (stat(path, &facts) != 0) return dnk_file_fail(err, "open", path);
+    /* The change time catches a rewrite that restores the modification time, as cp -p does. */
+    const uint64_t identity[] = {(uint64_t)facts.st_ino,         (uint64_t)facts.st_size,
+                                 (uint64_t)facts.st_mtim.tv_sec, (uint64_t)facts.st_mtim.tv_nsec,
+                                 (uint64_t)facts.st_ctim.tv_sec, (uint64_t)facts.st_ctim.tv_nsec};
+    *out = (dnk_file_info){S_ISDIR(facts.st_mode), (uint64_t)facts.st_size, dnk_hash(identity, sizeof identity, 0)};
+    return DNK_OK;
+}
+
+dnk_status dnk_folder_create(const char *path, dnk_error *err) {
+    dnk_path partial;
+    DNK_TRY(dnk_path_join(path, "", &partial, err));
+    for (char *slash = strchr(partial.text, '/'); slash; slash = strchr(slash + 1, '/')) {
+        if (slash == partial.text) continue;
+        *slash = '\0';
+        if (mkdir(partial.text, 0777) != 0 && errno != EEXIST) return dnk_file_fail(err, "create", partial.text);
+        *slash = '/';
+    }
+    return DNK_OK;
+}
+
+static dnk_status map_descriptor(int descriptor, const char *path, uint64_t limit, dnk_bytes *out, dnk_error *err) {
+    struct stat facts;
+    if (fstat(descriptor, &facts) != 0) return dnk_file_fail(err, "read", path);
+    if (!S_ISREG(facts.st_mode)) return dnk_fail(err, DNK_IO_ERROR, "%s is not a regular file", path);
+    const uint64_t size = (uint64_t)facts.st_size;
+    if (limit > PTRDIFF_MAX) limit = PTRDIFF_MAX;
+    if (size > limit) {
+        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "%s has %" PRIu64 " bytes, over the limit of %" PRIu64, path, size,
+                        limit);
+    }
+    if (size == 0) return DNK_OK;
+    const void *data = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED) return dnk_file_fail(err, "map", path);
+    *out = (dnk_bytes){data, (size_t)size};
+    return DNK_OK;
+}
+
+dnk_status dnk_file_map(const char *path, uint64_t limit, dnk_bytes *out, dnk_error *err) {
+    *out = (dnk_bytes){(const uint8_t *)"", 0};
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* Opening a FIFO would wait. */
+    if (descriptor < 0) return dnk_file_fail(err, "open", path);
+    const dnk_status status = map_descriptor(descriptor, path, limit, out, err);
+    close(descriptor);
+    return status;
+}
+
+void dnk_file_unmap(dnk_bytes mapping) {
+    if (mapping.size > 0) munmap((void *)mapping.data, mapping.size);
+}
+
+void dnk_file_evict(dnk_bytes part) {
+    const size_t into_page = (uintptr_t)part.data % (size_t)sysconf(_SC_PAGESIZE);
+    if (part.size > 0) madvise((void *)(part.data - into_page), part.size + into_page, MADV_DONTNEED);
+}

@@ -1,0 +1,56 @@
+/* Reading files by mapping them, and writing them so that they appear whole or not at all.
+ * Every error names the path. */
+#ifndef DNK_PLATFORM_FILE_H
+#define DNK_PLATFORM_FILE_H
+
+#include "base/bytes.h"
+#include "base/status.h"
+
+enum { DNK_PATH_BYTES = 4096 };
+
+typedef struct dnk_path {
+    char text[DNK_PATH_BYTES];
+} dnk_path;
+
+dnk_status dnk_path_join(const char *folder, const char *name, dnk_path *out, dnk_error *err);
+
+/* For a name that a model's file supplies. Refuses absolute names, "..", and links that lead anywhere but the
+ * folder itself or the blobs of the Hugging Face repository that the folder is a snapshot of. */
+dnk_status dnk_path_resolve_inside(const char *folder, const char *name, dnk_path *out, dnk_error *err);
+
+typedef struct dnk_file_info {
+    bool is_folder;
+    uint64_t size;
+    uint64_t version; /* Differs once the file is replaced or written to. */
+} dnk_file_info;
+
+/* Follows links. DNK_NOT_FOUND if nothing is there. */
+dnk_status dnk_file_stat(const char *path, dnk_file_info *out, dnk_error *err);
+
+/* Makes the folder and its missing parents. */
+dnk_status dnk_folder_create(const char *path, dnk_error *err);
+
+/* Maps a regular file for reading; DNK_LIMIT_EXCEEDED if it is over `limit` bytes. An empty file gives no bytes. */
+dnk_status dnk_file_map(const char *path, uint64_t limit, dnk_bytes *out, dnk_error *err);
+void dnk_file_unmap(dnk_bytes mapping);
+
+/* Lets go of the pages behind part of a mapping that dnk_file_map made. They are read again if touched. */
+void dnk_file_evict(dnk_bytes part);
+
+/* A file being written. It has no name until the commit, where the system allows that, so that not even a kill
+ * leaves anything behind; elsewhere it is PATH.PID-N.tmp. */
+typedef struct dnk_file_writer dnk_file_writer;
+
+dnk_status dnk_file_writer_create(const char *path, dnk_file_writer **out, dnk_error *err);
+dnk_status dnk_file_writer_append(dnk_file_writer *writer, const void *data, size_t size, dnk_error *err);
+
+/* Flushes to storage, then replaces whatever had the name. */
+dnk_status dnk_file_writer_commit(dnk_file_writer *writer, dnk_error *err);
+
+/* Discards what was not committed. */
+void dnk_file_writer_destroy(dnk_file_writer *writer);
+
+/* The status and message for `errno` after `action` ("open", "write") failed on `path`. Never DNK_OK. */
+dnk_status dnk_file_fail(dnk_error *err, const char *action, const char *path);
+
+#endif
