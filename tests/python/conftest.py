@@ -1,0 +1,23 @@
+"""The environment of every test, and of every program that a test starts."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import SANITIZER_EXIT
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
+        os.environ[name] = f"{os.environ.get(name, '')}:exitcode={SANITIZER_EXIT}"
+    os.environ["UBSAN_OPTIONS"] += ":print_stacktrace=1"
+
+    # Packed models go to a temporary folder. Downloads stay where they were, though HF_HOME follows XDG_CACHE_HOME.
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
+    cache = tempfile.TemporaryDirectory(prefix="dunnock-test-cache-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["XDG_CACHE_HOME"] = cache.name
