@@ -1,0 +1,81 @@
+/* Symbolic dimensions: integer polynomials over symbols, floor division, minimum and maximum.
+ *
+ * Expressions are interned in a canonical form, so equal pointers mean equal values: (total - new) + new is total.
+ * No operation returns NULL. When memory runs out, a coefficient overflows or an expression grows past its limit,
+ * the table records that for dnk_dims_status, and the result is some valid but meaningless dimension. */
+#ifndef DNK_GRAPH_DIM_H
+#define DNK_GRAPH_DIM_H
+
+#include "base/buffer.h"
+
+typedef struct dnk_dims dnk_dims; /* Owns symbols and expressions. Threads may share it only to read. */
+typedef struct dnk_dim dnk_dim;
+
+/* Both ends count. INT64_MIN and INT64_MAX stand for no bound. */
+typedef struct dnk_range {
+    int64_t low;
+    int64_t high;
+} dnk_range;
+
+dnk_dims *dnk_dims_create(void);
+void dnk_dims_destroy(dnk_dims *dims);
+dnk_status dnk_dims_status(const dnk_dims *dims, dnk_error *err);
+
+/* ---- Symbols, numbered from 0 in order of creation ---- */
+
+/* Makes a new symbol. Simplification relies on `range`. A name that is taken gets a numeric suffix. */
+const dnk_dim *dnk_dim_symbol(dnk_dims *dims, dnk_str name, dnk_range range);
+
+size_t dnk_symbol_count(const dnk_dims *dims);
+const char *dnk_symbol_name(const dnk_dims *dims, size_t symbol);
+dnk_range dnk_symbol_range(const dnk_dims *dims, size_t symbol);
+const dnk_dim *dnk_symbol_dim(const dnk_dims *dims, size_t symbol);
+bool dnk_symbol_find(const dnk_dims *dims, dnk_str name, size_t *out_symbol);
+
+/* ---- Expressions ---- */
+
+const dnk_dim *dnk_dim_constant(dnk_dims *dims, int64_t value);
+const dnk_dim *dnk_dim_add(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b);
+const dnk_dim *dnk_dim_sub(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b);
+const dnk_dim *dnk_dim_mul(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b);
+const dnk_dim *dnk_dim_div(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b); /* Rounds down; a / 0 is 0. */
+const dnk_dim *dnk_dim_min(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b);
+const dnk_dim *dnk_dim_max(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b);
+
+/* `out` may be NULL. */
+bool dnk_dim_is_constant(const dnk_dim *dim, int64_t *out);
+bool dnk_dim_is_symbol(const dnk_dim *dim, size_t *out);
+
+static inline bool dnk_dim_is(const dnk_dim *dim, int64_t value) {
+    int64_t actual = 0;
+    return dnk_dim_is_constant(dim, &actual) && actual == value;
+}
+
+/* Contains every value that the expression takes within its symbols' declared ranges. */
+dnk_range dnk_dim_range(const dnk_dim *dim);
+
+/* True only if a <= b throughout the declared ranges. */
+bool dnk_dim_at_most(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b);
+
+/* ---- Evaluation. Neither call allocates. ---- */
+
+/* `symbols` has a value for each symbol. False on overflow. */
+bool dnk_dim_evaluate(const dnk_dim *dim, const int64_t *symbols, int64_t *out);
+
+/* Contains every value that the expression takes while each symbol stays in its entry of `symbols`. */
+dnk_range dnk_dim_bound(const dnk_dim *dim, const dnk_range *symbols);
+
+/* ---- Text, such as "2*new + min(past, 64)//8" ---- */
+
+void dnk_dim_print(const dnk_dims *dims, const dnk_dim *dim, dnk_buffer *out);
+
+/* For messages: printf("%s", dnk_dim_show(dims, dim).text). Cut short if it is long. */
+typedef struct dnk_dim_text {
+    char text[160];
+} dnk_dim_text;
+dnk_dim_text dnk_dim_show(const dnk_dims *dims, const dnk_dim *dim);
+
+/* Reads what dnk_dim_print writes. Every symbol must exist already. */
+dnk_status dnk_dim_parse(dnk_dims *dims, dnk_str text, const dnk_dim **out, dnk_error *err);
+
+#endif

@@ -1,0 +1,143 @@
+/* The graph: values with symbolic shapes, and nodes in an order in which they can run.
+ *
+ * Errors stick. After the first failure, each call that adds to the graph does nothing and returns NULL, so a builder
+ * checks once, with dnk_graph_status. */
+#ifndef DNK_GRAPH_GRAPH_H
+#define DNK_GRAPH_GRAPH_H
+
+#include "base/arena.h"
+#include "graph/dim.h"
+#include "tensor/panels.h"
+#include "tensor/tensor.h"
+
+enum { DNK_MAX_NODES = 1 << 20 };
+
+typedef struct dnk_op dnk_op;
+typedef struct dnk_node dnk_node;
+
+typedef struct dnk_type {
+    dnk_dtype dtype;
+    size_t rank;
+    const dnk_dim *dims[DNK_MAX_RANK];
+} dnk_type;
+
+/* A node's result, a constant (`data`), a weight matrix (`matrix`) or else an input of the graph. */
+typedef struct dnk_value {
+    size_t id;        /* Under dnk_graph.value_count, for side tables. */
+    const char *name; /* For people: it may be empty, and need not be unique. */
+    dnk_type type;
+    dnk_node *producer;
+    const void *data;         /* Aligned for its type. */
+    const dnk_matrix *matrix; /* Its type is F32 [channels, depth], whatever is stored. */
+    dnk_packing packing;      /* What the matrix becomes when it is written. */
+    size_t uses;              /* Node inputs and graph outputs that read it. */
+    struct dnk_value *replacement;
+} dnk_value;
+
+struct dnk_node {
+    const dnk_op *op;
+    const char *name;
+    const void *attrs;  /* The op's own struct. */
+    dnk_value **inputs; /* NULL where an optional input is absent. */
+    size_t input_count;
+    dnk_value **outputs;
+    size_t output_count;
+    dnk_node *previous;
+    dnk_node *next;
+};
+
+/* A named input or output of the graph. */
+typedef struct dnk_port {
+    const char *name;
+    dnk_value *value;
+} dnk_port;
+
+/* State that belongs to a sequence: the keys and values of one attention layer, for each position so far. */
+typedef struct dnk_slot {
+    size_t heads;
+    size_t head_size;
+} dnk_slot;
+
+typedef struct dnk_graph {
+    dnk_arena arena; /* Holds the values, nodes and names. Anyone may add what should live as long. */
+    dnk_dims *dims;
+    dnk_node *first;
+    dnk_node *last;
+    dnk_node *cursor; /* New nodes go before this one; NULL is the end. */
+    size_t node_count;
+    size_t value_count; /* Values ever made. */
+
+    dnk_port *inputs;
+    size_t input_count, input_capacity;
+    dnk_port *outputs;
+    size_t output_count, output_capacity;
+    dnk_slot *slots;
+    size_t slot_count, slot_capacity;
+
+    const char *architecture; /* Such as "llama". */
+    size_t context_limit;     /* The most positions that the model is made for. */
+
+    dnk_status status;
+    dnk_error error;
+} dnk_graph;
+
+dnk_status dnk_graph_create(dnk_graph **out, dnk_error *err);
+void dnk_graph_destroy(dnk_graph *graph);
+
+/* The first failure so far, that of the dimensions included. */
+dnk_status dnk_graph_status(const dnk_graph *graph, dnk_error *err);
+
+/* Records a failure, unless there is one already. */
+void dnk_graph_fail(dnk_graph *graph, dnk_status status, const char *format, ...) DNK_PRINTF(3);
+
+/* From the graph's arena; NULL records the failure. */
+void *dnk_graph_alloc(dnk_graph *graph, size_t count, size_t item_size);
+
+/* ---- Building. Names, attributes and the dnk_matrix are copied; the data behind them is borrowed. ---- */
+
+dnk_value *dnk_graph_input(dnk_graph *graph, const char *name, const dnk_type *type);
+void dnk_graph_output(dnk_graph *graph, const char *name, dnk_value *value);
+
+/* Data that is not aligned for its type is copied too. */
+dnk_value *dnk_graph_constant(dnk_graph *graph, const char *name, const dnk_tensor *tensor);
+
+/* `packing` starts as the matrix's own format, if it has one. */
+dnk_value *dnk_graph_matrix(dnk_graph *graph, const char *name, const dnk_matrix *matrix);
+
+/* Returns the new slot's number. */
+size_t dnk_graph_slot(dnk_graph *graph, dnk_slot slot);
+
+/* Adds a node at the cursor, and derives its results' types. NULL `attrs` are the op's defaults.
+ * A failure's message names the node. */
+dnk_node *dnk_graph_node(dnk_graph *graph, const dnk_op *op, const char *name, dnk_value *const *inputs,
+                         size_t input_count, const void *attrs, size_t output_count);
+
+/* The same for a node with one result, which it returns. The inputs follow `attrs`. */
+#define DNK_APPLY(graph, op, name, attrs, ...) \
+    dnk_first_output(dnk_graph_node((graph), (op), (name), (dnk_value *[]){__VA_ARGS__}, \
+                                    sizeof((dnk_value *[]){__VA_ARGS__}) / sizeof(dnk_value *), (attrs), 1))
+
+static inline dnk_value *dnk_first_output(const dnk_node *node) {
+    return node ? node->outputs[0] : NULL;
+}
+
+/* ---- Reading ---- */
+
+/* NULL if the node is NULL or lacks that input. Sees through replacements. */
+dnk_value *dnk_input(const dnk_node *node, size_t index);
+
+dnk_value *dnk_port_find(const dnk_port *ports, size_t count, const char *name);
+
+bool dnk_type_equal(const dnk_type *a, const dnk_type *b);
+const dnk_dim *dnk_type_count(dnk_dims *dims, const dnk_type *type);
+
+/* ---- Rewriting ---- */
+
+/* From now on, whatever read `old` reads `fresh`, which has the same type and is computed before any such reader.
+ * Nodes that this leaves unused are removed; a removed node keeps its `next`, which may be removed too. */
+void dnk_graph_replace(dnk_graph *graph, dnk_value *old, dnk_value *fresh);
+
+/* Ends a rewrite: stores the replacements in `inputs` and the ports, removes unused nodes and resets the cursor. */
+void dnk_graph_tidy(dnk_graph *graph);
+
+#endif

@@ -1,0 +1,78 @@
+/* Model-level ops, which every back end runs with fast kernels. Activations are F32 and are seen as rows.
+ * A question mark is on optional inputs. */
+#ifndef DNK_OPS_MODEL_H
+#define DNK_OPS_MODEL_H
+
+#include "graph/op.h"
+
+/* Embedding(ids I32 or I64 [...], matrix [count, width]) -> [..., width] */
+extern const dnk_op dnk_op_embedding;
+
+/* SelectRows(x [..., width], rows I32 [n]) -> [n, width] */
+extern const dnk_op dnk_op_select_rows;
+
+/* RMSNorm(x, gain [size]) = x / sqrt(mean(x^2) + epsilon) * gain, over each run of `size` elements of a row.
+ * So a gain as long as one head normalises each head alone. */
+typedef struct dnk_norm_attrs {
+    float epsilon;
+} dnk_norm_attrs;
+extern const dnk_op dnk_op_rms_norm;
+
+/* Activation(x), element by element. */
+typedef enum dnk_activation { DNK_SILU, DNK_GELU, DNK_GELU_TANH, DNK_ACTIVATION_COUNT } dnk_activation;
+typedef struct dnk_activation_attrs {
+    int64_t kind;
+} dnk_activation_attrs;
+extern const dnk_op dnk_op_activation;
+
+/* Residual(a, b) = a + b and Gate(a, b) = a * b, for operands of one type. */
+extern const dnk_op dnk_op_residual, dnk_op_gate;
+
+/* The three linear ops start alike: x [..., depth], a matrix [channels, depth] and, optionally, a gain [depth] with
+ * which x first goes through RMSNorm. Builders emit plain Linear nodes, with or without a bias; fusion does the rest.
+ *
+ *     Linear      = x * weights + bias + residual
+ *     GatedLinear = activation(x * weights) * (x * up)
+ *     SplitLinear = (x * weights + bias, x * weights_2 + bias_2, x * weights_3 + bias_3); the third is optional */
+enum { DNK_LINEAR_X, DNK_LINEAR_WEIGHTS, DNK_LINEAR_BIAS, DNK_LINEAR_GAIN, DNK_LINEAR_RESIDUAL };
+enum { DNK_GATED_UP = 4 };
+enum { DNK_SPLIT_WEIGHTS_2 = 4, DNK_SPLIT_BIAS_2, DNK_SPLIT_WEIGHTS_3, DNK_SPLIT_BIAS_3, DNK_LINEAR_MAX_INPUTS };
+typedef struct dnk_linear_attrs {
+    float epsilon;      /* Of the norm. */
+    int64_t activation; /* GatedLinear's. */
+} dnk_linear_attrs;
+extern const dnk_op dnk_op_linear, dnk_op_gated_linear, dnk_op_split_linear;
+
+/* The input that holds the weights of SplitLinear's result number `part`. Their bias is the next input. */
+static inline size_t dnk_split_weights(size_t part) {
+    return part == 0 ? DNK_LINEAR_WEIGHTS : DNK_SPLIT_WEIGHTS_2 + 2 * (part - 1);
+}
+
+/* RopeAngles(positions I32 [n], frequencies [pairs]) -> cos and sin of position * frequency, times `scale`, each
+ * [n, pairs]. The product is rounded to F32 first, as in PyTorch. */
+typedef struct dnk_rope_angles_attrs {
+    float scale;
+} dnk_rope_angles_attrs;
+extern const dnk_op dnk_op_rope_angles;
+
+/* RoPE(x [n, heads * head_size], cos, sin [n, pairs]) turns the first 2 * pairs elements of each head. Pair i is
+ * elements (i, i + pairs) or, if interleaved, (2i, 2i + 1). */
+typedef struct dnk_rope_attrs {
+    int64_t head_size;
+    int64_t interleaved;
+} dnk_rope_attrs;
+extern const dnk_op dnk_op_rope;
+
+/* Attention(q [new, heads * head_size], k, v [new, slot heads * head_size], cos?, sin?) -> the type of q.
+ * Writes k and v into the slot at the tokens' positions; then each token attends to its own sequence up to itself.
+ * With cos and sin, which fusion adds, q and k first go through RoPE. */
+enum { DNK_ATTENTION_Q, DNK_ATTENTION_K, DNK_ATTENTION_V, DNK_ATTENTION_COS, DNK_ATTENTION_SIN };
+enum { DNK_MAX_HEAD_SIZE = 1024, DNK_MAX_HEADS = 1024 };
+typedef struct dnk_attention_attrs {
+    int64_t slot;
+    float scale;
+    int64_t interleaved; /* RoPE's. */
+} dnk_attention_attrs;
+extern const dnk_op dnk_op_attention;
+
+#endif

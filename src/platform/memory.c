@@ -1,0 +1,19 @@
+#include "platform/memory.h"
+
+#include <sys/mman.h>
+
+#include "base/size.h"
+
+dnk_status dnk_region_create(size_t size, const char *purpose, dnk_region *out, dnk_error *err) {
+    *out = (dnk_region){0};
+    size = dnk_max(size, 1);
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) return dnk_fail(err, DNK_OUT_OF_MEMORY, "cannot reserve %zu bytes for %s", size, purpose);
+    *out = (dnk_region){data, size};
+    return DNK_OK;
+}
+
+void dnk_region_free(dnk_region *region) {
+    if (region->data) munmap(region->data, region->size);
+    *region = (dnk_region){0};
+}

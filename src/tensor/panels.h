@@ -1,0 +1,50 @@
+/* The packed layout, which is the same for every CPU, so that a file is used as it lies.
+ *
+ * A matrix is a run of panels of 16 channels. Missing channels and depths hold zeros.
+ *
+ *     float panel       [depth][16 channels], F16 or F32
+ *     quantized panel   one block for each group:
+ *         scales        [16 channels], F16 or F32
+ *         zero points   [16 channels], int8, if the format has them
+ *         8-bit codes   [group / 4][16 channels][4 depths], int8
+ *         4-bit codes   [group / 8][16 channels][4 bytes]. Byte j holds code + 8 for depth j in its low half, and for
+ *                       depth j + 4 in its high half.
+ *
+ * So 64 bytes of codes are what one 512-bit dot-product instruction takes, or two of 256 bits, or four of 128. */
+#ifndef DNK_TENSOR_PANELS_H
+#define DNK_TENSOR_PANELS_H
+
+#include "base/status.h"
+#include "tensor/matrix.h"
+
+enum { DNK_PANELS_ALIGNMENT = 64 };
+
+extern const dnk_layout dnk_layout_panels;
+
+typedef struct dnk_panels {
+    size_t count;
+    size_t panel_bytes;
+    size_t groups; /* This and the next two are 0 for a float format. */
+    size_t block_bytes;
+    size_t header_bytes;
+} dnk_panels;
+
+/* `channels` and `depth` are at most DNK_MAX_MATRIX_SIDE, and `group` is valid unless the format is a float one. */
+dnk_panels dnk_panels_measure(const dnk_format *format, size_t group, size_t channels, size_t depth);
+
+/* Makes a matrix of packed bytes from a file, after checking the sides, the group, the size and the alignment. */
+dnk_status dnk_panels_open(const dnk_format *format, size_t group, size_t channels, size_t depth, dnk_bytes data,
+                           dnk_matrix *out, dnk_error *err);
+
+/* What a matrix is to become. */
+typedef struct dnk_packing {
+    const dnk_format *format;
+    size_t group;
+    const float *importance; /* [depth], positive: how much an error at each depth matters. NULL: all alike. */
+} dnk_packing;
+
+/* Writes one panel of `source`. A source that has this format and group keeps its values; any other is quantized.
+ * False if a weight is not finite or is too large for the format. Threads may pack different panels at once. */
+bool dnk_panels_pack(const dnk_matrix *source, const dnk_packing *packing, size_t panel, uint8_t *out);
+
+#endif

@@ -1,0 +1,24 @@
+#ifndef DNK_TENSOR_QUANTIZERS_H
+#define DNK_TENSOR_QUANTIZERS_H
+
+#include "tensor/format.h"
+
+dnk_quantizer dnk_quantize_e0m4, dnk_quantize_q4, dnk_quantize_q8;
+
+/* The least and greatest weight of each channel, widened to include 0. */
+void dnk_block_range(const float *weights, size_t group, float low[DNK_PANEL], float high[DNK_PANEL]);
+
+/* The smallest F16 that is at least `scale`, so that no code overflows through the rounding. */
+float dnk_scale_round_up(float scale);
+
+/* To the nearest integer, for magnitudes under 2^22. Unlike rintf, this vectorises on every CPU. */
+static inline float dnk_round(float value) {
+    return value + 0x1.8p23F - 0x1.8p23F;
+}
+
+static inline float dnk_clamp(float value, float low, float high) {
+    const float raised = value > low ? value : low;
+    return raised < high ? raised : high;
+}
+
+#endif
