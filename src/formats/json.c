@@ -29,3 +29,14 @@ dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, j
     }
     return dnk_annotate(err, status, "%s", path.text);
 }
+
+const char *dnk_json_text(const json_t *value) {
+    const char *text = json_string_value(value);
+    return text && strlen(text) == json_string_length(value) ? text : NULL;
+}
+
+bool dnk_json_size(const json_t *value, size_t *out) {
+    const json_int_t number = json_integer_value(value);
+    *out = (size_t)number;
+    return json_is_integer(value) && number >= 0 && (json_int_t)*out == number;
+}
