@@ -1,0 +1,3 @@
+add_executable(example_chat chat.c)
+target_link_libraries(example_chat PRIVATE dunnock_static)
+set_target_properties(example_chat PROPERTIES OUTPUT_NAME chat)

@@ -1,0 +1,107 @@
+/* dunnock cache: shows or removes the packed models. */
+#include <dirent.h>
+#include <regex.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/model.h"
+
+/* NAME-FORMAT-HASH.dnk, or the draft of one that a kill left behind. Any other file there is the user's. */
+static const char our_names[] = "-[a-z0-9]+-[0-9a-f]{16,}\\.dnk(\\.[0-9]+-[0-9]+\\.tmp)?$";
+
+typedef struct cache_settings {
+    const char *action;
+    bool json;
+} cache_settings;
+
+static const dnk_cli_flag flags[] = {
+    {.name = "ACTION",
+     .offset = offsetof(cache_settings, action),
+     .required = true,
+     .choices = "list|clear",
+     .help = "Show the files, or remove them"},
+    DNK_CLI_JSON_FLAG(cache_settings),
+    {0},
+};
+
+typedef struct survey {
+    const char *folder;
+    bool removes;
+    bool prints;
+    json_t *files;
+    json_int_t bytes;
+} survey;
+
+static dnk_status visit_file(survey *state, const char *name, const char *path, dnk_error *err) {
+    struct stat file;
+    if (lstat(path, &file) != 0 || !S_ISREG(file.st_mode)) return DNK_OK;
+    if (state->removes && unlink(path) != 0 && errno != ENOENT) return dnk_cli_fail_errno(err, "remove", path);
+    state->bytes += file.st_size;
+    /* A name that is not UTF-8 has no JSON string, and is given as null. */
+    json_t *entry = json_pack("{so? sI}", "name", json_string(name), "bytes", (json_int_t)file.st_size);
+    if (json_array_append_new(state->files, entry) != 0) return dnk_cli_fail_memory(err);
+    return state->prints ? dnk_cli_print(err, "%9.1f MB  %s\n", (double)file.st_size / 1e6, name) : DNK_OK;
+}
+
+static dnk_status visit_name(survey *state, const char *name, dnk_error *err) {
+    char *path = NULL;
+    if (asprintf(&path, "%s/%s", state->folder, name) < 0) return dnk_cli_fail_memory(err);
+    const dnk_status status = visit_file(state, name, path, err);
+    free(path);
+    return status;
+}
+
+static dnk_status visit_folder(survey *state, const regex_t *ours, dnk_error *err) {
+    struct dirent **entries = NULL;
+    const int count = scandir(state->folder, &entries, NULL, alphasort);
+    if (count < 0) return errno == ENOENT ? DNK_OK : dnk_cli_fail_errno(err, "list", state->folder);
+    dnk_status status = DNK_OK;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (status == DNK_OK && regexec(ours, name, 0, NULL, 0) == 0) status = visit_name(state, name, err);
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}
+
+static dnk_status survey_folder(survey *state, bool json, dnk_error *err) {
+    regex_t ours;
+    if (!state->files || regcomp(&ours, our_names, REG_EXTENDED | REG_NOSUB) != 0) return dnk_cli_fail_memory(err);
+    const dnk_status status = visit_folder(state, &ours, err);
+    regfree(&ours);
+    if (status != DNK_OK) return status;
+    if (json) {
+        return dnk_cli_print_json(err, "{ss sO sI}", "folder", state->folder, "files", state->files, "bytes",
+                                  state->bytes);
+    }
+    const size_t count = json_array_size(state->files);
+    dnk_cli_note("%zu packed model%s, %.1f MB, %s %s", count, count == 1 ? "" : "s", (double)state->bytes / 1e6,
+                 state->removes ? "removed from" : "in", state->folder);
+    return DNK_OK;
+}
+
+static dnk_status run(const void *data, dnk_error *err) {
+    const cache_settings *settings = data;
+    char *folder = NULL;
+    DNK_CLI_TRY(dnk_cli_model_cache_folder(&folder, err));
+    const bool removes = strcmp(settings->action, "clear") == 0;
+    survey state = {.folder = folder, .removes = removes, .prints = !removes && !settings->json, .files = json_array()};
+    const dnk_status status = survey_folder(&state, settings->json, err);
+    json_decref(state.files);
+    free(folder);
+    return status;
+}
+
+const dnk_cli_command dnk_cli_command_cache = {
+    .name = "cache",
+    .summary = "List or remove the packed models",
+    .details = "They are in $XDG_CACHE_HOME/dunnock, and are made again when needed. Downloads are in the\n"
+               "Hugging Face cache, which this leaves alone.\n",
+    .flags = flags,
+    .settings_size = sizeof(cache_settings),
+    .run = run,
+};

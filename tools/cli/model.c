@@ -1,0 +1,185 @@
+#include "cli/model.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/clock.h"
+#include "cli/console.h"
+
+enum { MAX_THREADS = 1024, SCORE_BYTES = 64 << 20 };
+
+static bool lists(const char *list, const char *name) {
+    for (const char *item = list; *item; item += *item == ',') {
+        const size_t size = strcspn(item, ",");
+        if (size == strlen(name) && strncmp(item, name, size) == 0) return true;
+        item += size;
+    }
+    return false;
+}
+
+static dnk_status check_variant(const char *name, dnk_error *err) {
+    dnk_device_info device = {.struct_size = sizeof device};
+    for (size_t i = 0; dnk_device_describe(i, &device, NULL) == DNK_OK; i++) {
+        if (lists(device.variants, name)) return DNK_OK;
+    }
+    return dnk_cli_fail_call(err, "--variant '%s' is not among the kernel sets that 'dunnock devices' lists", name);
+}
+
+#define FIELD(name) offsetof(dnk_cli_model_settings, name)
+
+const dnk_cli_flag dnk_cli_model_operand[] = {
+    {.name = "MODEL",
+     .offset = FIELD(source),
+     .required = true,
+     .help = "A Hugging Face id (org/name), a safetensors folder or a .dnk file"},
+    {0},
+};
+
+const dnk_cli_flag dnk_cli_model_flags[] = {
+    {.name = "--device",
+     .offset = FIELD(options.device),
+     .choices = "auto|cpu|gpu|npu|reference",
+     .fallback = "auto",
+     .help = "Where the model runs"},
+    {.name = "--weights",
+     .offset = FIELD(options.weights),
+     .choices = "auto|e0m4|q4|q8|f16|f32",
+     .fallback = "auto",
+     .help = "Format of the weights; auto is q8 below 0.5B parameters, else q4"},
+    {.name = "--kv",
+     .offset = FIELD(options.kv),
+     .choices = "auto|q8|f16|f32",
+     .fallback = "auto",
+     .help = "Format of the KV cache"},
+    {.name = "--group",
+     .type = DNK_CLI_COUNT,
+     .offset = FIELD(options.group),
+     .choices = "16|32|64|128|256",
+     .max = 256,
+     .help = "Weights per scale (default: the format's own)"},
+    {.name = "--threads",
+     .type = DNK_CLI_COUNT,
+     .offset = FIELD(options.threads),
+     .value = "N",
+     .min = 1,
+     .max = MAX_THREADS,
+     .help = "CPU threads (default: one for each core)"},
+    {.name = "--context",
+     .type = DNK_CLI_COUNT,
+     .offset = FIELD(options.context),
+     .value = "N",
+     .min = 1,
+     .max = DNK_CLI_MAX_CONTEXT,
+     .help = "Most tokens that the model holds at once"},
+    {.name = "--chunk",
+     .type = DNK_CLI_COUNT,
+     .offset = FIELD(options.chunk),
+     .value = "N",
+     .min = 1,
+     .max = DNK_CLI_MAX_CONTEXT,
+     .help = "Tokens per prefill step (default: what suits the device)"},
+    {.name = "--variant",
+     .offset = FIELD(options.variant),
+     .value = "NAME",
+     .check = check_variant,
+     .help = "Force one of the kernel sets that 'dunnock devices' lists"},
+    {.name = "--no-cache",
+     .type = DNK_CLI_SWITCH,
+     .offset = FIELD(no_cache),
+     .help = "Pack the weights in memory, and keep no copy on disk"},
+    {0},
+};
+
+dnk_status dnk_cli_model_locate(const char *source, dnk_hub_files files, char **out_path, dnk_error *err) {
+    if (access(source, F_OK) != 0 && dnk_hub_is_id(source)) {
+        return dnk_hub_fetch(source, &(dnk_hub_options){.files = files, .progress = stderr}, out_path, err);
+    }
+    *out_path = strdup(source);
+    return *out_path ? DNK_OK : dnk_cli_fail_memory(err);
+}
+
+dnk_status dnk_cli_model_cache_folder(char **out_path, dnk_error *err) {
+    *out_path = NULL;
+    const char *root = getenv("XDG_CACHE_HOME");
+    const bool from_home = !root || root[0] != '/'; /* The XDG specification says to ignore a relative path. */
+    if (from_home) root = getenv("HOME");
+    if (!root || !*root) return dnk_cli_fail(err, DNK_NOT_FOUND, "no cache folder: set XDG_CACHE_HOME or HOME");
+    char *path = NULL;
+    if (asprintf(&path, "%s%s/dunnock/models", root, from_home ? "/.cache" : "") < 0) return dnk_cli_fail_memory(err);
+    *out_path = path;
+    return DNK_OK;
+}
+
+static dnk_model_options options_with_progress(const dnk_cli_model_settings *settings, dnk_cli_progress *progress) {
+    *progress = (dnk_cli_progress){.label = "Packing weights"};
+    dnk_model_options options = settings->options;
+    options.struct_size = sizeof options;
+    options.progress = dnk_cli_progress_update;
+    options.user_data = progress;
+    return options;
+}
+
+static dnk_status open_path(const char *path, const dnk_cli_model_settings *settings, dnk_cli_model *model,
+                            dnk_error *err) {
+    char *cache = NULL;
+    if (!settings->no_cache && dnk_cli_model_cache_folder(&cache, err) != DNK_OK) {
+        dnk_cli_note("note: the weights are packed in memory: %s", err->message);
+    }
+    dnk_cli_progress progress;
+    dnk_model_options options = options_with_progress(settings, &progress);
+    options.cache_dir = cache;
+    const double start = dnk_cli_now();
+    const dnk_status status = dnk_model_open(path, &options, &model->handle, err);
+    model->load_seconds = dnk_cli_now() - start;
+    dnk_cli_progress_end(&progress);
+    free(cache);
+    return status;
+}
+
+static void print_notes(const char *notes) {
+    for (const char *line = notes; line && *line; line += *line == '\n') {
+        const size_t size = strcspn(line, "\n");
+        if (size > 0) dnk_cli_note("note: %.*s", (int)size, line);
+        line += size;
+    }
+}
+
+dnk_status dnk_cli_model_open(const dnk_cli_model_settings *settings, dnk_cli_model *out, dnk_error *err) {
+    *out = (dnk_cli_model){.info.struct_size = sizeof out->info};
+    char *path = NULL;
+    DNK_CLI_TRY(dnk_cli_model_locate(settings->source, DNK_HUB_MODEL, &path, err));
+    dnk_status status = open_path(path, settings, out, err);
+    free(path);
+    if (status == DNK_OK) status = dnk_model_describe(out->handle, &out->info, err);
+    if (status == DNK_OK) status = dnk_sequence_create(out->handle, NULL, &out->sequence, err);
+    if (status == DNK_OK) {
+        print_notes(out->info.notes);
+    } else {
+        dnk_cli_model_close(out);
+    }
+    return status;
+}
+
+void dnk_cli_model_close(dnk_cli_model *model) {
+    dnk_sequence_destroy(model->sequence);
+    dnk_model_close(model->handle);
+    *model = (dnk_cli_model){0};
+}
+
+size_t dnk_cli_model_score_rows(const dnk_cli_model *model) {
+    size_t rows = SCORE_BYTES / sizeof(float) / model->info.vocabulary;
+    if (rows > model->info.context) rows = model->info.context;
+    if (rows > model->info.chunk) rows -= rows % model->info.chunk; /* The same steps as in one long call. */
+    return rows ? rows : 1;
+}
+
+dnk_status dnk_cli_model_convert(const dnk_cli_model_settings *settings, const char *output, dnk_error *err) {
+    char *path = NULL;
+    DNK_CLI_TRY(dnk_cli_model_locate(settings->source, DNK_HUB_MODEL, &path, err));
+    dnk_cli_progress progress;
+    const dnk_model_options options = options_with_progress(settings, &progress);
+    const dnk_status status = dnk_model_convert(path, &options, output, err);
+    dnk_cli_progress_end(&progress);
+    free(path);
+    return status;
+}

@@ -1,0 +1,132 @@
+#include "cli/speaker.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "cli/clock.h"
+#include "cli/console.h"
+
+double dnk_cli_tally_rate(dnk_cli_tally tally) {
+    return tally.tokens ? (double)tally.tokens / tally.seconds : NAN;
+}
+
+static void count_since(dnk_cli_tally *tally, size_t tokens, double start) {
+    tally->tokens += tokens;
+    if (tokens) tally->seconds += dnk_cli_now() - start;
+}
+
+static dnk_status prefill(dnk_cli_speaker *speaker, const int32_t *prompt, size_t count, dnk_error *err) {
+    if (count > speaker->model.info.context) {
+        return dnk_cli_fail(err, DNK_CONTEXT_FULL, "the prompt has %zu tokens, but the context holds %u (--context)",
+                            count, speaker->model.info.context);
+    }
+    const double start = dnk_cli_now();
+    size_t reused = 0;
+    const float *logits = NULL;
+    DNK_CLI_TRY(dnk_sequence_assign(speaker->model.sequence, prompt, count, &reused, err));
+    DNK_CLI_TRY(dnk_sequence_logits(speaker->model.sequence, &logits, err));
+    count_since(&speaker->prefill, count - reused, start);
+    return DNK_OK;
+}
+
+static dnk_status keep_piece(const dnk_piece *piece, FILE *text, dnk_cli_answer *answer, dnk_error *err) {
+    answer->finish = piece->finish;
+    if (piece->token >= 0 && json_array_append_new(answer->tokens, json_integer(piece->token)) != 0) {
+        return dnk_cli_fail_memory(err);
+    }
+    return fwrite(piece->text, 1, piece->size, text) == piece->size ? DNK_OK : dnk_cli_fail_memory(err);
+}
+
+static dnk_status decode(dnk_cli_speaker *speaker, dnk_reply *reply, FILE *text, dnk_cli_answer *answer,
+                         dnk_error *err) {
+    while (answer->finish == DNK_FINISH_NONE) {
+        /* The sequence grows by one in each call that runs the model; the first only samples. */
+        const size_t length = dnk_sequence_length(speaker->model.sequence);
+        const double start = dnk_cli_now();
+        dnk_piece piece = {.struct_size = sizeof piece};
+        const dnk_status status = dnk_reply_next(reply, &piece, err);
+        if (status != DNK_OK) return status == DNK_CANCELLED ? DNK_OK : status;
+        count_since(&speaker->decode, dnk_sequence_length(speaker->model.sequence) - length, start);
+        DNK_CLI_TRY(keep_piece(&piece, text, answer, err));
+        if (speaker->streams) DNK_CLI_TRY(dnk_cli_write(piece.text, piece.size, err));
+    }
+    return DNK_OK;
+}
+
+static dnk_status generate(dnk_cli_speaker *speaker, dnk_cli_answer *answer, dnk_error *err) {
+    dnk_reply *reply = NULL;
+    DNK_CLI_TRY(dnk_reply_create(speaker->model.sequence, &speaker->sampling, &reply, err));
+    speaker->sampling.seed++;
+    answer->tokens = json_array();
+    FILE *text = open_memstream(&answer->text.data, &answer->text.size);
+    dnk_status status = text && answer->tokens ? decode(speaker, reply, text, answer, err) : dnk_cli_fail_memory(err);
+    if (text && (fclose(text) != 0 || !answer->text.data)) status = dnk_cli_fail_memory(err);
+    dnk_reply_destroy(reply);
+    return status;
+}
+
+static dnk_status speak(dnk_cli_speaker *speaker, const int32_t *prompt, size_t count, dnk_cli_answer *answer,
+                        dnk_error *err) {
+    if (count == 0) {
+        return dnk_cli_fail(err, DNK_INVALID_ARGUMENT, "the prompt is empty, and this model has no BOS to start from");
+    }
+    answer->prompt_tokens = count;
+    const dnk_status status = prefill(speaker, prompt, count, err);
+    if (status == DNK_OK) DNK_CLI_TRY(generate(speaker, answer, err));
+    if (status != DNK_OK && status != DNK_CANCELLED) return status;
+    if (speaker->streams) DNK_CLI_TRY(dnk_cli_write("\n", 1, err));
+    if (answer->finish == DNK_FINISH_CONTEXT) {
+        dnk_cli_note("note: the answer stops here, because the context of %u tokens is full (--context)",
+                     speaker->model.info.context);
+    }
+    return DNK_OK;
+}
+
+dnk_status dnk_cli_speaker_answer(dnk_cli_speaker *speaker, const dnk_message *messages, size_t count,
+                                  dnk_cli_answer *out, dnk_error *err) {
+    *out = (dnk_cli_answer){0};
+    const dnk_chat chat = {.struct_size = sizeof chat, .messages = messages, .message_count = count};
+    int32_t *ids = NULL;
+    size_t id_count = 0;
+    DNK_CLI_TRY(dnk_tokenizer_encode_chat(speaker->tokenizer, &chat, &ids, &id_count, NULL, NULL, err));
+    const dnk_status status = speak(speaker, ids, id_count, out, err);
+    dnk_free(ids);
+    return status;
+}
+
+dnk_status dnk_cli_speaker_continue(dnk_cli_speaker *speaker, const char *text, dnk_cli_answer *out, dnk_error *err) {
+    *out = (dnk_cli_answer){0};
+    int32_t *ids = NULL;
+    size_t count = 0;
+    DNK_CLI_TRY(
+        dnk_tokenizer_encode(speaker->tokenizer, text, strlen(text), DNK_ENCODE_ADD_SPECIAL, &ids, &count, err));
+    const dnk_status status = speak(speaker, ids, count, out, err);
+    dnk_free(ids);
+    return status;
+}
+
+void dnk_cli_answer_release(dnk_cli_answer *answer) {
+    free(answer->text.data);
+    json_decref(answer->tokens);
+    *answer = (dnk_cli_answer){0};
+}
+
+typedef struct phrase {
+    char text[64];
+} phrase;
+
+static phrase describe(dnk_cli_tally tally) {
+    phrase result = {"0 tokens"};
+    if (tally.tokens) {
+        snprintf(result.text, sizeof result.text, "%zu token%s, %.1f tokens/s", tally.tokens,
+                 tally.tokens == 1 ? "" : "s", dnk_cli_tally_rate(tally));
+    }
+    return result;
+}
+
+void dnk_cli_speaker_report(const dnk_cli_speaker *speaker) {
+    const phrase prefilled = describe(speaker->prefill);
+    const phrase decoded = describe(speaker->decode);
+    dnk_cli_note("[%s | %s weights | prefill %s | decode %s]", speaker->model.info.device, speaker->model.info.weights,
+                 prefilled.text, decoded.text);
+}
