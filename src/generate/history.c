@@ -1,0 +1,143 @@
+#include "generate/history.h"
+
+#include <string.h>
+
+#include "base/size.h"
+
+_Static_assert(ATOMIC_BOOL_LOCK_FREE == 2, "a signal handler may cancel");
+
+enum { FLOATS_PER_CACHE_LINE = 16 };
+
+dnk_status dnk_history_init(dnk_history *history, dnk_program *program, pthread_mutex_t *turn, size_t capacity,
+                            dnk_error *err) {
+    *history = (dnk_history){.program = program, .turn = turn, .capacity = capacity};
+    const size_t row = dnk_round_up(program->vocabulary, FLOATS_PER_CACHE_LINE);
+    size_t bytes = 0;
+    if (!dnk_size_mul(capacity, sizeof(int32_t), &bytes) || !dnk_size_add(bytes, 2 * row * sizeof(float), &bytes)) {
+        return dnk_fail_memory(err);
+    }
+    DNK_TRY(dnk_region_create(bytes, "a sequence's tokens and logits", &history->memory, err));
+    history->logits = (float *)history->memory.data;
+    history->draft = history->logits + row;
+    history->tokens = (int32_t *)(history->draft + row);
+    return program->backend->create_state(program, capacity, &history->state, err);
+}
+
+void dnk_history_free(dnk_history *history) {
+    if (history->state) history->program->backend->destroy_state(history->state);
+    history->state = NULL;
+    dnk_region_free(&history->memory);
+}
+
+dnk_status dnk_history_poll_cancel(dnk_history *history, dnk_error *err) {
+    return atomic_exchange(&history->cancel, false) ? dnk_fail(err, DNK_CANCELLED, "cancelled") : DNK_OK;
+}
+
+static dnk_status run_step(dnk_history *history, const dnk_segment *segment, float *logits, dnk_error *err) {
+    DNK_TRY(dnk_history_poll_cancel(history, err));
+    const dnk_step step = {.segments = segment, .segment_count = 1, .logits = logits, .cancel = &history->cancel};
+    history->cached = dnk_min(history->cached, segment->position);
+    pthread_mutex_lock(history->turn);
+    const dnk_status status = history->program->backend->step(history->program, &step, err);
+    pthread_mutex_unlock(history->turn);
+
+    /* A back end need not notice a request, so one that came during the step is honoured here. */
+    if (status == DNK_OK || status == DNK_CANCELLED) DNK_TRY(dnk_history_poll_cancel(history, err));
+    return status;
+}
+
+/* Runs tokens [start, end) a chunk at a time, and on success makes `end` the length. */
+static dnk_status evaluate(dnk_history *history, size_t start, size_t end, size_t rows, float *logits, dnk_error *err) {
+    const size_t vocabulary = history->program->vocabulary;
+    const size_t first_wanted = end - dnk_max(rows, 1);
+    float *out = rows ? logits : history->draft;
+    for (size_t position = start; position < end;) {
+        const size_t next = position + dnk_min(history->program->chunk, end - position);
+        const dnk_segment segment = {.state = history->state,
+                                     .tokens = history->tokens + position,
+                                     .count = next - position,
+                                     .position = position,
+                                     .wanted = next > first_wanted ? next - dnk_max(position, first_wanted) : 0};
+        DNK_TRY(run_step(history, &segment, out, err));
+        out += segment.wanted * vocabulary;
+        position = next;
+    }
+    if (rows) memcpy(history->draft, out - vocabulary, vocabulary * sizeof *out);
+    float *const previous = history->logits;
+    history->logits = history->draft;
+    history->draft = previous;
+    history->has_logits = true;
+    history->length = history->cached = end;
+    return DNK_OK;
+}
+
+/* Whether `tokens` can follow `held` others. */
+static dnk_status check_tokens(const dnk_history *history, size_t held, const int32_t *tokens, size_t count,
+                               dnk_error *err) {
+    if (count > history->capacity - held) {
+        if (held == 0) {
+            return dnk_fail(err, DNK_CONTEXT_FULL, "%zu tokens do not fit in a context of %zu", count,
+                            history->capacity);
+        }
+        return dnk_fail(err, DNK_CONTEXT_FULL, "%zu more tokens do not fit in a context of %zu that holds %zu", count,
+                        history->capacity, held);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (tokens[i] < 0 || (size_t)tokens[i] >= history->program->vocabulary) {
+            return dnk_fail(err, DNK_INVALID_ARGUMENT, "token id %d, at index %zu, is outside the vocabulary of %zu",
+                            (int)tokens[i], i, history->program->vocabulary);
+        }
+    }
+    return DNK_OK;
+}
+
+static dnk_status extend(dnk_history *history, const int32_t *tokens, size_t count, size_t rows, float *logits,
+                         dnk_error *err) {
+    memmove(history->tokens + history->length, tokens, count * sizeof *tokens); /* They may be our own, lent out. */
+    DNK_TRY(evaluate(history, history->cached, history->length + count, rows, logits, err));
+    history->revision++;
+    return DNK_OK;
+}
+
+static void keep_prefix(dnk_history *history, size_t length) {
+    if (length == history->length) return;
+    history->length = length;
+    history->cached = dnk_min(history->cached, length);
+    history->has_logits = false;
+    history->revision++;
+}
+
+dnk_status dnk_history_append(dnk_history *history, const int32_t *tokens, size_t count, size_t rows, float *logits,
+                              dnk_error *err) {
+    DNK_TRY(check_tokens(history, history->length, tokens, count, err));
+    return count ? extend(history, tokens, count, rows, logits, err) : DNK_OK;
+}
+
+dnk_status dnk_history_assign(dnk_history *history, const int32_t *tokens, size_t count, size_t *out_reused,
+                              dnk_error *err) {
+    *out_reused = 0;
+    DNK_TRY(check_tokens(history, 0, tokens, count, err));
+    size_t shared = 0;
+    while (shared < dnk_min(count, history->length) && tokens[shared] == history->tokens[shared]) shared++;
+    *out_reused = shared;
+    keep_prefix(history, shared);
+    return shared < count ? extend(history, tokens + shared, count - shared, 0, NULL, err) : DNK_OK;
+}
+
+dnk_status dnk_history_rewind(dnk_history *history, size_t length, dnk_error *err) {
+    if (length > history->length) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "cannot rewind to %zu tokens: the sequence holds %zu", length,
+                        history->length);
+    }
+    keep_prefix(history, length);
+    atomic_store(&history->cancel, false);
+    return DNK_OK;
+}
+
+dnk_status dnk_history_logits(dnk_history *history, const float **out, dnk_error *err) {
+    *out = NULL;
+    if (history->length == 0) return dnk_fail(err, DNK_INVALID_ARGUMENT, "an empty sequence has no logits");
+    if (!history->has_logits) DNK_TRY(evaluate(history, history->length - 1, history->length, 0, NULL, err));
+    *out = history->logits;
+    return DNK_OK;
+}
