@@ -46,6 +46,10 @@ foreach(library dunnock_static dunnock_shared)
 endforeach()
 set_target_properties(dunnock_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
+if(DNK_BUILD_TOOLS)
+    add_subdirectory(tools/hub)
+endif()
+
 if(DNK_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)
