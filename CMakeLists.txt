@@ -30,7 +30,8 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET jansson libpcre2-8 libutf8proc)
+set(library_packages jansson libpcre2-8 libutf8proc)
+pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET ${library_packages})
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 add_library(dunnock_objects OBJECT ${library_sources})
@@ -54,3 +55,5 @@ if(DNK_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)
 endif()
+
+include(cmake/install.cmake)

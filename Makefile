@@ -1,0 +1,64 @@
+# The usual tasks. CMake does the building; CMAKE_FLAGS passes options to it.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+
+SANITIZE_BUILD = $(BUILD)-sanitize
+SANITIZE_FLAGS = -DDNK_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-O1 -g1'
+MAKEFLAGS += --no-print-directory
+
+# CMake reads these two only for a new build folder.
+ifneq ($(shell command -v ninja),)
+export CMAKE_GENERATOR ?= Ninja
+endif
+ifneq ($(shell command -v ccache),)
+export CMAKE_C_COMPILER_LAUNCHER ?= ccache
+endif
+
+# $(call configure,FOLDER,OPTIONS) and $(call build,FOLDER,OPTIONS)
+configure = cmake -S . -B "$1" --log-level=WARNING $2 $(CMAKE_FLAGS)
+build = $(call configure,$1,$2) && cmake --build "$1" --parallel $(JOBS)
+
+# $(call test,FOLDER,OPTIONS,PYTEST_MARKERS)
+define test
+scripts/install_packages.sh build test
+$(call build,$1,-DDNK_BUILD_TESTS=ON $2)
+cd "$1" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+DUNNOCK_BUILD="$1" scripts/venv.sh pytest -q -m "$3"
+endef
+
+.PHONY: all demo test test-full test-sanitize lint format install clean
+.NOTPARALLEL:
+
+all:
+	$(call build,$(BUILD))
+
+demo:
+	scripts/install_packages.sh build
+	$(call build,$(BUILD))
+	"$(BUILD)/dunnock" run $(DEMO_MODEL) "Why is the sky blue?"
+
+test:
+	$(call test,$(BUILD),,not slow)
+
+test-full:
+	$(call test,$(BUILD))
+
+test-sanitize:
+	$(call test,$(SANITIZE_BUILD),$(SANITIZE_FLAGS),not slow and not real_model)
+
+lint:
+	scripts/install_packages.sh build test lint
+	$(call configure,$(BUILD),-DDNK_BUILD_TESTS=ON)
+	scripts/venv.sh python scripts/lint.py --build "$(BUILD)" --jobs $(JOBS)
+
+format:
+	scripts/install_packages.sh lint
+	scripts/venv.sh python scripts/lint.py --format
+
+install: all
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+clean:
+	rm -rf "$(BUILD)" "$(SANITIZE_BUILD)"
