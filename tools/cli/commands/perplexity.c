@@ -10,7 +10,7 @@
 #include "cli/input.h"
 #include "cli/model.h"
 
-enum { DEFAULT_WINDOW = 512, MIN_WINDOW = 3 };
+enum { DEFAULT_WINDOW = 512, MIN_WINDOW = 3, MAX_CONTENDERS = 2 };
 
 typedef struct perplexity_settings {
     dnk_cli_model_settings model;
@@ -57,7 +57,7 @@ typedef struct contender {
 } contender;
 
 typedef struct scorer {
-    contender contenders[2]; /* MODEL, then MODEL2 if there is one. */
+    contender contenders[MAX_CONTENDERS]; /* MODEL, then MODEL2 if there is one. */
     size_t contender_count;
     size_t vocabulary;
     size_t rows; /* Tokens scored in one call. */
@@ -99,7 +99,7 @@ static double divergence(distribution base, distribution other, size_t count) {
 }
 
 static void score_row(scorer *state, size_t row, int32_t target) {
-    distribution predicted[2] = {{0}};
+    distribution predicted[MAX_CONTENDERS] = {{0}};
     for (size_t i = 0; i < state->contender_count; i++) {
         predicted[i] = normalize(state->contenders[i].logits + row * state->vocabulary, state->vocabulary);
         state->contenders[i].loss += predicted[i].log_total - predicted[i].logits[target];
@@ -181,8 +181,10 @@ static dnk_status encode_text(scorer *state, const char *name, const dnk_cli_tex
 }
 
 static dnk_status add_contender(scorer *state, const dnk_cli_model_settings *settings, dnk_error *err) {
+    dnk_cli_model model;
+    DNK_CLI_TRY(dnk_cli_model_open(settings, &model, err));
     contender *added = &state->contenders[state->contender_count++];
-    DNK_CLI_TRY(dnk_cli_model_open(settings, &added->model, err));
+    added->model = model;
     if (added == state->contenders) {
         state->vocabulary = added->model.info.vocabulary;
         state->rows = dnk_cli_model_score_rows(&added->model);
@@ -247,7 +249,7 @@ static dnk_status run(const void *data, dnk_error *err) {
     free(text.data);
     if (status == DNK_OK) status = score_windows(&state, settings->windows, err);
     if (status == DNK_OK) status = print_result(&state, settings->json, err);
-    for (size_t i = 0; i < state.contender_count; i++) {
+    for (size_t i = 0; i < MAX_CONTENDERS; i++) {
         free(state.contenders[i].logits);
         dnk_cli_model_close(&state.contenders[i].model);
     }
