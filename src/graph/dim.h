@@ -1,6 +1,7 @@
 /* Symbolic dimensions: integer polynomials over symbols, floor division, minimum and maximum.
  *
  * Expressions are interned in a canonical form, so equal pointers mean equal values: (total - new) + new is total.
+ * Arithmetic is that of unbounded integers, except that a whole expression is taken to fit in 64 bits.
  * No operation returns NULL. When memory runs out, a coefficient overflows or an expression grows past its limit,
  * the table records that for dnk_dims_status, and the result is some valid but meaningless dimension. */
 #ifndef DNK_GRAPH_DIM_H
@@ -10,6 +11,15 @@
 
 typedef struct dnk_dims dnk_dims; /* Owns symbols and expressions. Threads may share it only to read. */
 typedef struct dnk_dim dnk_dim;
+
+/* Limits of one expression. They keep every walk over it quick and shallow. */
+enum {
+    DNK_MAX_DIM_TERMS = 32,    /* In one sum. */
+    DNK_MAX_DIM_DEGREE = 8,    /* Factors in one term, besides its coefficient. */
+    DNK_MAX_DIM_DEPTH = 32,    /* Of divisions, minima and maxima inside each other. */
+    DNK_MAX_DIM_SIZE = 4096,   /* Numbers, symbols and those three operations, as a tree. */
+    DNK_MAX_SYMBOL_NAME = 4096 /* Bytes. */
+};
 
 /* Both ends count. INT64_MIN and INT64_MAX stand for no bound. */
 typedef struct dnk_range {
@@ -23,7 +33,8 @@ dnk_status dnk_dims_status(const dnk_dims *dims, dnk_error *err);
 
 /* ---- Symbols, numbered from 0 in order of creation ---- */
 
-/* Makes a new symbol. Simplification relies on `range`. A name that is taken gets a numeric suffix. */
+/* Makes a new symbol. Simplification relies on `range`. The name is any text without a NUL; one that is taken gets
+ * a numeric suffix. */
 const dnk_dim *dnk_dim_symbol(dnk_dims *dims, dnk_str name, dnk_range range);
 
 size_t dnk_symbol_count(const dnk_dims *dims);
@@ -54,7 +65,7 @@ static inline bool dnk_dim_is(const dnk_dim *dim, int64_t value) {
 /* Contains every value that the expression takes within its symbols' declared ranges. */
 dnk_range dnk_dim_range(const dnk_dim *dim);
 
-/* True only if a <= b throughout the declared ranges. */
+/* True only if a <= b throughout the declared ranges. Never records a failure. */
 bool dnk_dim_at_most(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b);
 
 /* ---- Evaluation. Neither call allocates. ---- */
@@ -74,6 +85,13 @@ typedef struct dnk_dim_text {
     char text[160];
 } dnk_dim_text;
 dnk_dim_text dnk_dim_show(const dnk_dims *dims, const dnk_dim *dim);
+
+/* What the functions above do with a name: an identifier stays as it is, and other text goes in double quotes, with
+ * \xNN for control characters and for bytes that are not UTF-8. */
+void dnk_name_print(dnk_str name, dnk_buffer *out);
+
+/* Frees `text`, and returns as much of it as fits. */
+dnk_dim_text dnk_dim_text_take(dnk_buffer *text);
 
 /* Reads what dnk_dim_print writes. Every symbol must exist already. */
 dnk_status dnk_dim_parse(dnk_dims *dims, dnk_str text, const dnk_dim **out, dnk_error *err);
