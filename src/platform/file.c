@@ -38,14 +38,23 @@ static bool climbs(const char *name) {
     return false;
 }
 
-/* Whether `target` is under `folder`, or under REPOSITORY/blobs where `folder` is under REPOSITORY/snapshots. */
+static bool is_blob_of(const char *root, size_t length, const char *target) {
+    return strncmp(target, root, length) == 0 && strncmp(target + length, "/blobs/", strlen("/blobs/")) == 0;
+}
+
+/* Whether `target` is under `folder` or, where `folder` is under CACHE/REPOSITORY/snapshots, under REPOSITORY/blobs
+ * or CACHE/blobs. huggingface_hub keeps large files in the latter, to share them between repositories. */
 static bool belongs(const char *folder, const char *target) {
     const size_t length = strlen(folder);
     if (strncmp(target, folder, length) == 0 && (target[length] == '/' || length == 1)) return true;
     for (const char *at = strstr(folder, "/snapshots/"); at; at = strstr(at + 1, "/snapshots/")) {
         const size_t root = (size_t)(at - folder);
-        if (strncmp(target, folder, root) == 0 && strncmp(target + root, "/blobs/", strlen("/blobs/")) == 0)
+        if (is_blob_of(folder, root, target)) return true;
+        const char *repository = memrchr(folder, '/', root);
+        if (repository && strncmp(repository, "/models--", strlen("/models--")) == 0 &&
+            is_blob_of(folder, (size_t)(repository - folder), target)) {
             return true;
+        }
     }
     return false;
 }

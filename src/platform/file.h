@@ -15,7 +15,7 @@ typedef struct dnk_path {
 dnk_status dnk_path_join(const char *folder, const char *name, dnk_path *out, dnk_error *err);
 
 /* For a name that a model's file supplies. Refuses absolute names, "..", and links that lead anywhere but the
- * folder itself or the blobs of the Hugging Face repository that the folder is a snapshot of. */
+ * folder itself or the blobs of the Hugging Face cache in which the folder is a snapshot. */
 dnk_status dnk_path_resolve_inside(const char *folder, const char *name, dnk_path *out, dnk_error *err);
 
 typedef struct dnk_file_info {

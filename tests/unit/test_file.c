@@ -61,11 +61,36 @@ TEST(names_from_a_model_stay_in_its_folder_or_its_blobs) {
     folder_remove(&root);
 }
 
+static dnk_status resolve_through_shared_blob(const char *repository_name) {
+    const dnk_path cache = folder_create();
+    const dnk_path repository = folder_path(&cache, repository_name);
+    const dnk_path snapshot = folder_path(&repository, "snapshots/abc");
+    const dnk_path blobs = folder_path(&repository, "blobs");
+    const dnk_path store = folder_path(&cache, "blobs/12");
+    assert_ok(dnk_folder_create(snapshot.text, &test_error));
+    assert_ok(dnk_folder_create(blobs.text, &test_error));
+    assert_ok(dnk_folder_create(store.text, &test_error));
+    folder_write_text(&store, "1234", "weights");
+    dnk_path path = folder_path(&blobs, "hash");
+    assert_int_equal(symlink("../../blobs/12/1234", path.text), 0);
+    path = folder_path(&snapshot, "weights");
+    assert_int_equal(symlink("../../blobs/hash", path.text), 0);
+    const dnk_status status = dnk_path_resolve_inside(snapshot.text, "weights", &path, &test_error);
+    folder_remove(&cache);
+    return status;
+}
+
+TEST(a_hub_snapshot_may_link_to_the_blobs_that_its_cache_shares) {
+    assert_ok(resolve_through_shared_blob("models--org--name"));
+    assert_fails(resolve_through_shared_blob("other"), DNK_INVALID_MODEL, "leads out");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_is_replaced_only_by_the_commit),
         cmocka_unit_test(mapping_refuses_what_is_absent_large_or_not_a_file),
         cmocka_unit_test(names_from_a_model_stay_in_its_folder_or_its_blobs),
+        cmocka_unit_test(a_hub_snapshot_may_link_to_the_blobs_that_its_cache_shares),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
