@@ -12,7 +12,7 @@ for group in "$@"; do
         packages="$packages libutf8proc-dev libxxhash-dev libcurl4-openssl-dev libssl-dev libedit-dev"
         ;;
     test) packages="$packages libcmocka-dev libsimde-dev locales python3 python3-venv" ;;
-    lint) packages="$packages git clang-format clang-tidy python3 python3-venv" ;;
+    lint) packages="$packages clang-format clang-tidy python3 python3-venv" ;;
     *)
         echo "$0: unknown group '$group'; the groups are build, test and lint" >&2
         exit 2
