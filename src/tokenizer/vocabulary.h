@@ -29,4 +29,32 @@ bool dnk_vocabulary_is_special(const dnk_vocabulary *vocabulary, int32_t id);
 /* Whether decoding drops one space from the start of a text, as SentencePiece-style tokenizers do. */
 bool dnk_vocabulary_strips_first_space(const dnk_vocabulary *vocabulary);
 
+/* A growable list of token ids. A zeroed one is empty; release `items` with free. */
+typedef struct dnk_ids {
+    int32_t *items;
+    size_t count;
+    size_t capacity;
+} dnk_ids;
+
+enum { DNK_TEXT_BYTES = 256 << 20 }; /* The longest text that is encoded. */
+
+/* Appends the tokens of `text`. `flags` are those of dnk_tokenizer_encode. `disguised` is NULL, or a copy of the text,
+ * as long as it, with some characters changed by dnk_vocabulary_disguise: no special token includes one of those. */
+dnk_status dnk_vocabulary_encode(const dnk_vocabulary *vocabulary, dnk_str text, const char *disguised, uint32_t flags,
+                                 dnk_ids *ids, dnk_error *err);
+
+/* Appends the text of `ids`, special tokens included, as valid UTF-8. Unknown ids add nothing. */
+dnk_status dnk_vocabulary_decode(const dnk_vocabulary *vocabulary, const int32_t *ids, size_t count, dnk_buffer *text,
+                                 dnk_error *err);
+
+/* The id of the token that the tokenizer's files spell this way, or -1. */
+int32_t dnk_vocabulary_find(const dnk_vocabulary *vocabulary, dnk_str spelling);
+
+/* Changes one byte of each special token that valid UTF-8 `text` spells, and says whether there was any. The text
+ * stays valid. If it is `continued` by other text, an unfinished special token at its end counts too. */
+bool dnk_vocabulary_disguise(const dnk_vocabulary *vocabulary, char *text, size_t size, bool continued);
+
+/* What dnk_vocabulary_disguise turns a byte into. */
+char dnk_disguised_byte(char byte);
+
 #endif

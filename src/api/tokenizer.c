@@ -1,0 +1,177 @@
+#include "api/tokenizer.h"
+
+#include <stdlib.h>
+
+#include "api/sized.h"
+#include "chat/prompt.h"
+#include "formats/dnk_file.h"
+
+struct dnk_tokenizer {
+    dnk_vocabulary *vocabulary;
+    dnk_chat_settings settings;
+    /* What the sections lie in, if dnk_tokenizer_open made this: one or the other. */
+    dnk_text_sections packed;
+    dnk_bytes mapping;
+};
+
+const char *const dnk_text_files[] = {
+    "tokenizer.json",      "tokenizer_config.json",  "special_tokens_map.json",
+    "chat_template.jinja", "chat_template.json",     "additional_chat_templates/tool_use.jinja",
+    "config.json",         "generation_config.json", NULL};
+
+dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *err) {
+    *out = (dnk_text_sections){0};
+    DNK_TRY(dnk_vocabulary_compile(folder, &out->vocabulary, err));
+    return dnk_chat_settings_pack(folder, &out->chat, err);
+}
+
+static dnk_status attach(dnk_tokenizer *tokenizer, dnk_bytes vocabulary, dnk_bytes chat, dnk_error *err) {
+    DNK_TRY(dnk_vocabulary_open(vocabulary, &tokenizer->vocabulary, err));
+    return dnk_chat_settings_open(chat, tokenizer->vocabulary, &tokenizer->settings, err);
+}
+
+static dnk_status close_on_failure(dnk_status status, dnk_tokenizer **tokenizer) {
+    if (status == DNK_OK) return DNK_OK;
+    dnk_tokenizer_close(*tokenizer);
+    *tokenizer = NULL;
+    return status;
+}
+
+dnk_status dnk_text_open(dnk_bytes vocabulary, dnk_bytes chat, dnk_tokenizer **out, dnk_error *err) {
+    *out = calloc(1, sizeof **out);
+    if (!*out) return dnk_fail_memory(err);
+    return close_on_failure(attach(*out, vocabulary, chat, err), out);
+}
+
+const dnk_vocabulary *dnk_text_vocabulary(const dnk_tokenizer *tokenizer) {
+    return tokenizer->vocabulary;
+}
+
+const int32_t *dnk_text_end_ids(const dnk_tokenizer *tokenizer, size_t *out_count) {
+    *out_count = tokenizer->settings.end_count;
+    return tokenizer->settings.end_ids;
+}
+
+static dnk_status attach_container(dnk_tokenizer *tokenizer, const dnk_container *container, dnk_error *err) {
+    dnk_bytes vocabulary, chat, reason;
+    const dnk_status status = dnk_container_section(container, DNK_SECTION_VOCABULARY, &vocabulary, err);
+    if (status == DNK_NOT_FOUND) {
+        if (dnk_container_section(container, DNK_SECTION_TEXT_ERROR, &reason, NULL) != DNK_OK) {
+            return dnk_fail(err, DNK_NOT_FOUND, "the model has no tokenizer");
+        }
+        const int length = (int)(reason.size < sizeof err->message ? reason.size : sizeof err->message);
+        return dnk_fail(err, DNK_NOT_FOUND, "the model has no tokenizer: %.*s", length, (const char *)reason.data);
+    }
+    DNK_TRY(status);
+    DNK_TRY(dnk_container_section(container, DNK_SECTION_CHAT, &chat, err));
+    return attach(tokenizer, vocabulary, chat, err);
+}
+
+static dnk_status load(dnk_tokenizer *tokenizer, const char *path, dnk_error *err) {
+    dnk_file_info info;
+    DNK_TRY(dnk_file_stat(path, &info, err));
+    if (info.is_folder) {
+        dnk_text_sections *packed = &tokenizer->packed;
+        DNK_TRY(dnk_text_pack(path, packed, err));
+        return attach(tokenizer, dnk_buffer_bytes(&packed->vocabulary), dnk_buffer_bytes(&packed->chat), err);
+    }
+    const char *extension = strrchr(path, '.');
+    if (extension && strcmp(extension, ".json") == 0) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s: give the folder that holds this file", path);
+    }
+    DNK_TRY(dnk_file_map(path, UINT64_MAX, &tokenizer->mapping, err));
+    dnk_container container = {0};
+    dnk_status status = dnk_container_open(tokenizer->mapping, &container, err);
+    if (status == DNK_OK) status = attach_container(tokenizer, &container, err);
+    dnk_container_close(&container);
+    return dnk_annotate(err, status, "%s", path);
+}
+
+dnk_status dnk_tokenizer_open(const char *path, dnk_tokenizer **out, dnk_error *err) {
+    if (out) *out = NULL;
+    if (!path || !out) return dnk_fail(err, DNK_INVALID_ARGUMENT, "path or out is NULL");
+    *out = calloc(1, sizeof **out);
+    if (!*out) return dnk_fail_memory(err);
+    return close_on_failure(load(*out, path, err), out);
+}
+
+void dnk_tokenizer_close(dnk_tokenizer *tokenizer) {
+    if (!tokenizer) return;
+    dnk_chat_settings_close(&tokenizer->settings);
+    dnk_vocabulary_close(tokenizer->vocabulary);
+    dnk_buffer_free(&tokenizer->packed.vocabulary);
+    dnk_buffer_free(&tokenizer->packed.chat);
+    dnk_file_unmap(tokenizer->mapping);
+    free(tokenizer);
+}
+
+/* These two give a result to the caller or, after a failure or if it is not wanted, free it. */
+static void hand_over_ids(dnk_status status, dnk_ids ids, int32_t **out_ids, size_t *out_count) {
+    if (status != DNK_OK || !out_ids) {
+        free(ids.items);
+        ids = (dnk_ids){0};
+    }
+    if (out_ids) *out_ids = ids.items;
+    if (out_count) *out_count = ids.count;
+}
+
+static void hand_over_text(dnk_status status, dnk_buffer text, char **out_text, size_t *out_size) {
+    if (out_size) *out_size = status == DNK_OK ? text.size : 0;
+    if (status != DNK_OK || !out_text) dnk_buffer_free(&text);
+    if (out_text) *out_text = text.data;
+}
+
+dnk_status dnk_tokenizer_encode(const dnk_tokenizer *tokenizer, const char *text, size_t size, uint32_t flags,
+                                int32_t **out_ids, size_t *out_count, dnk_error *err) {
+    dnk_ids ids = {0};
+    dnk_status status = DNK_OK;
+    if (!tokenizer || (!text && size > 0) || !out_ids || !out_count) {
+        status = dnk_fail(err, DNK_INVALID_ARGUMENT, "tokenizer, text, out_ids or out_count is NULL");
+    } else if (flags & ~(uint32_t)(DNK_ENCODE_ADD_SPECIAL | DNK_ENCODE_PLAIN)) {
+        status = dnk_fail(err, DNK_INVALID_ARGUMENT, "unknown flags in %#x", (unsigned)flags);
+    } else {
+        status =
+            dnk_vocabulary_encode(tokenizer->vocabulary, (dnk_str){text ? text : "", size}, NULL, flags, &ids, err);
+    }
+    hand_over_ids(status, ids, out_ids, out_count);
+    return status;
+}
+
+static dnk_status decode(const dnk_tokenizer *tokenizer, const int32_t *ids, size_t count, dnk_buffer *text,
+                         dnk_error *err) {
+    for (size_t i = 0; i < count; i++) {
+        if (ids[i] < 0) return dnk_fail(err, DNK_INVALID_ARGUMENT, "token %zu has the negative id %d", i, (int)ids[i]);
+    }
+    return dnk_vocabulary_decode(tokenizer->vocabulary, ids, count, text, err);
+}
+
+dnk_status dnk_tokenizer_decode(const dnk_tokenizer *tokenizer, const int32_t *ids, size_t count, char **out_text,
+                                size_t *out_size, dnk_error *err) {
+    dnk_buffer text = {0};
+    const dnk_status status = tokenizer && (ids || count == 0) && out_text
+                                  ? decode(tokenizer, ids, count, &text, err)
+                                  : dnk_fail(err, DNK_INVALID_ARGUMENT, "tokenizer, ids or out_text is NULL");
+    hand_over_text(status, text, out_text, out_size);
+    return status;
+}
+
+static dnk_status encode_chat(const dnk_tokenizer *tokenizer, const dnk_chat *theirs, dnk_buffer *text, dnk_ids *ids,
+                              dnk_error *err) {
+    dnk_chat chat;
+    DNK_TRY(dnk_sized_read(theirs, &chat, sizeof chat, "dnk_chat", err));
+    DNK_TRY(dnk_prompt_build(&chat, &tokenizer->settings, tokenizer->vocabulary, text, ids, err));
+    return dnk_buffer_append(text, "", 0) ? DNK_OK : dnk_fail_memory(err); /* An empty text is a string too. */
+}
+
+dnk_status dnk_tokenizer_encode_chat(const dnk_tokenizer *tokenizer, const dnk_chat *chat, int32_t **out_ids,
+                                     size_t *out_count, char **out_text, size_t *out_size, dnk_error *err) {
+    dnk_buffer text = {0};
+    dnk_ids ids = {0};
+    const dnk_status status =
+        tokenizer && chat && out_ids && out_count
+            ? encode_chat(tokenizer, chat, &text, &ids, err)
+            : dnk_fail(err, DNK_INVALID_ARGUMENT, "tokenizer, chat, out_ids or out_count is NULL");
+    hand_over_ids(status, ids, out_ids, out_count);
+    hand_over_text(status, text, out_text, out_size);
+    return status;
+}

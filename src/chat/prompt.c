@@ -1,0 +1,61 @@
+#include "chat/prompt.h"
+
+#include "chat/conversation.h"
+#include "chat/disguise.h"
+#include "template/template.h"
+
+static dnk_status choose_template(const dnk_chat *chat, const dnk_chat_settings *settings, const json_t *variables,
+                                  dnk_str *out, dnk_error *err) {
+    if (chat->template_source) {
+        *out = dnk_text_of((dnk_bytes){(const uint8_t *)chat->template_source, strlen(chat->template_source)});
+        return DNK_OK;
+    }
+    const json_t *source = json_object_get(settings->templates, "tool_use");
+    if (!source || json_is_null(json_object_get(variables, "tools")))
+        source = json_object_get(settings->templates, "default");
+    if (!json_is_string(source)) {
+        return dnk_fail(err, DNK_TEMPLATE_ERROR,
+                        "the model has no %schat template; use a raw prompt, or supply a template",
+                        json_object_size(settings->templates) > 0 ? "default " : "");
+    }
+    *out = (dnk_str){json_string_value(source), json_string_length(source)};
+    return DNK_OK;
+}
+
+/* Renders the conversation and, unless `disguised_variables` is NULL, its disguised copy. */
+static dnk_status render(const dnk_template *compiled, const json_t *variables, const json_t *disguised_variables,
+                         dnk_buffer *text, dnk_buffer *disguised, dnk_error *err) {
+    /* Twice, because a template that prints the time may see it change between the two renderings. */
+    for (int attempt = 0; attempt < 2; attempt++) {
+        text->size = disguised->size = 0;
+        DNK_TRY(dnk_template_render(compiled, variables, text, err));
+        if (!disguised_variables) return DNK_OK;
+        const dnk_status status = dnk_template_render(compiled, disguised_variables, disguised, err);
+        if (status != DNK_OK && status != DNK_TEMPLATE_ERROR) return status;
+        if (status == DNK_OK && dnk_disguise_lines_up(dnk_buffer_str(text), dnk_buffer_str(disguised))) return DNK_OK;
+    }
+    return dnk_fail(err, DNK_TEMPLATE_ERROR,
+                    "a message spells a special token that the chat template acts on, so it cannot stay plain text; "
+                    "remove it, or set parse_special");
+}
+
+dnk_status dnk_prompt_build(const dnk_chat *chat, const dnk_chat_settings *settings, const dnk_vocabulary *vocabulary,
+                            dnk_buffer *text, dnk_ids *ids, dnk_error *err) {
+    json_t *variables = NULL, *disguised_variables = NULL;
+    dnk_template *compiled = NULL;
+    dnk_buffer disguised = {0};
+    dnk_str source = {0};
+    dnk_status status = dnk_conversation_read(chat, settings, &variables, err);
+    if (status == DNK_OK) status = choose_template(chat, settings, variables, &source, err);
+    if (status == DNK_OK) status = dnk_template_compile(source, &compiled, err);
+    if (status == DNK_OK && !chat->parse_special) {
+        status = dnk_disguise_variables(vocabulary, variables, &disguised_variables, err);
+    }
+    if (status == DNK_OK) status = render(compiled, variables, disguised_variables, text, &disguised, err);
+    if (status == DNK_OK) status = dnk_vocabulary_encode(vocabulary, dnk_buffer_str(text), disguised.data, 0, ids, err);
+    dnk_buffer_free(&disguised);
+    dnk_template_destroy(compiled);
+    json_decref(disguised_variables);
+    json_decref(variables);
+    return status;
+}

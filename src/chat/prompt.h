@@ -1,0 +1,12 @@
+/* A conversation to the text and tokens of a prompt. */
+#ifndef DNK_CHAT_PROMPT_H
+#define DNK_CHAT_PROMPT_H
+
+#include "chat/settings.h"
+
+/* Fills `text` and `ids`, which start empty; the caller frees them, after a failure too. The template alone decides
+ * whether there is a BOS: the tokenizer adds nothing. */
+dnk_status dnk_prompt_build(const dnk_chat *chat, const dnk_chat_settings *settings, const dnk_vocabulary *vocabulary,
+                            dnk_buffer *text, dnk_ids *ids, dnk_error *err);
+
+#endif

@@ -1,0 +1,139 @@
+#include "tokenizer/bpe.h"
+
+#include <stdlib.h>
+
+#include "tokenizer/unicode.h"
+
+#define NONE UINT32_MAX
+
+/* A node of the list that the merges shorten. */
+typedef struct dnk_bpe_symbol {
+    uint32_t id;
+    uint32_t previous, next;
+    uint32_t merge; /* The index of its merge with the next symbol. */
+} symbol;
+
+dnk_status dnk_ids_append(dnk_ids *ids, int32_t id, dnk_error *err) {
+    if (!DNK_RESERVE(ids->items, ids->capacity, ids->count + 1)) return dnk_fail_memory(err);
+    ids->items[ids->count++] = id;
+    return DNK_OK;
+}
+
+static void add_symbol(dnk_bpe *bpe, int32_t id) {
+    const uint32_t at = (uint32_t)bpe->symbol_count++;
+    bpe->symbols[at] = (symbol){(uint32_t)id, at - 1, at + 1, NONE};
+}
+
+static bool add_bytes(dnk_bpe *bpe, const dnk_vocabulary *vocabulary, dnk_str character) {
+    for (size_t i = 0; i < character.size; i++) {
+        if (vocabulary->byte_ids[(uint8_t)character.data[i]] < 0) return false;
+    }
+    for (size_t i = 0; i < character.size; i++) add_symbol(bpe, vocabulary->byte_ids[(uint8_t)character.data[i]]);
+    return true;
+}
+
+/* At most one symbol for each byte. As in `tokenizers`, an unknown token waits for the next known character. */
+static dnk_status spell(dnk_bpe *bpe, const dnk_vocabulary *vocabulary, dnk_str word, dnk_error *err) {
+    const dnk_image_header *header = &vocabulary->image.header;
+    if (!DNK_RESERVE(bpe->symbols, bpe->symbol_capacity, word.size)) return dnk_fail_memory(err);
+    bpe->symbol_count = 0;
+    bool waiting = false;
+    for (size_t at = 0; at < word.size;) {
+        const size_t start = at;
+        const int32_t character = dnk_unicode_next(word.data, &at);
+        const dnk_str text = {word.data + start, at - start};
+        const int32_t id = character < DNK_DIRECT_CHARACTERS ? vocabulary->character_ids[character]
+                                                             : dnk_image_find(&vocabulary->image, text);
+        if (id < 0 && (add_bytes(bpe, vocabulary, text) || !(header->flags & DNK_IMAGE_HAS_UNKNOWN))) continue;
+        if (id < 0 && header->unknown < 0) {
+            return dnk_fail(err, DNK_INVALID_MODEL, "the vocabulary has no token for U+%04X, and lacks its unk_token",
+                            (unsigned)character);
+        }
+        if (waiting && (id >= 0 || !(header->flags & DNK_IMAGE_FUSE_UNKNOWN))) add_symbol(bpe, header->unknown);
+        if (id >= 0) add_symbol(bpe, id);
+        waiting = id < 0;
+    }
+    if (waiting) add_symbol(bpe, header->unknown);
+    if (bpe->symbol_count > 0) bpe->symbols[bpe->symbol_count - 1].next = NONE;
+    return DNK_OK;
+}
+
+static uint32_t find_merge(const dnk_image *image, uint32_t left, uint32_t right) {
+    uint32_t low = left > 0 ? image->tokens[left - 1].merges_end : 0, high = image->tokens[left].merges_end;
+    while (low < high) {
+        const uint32_t middle = low + (high - low) / 2;
+        if (image->merges[middle].right == right) return middle;
+        if (image->merges[middle].right < right) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return NONE;
+}
+
+static void push(dnk_bpe *bpe, uint64_t key) {
+    size_t at = bpe->queue_count++;
+    for (; at > 0 && bpe->queue[(at - 1) / 2] > key; at = (at - 1) / 2) bpe->queue[at] = bpe->queue[(at - 1) / 2];
+    bpe->queue[at] = key;
+}
+
+static uint64_t pop(dnk_bpe *bpe) {
+    uint64_t *queue = bpe->queue;
+    const size_t count = --bpe->queue_count;
+    const uint64_t least = queue[0], last = queue[count];
+    size_t at = 0;
+    for (size_t child = 1; child < count; at = child, child = 2 * child + 1) {
+        child += child + 1 < count && queue[child + 1] < queue[child];
+        if (last <= queue[child]) break;
+        queue[at] = queue[child];
+    }
+    queue[at] = last;
+    return least;
+}
+
+/* Notes, and queues, the merge of the symbol at this position with the next. */
+static void consider(dnk_bpe *bpe, const dnk_image *image, uint32_t at) {
+    symbol *left = &bpe->symbols[at];
+    left->merge = left->next == NONE ? NONE : find_merge(image, left->id, bpe->symbols[left->next].id);
+    if (left->merge != NONE) push(bpe, (uint64_t)image->merges[left->merge].rank << 32 | at);
+}
+
+static void merge_all(dnk_bpe *bpe, const dnk_image *image) {
+    for (uint32_t at = 0; at < bpe->symbol_count; at++) consider(bpe, image, at);
+    while (bpe->queue_count > 0) {
+        const uint64_t key = pop(bpe);
+        const uint32_t at = (uint32_t)key;
+        symbol *left = &bpe->symbols[at];
+        if (left->merge == NONE || image->merges[left->merge].rank != key >> 32) continue; /* Out of date. */
+        symbol *right = &bpe->symbols[left->next];
+        left->id = image->merges[left->merge].result;
+        left->next = right->next;
+        right->merge = NONE;
+        if (left->next != NONE) bpe->symbols[left->next].previous = at;
+        if (left->previous != NONE) consider(bpe, image, left->previous);
+        consider(bpe, image, at);
+    }
+}
+
+dnk_status dnk_bpe_encode(dnk_bpe *bpe, const dnk_vocabulary *vocabulary, dnk_str word, dnk_ids *ids, dnk_error *err) {
+    const dnk_image *image = &vocabulary->image;
+    if (image->header.flags & DNK_IMAGE_IGNORE_MERGES) {
+        const int32_t id = dnk_image_find(image, word);
+        if (id >= 0) return dnk_ids_append(ids, id, err);
+    }
+    DNK_TRY(spell(bpe, vocabulary, word, err));
+    if (bpe->symbol_count == 0) return DNK_OK;
+    /* Each merge takes one entry from the queue, and adds two at most. */
+    if (!DNK_RESERVE(bpe->queue, bpe->queue_capacity, 2 * bpe->symbol_count)) return dnk_fail_memory(err);
+    merge_all(bpe, image);
+    for (uint32_t at = 0; at != NONE; at = bpe->symbols[at].next) {
+        DNK_TRY(dnk_ids_append(ids, (int32_t)bpe->symbols[at].id, err));
+    }
+    return DNK_OK;
+}
+
+void dnk_bpe_free(dnk_bpe *bpe) {
+    free(bpe->symbols);
+    free(bpe->queue);
+}

@@ -1,0 +1,21 @@
+/* Byte-pair encoding of one word, in n log n time. */
+#ifndef DNK_TOKENIZER_BPE_H
+#define DNK_TOKENIZER_BPE_H
+
+#include "tokenizer/image.h"
+
+/* Working memory that is kept from word to word. Starts zeroed. */
+typedef struct dnk_bpe {
+    struct dnk_bpe_symbol *symbols;
+    size_t symbol_count, symbol_capacity;
+    uint64_t *queue; /* A min-heap of rank << 32 | position. */
+    size_t queue_count, queue_capacity;
+} dnk_bpe;
+
+/* Appends the tokens of `word`, which is valid UTF-8 and shorter than 2 GiB. */
+dnk_status dnk_bpe_encode(dnk_bpe *bpe, const dnk_vocabulary *vocabulary, dnk_str word, dnk_ids *ids, dnk_error *err);
+void dnk_bpe_free(dnk_bpe *bpe);
+
+dnk_status dnk_ids_append(dnk_ids *ids, int32_t id, dnk_error *err);
+
+#endif

@@ -1,0 +1,196 @@
+/* Text to ids: added tokens, the normalizer, more added tokens, the pre-tokenizer, merges. Each stage hands its
+ * fragments to the next as it finds them, so no list of them is kept. */
+#include "base/size.h"
+#include "tokenizer/added.h"
+#include "tokenizer/bpe.h"
+#include "tokenizer/unicode.h"
+
+/* What one step may write in all. NFKC alone can make a text 11 times as long. */
+enum { GROWTH = 64, BASE_ROOM = 1 << 20, MOST_ROOM = 1 << 30 };
+
+typedef struct encoder {
+    const dnk_vocabulary *vocabulary;
+    dnk_ids *ids;
+    dnk_error *err;
+    dnk_matcher matcher;
+    dnk_bpe bpe;
+    size_t room[DNK_MAX_STEPS];
+    dnk_buffer scratch[DNK_MAX_STEPS];
+    dnk_buffer disguised_scratch[DNK_MAX_STEPS];
+} encoder;
+
+static dnk_fragment slice(dnk_fragment whole, size_t start, size_t end) {
+    return (dnk_fragment){{whole.text.data + start, end - start}, whole.first && start == 0};
+}
+
+static dnk_status rewrite(encoder *e, size_t index, dnk_fragment *fragment) {
+    DNK_TRY(dnk_step_rewrite(&e->vocabulary->steps[index], fragment, e->room[index], &e->scratch[index], &e->matcher,
+                             e->err));
+    e->room[index] -= dnk_min(e->room[index], fragment->text.size);
+    return DNK_OK;
+}
+
+static dnk_status pre_tokenize(encoder *e, size_t index, dnk_fragment fragment);
+
+/* A fragment being cut. Its matches and gaps come in turn, and may join the piece that is still open. */
+typedef struct cutter {
+    size_t index;
+    dnk_fragment whole;
+    size_t start, end; /* The open piece. */
+    bool after_match;
+} cutter;
+
+static dnk_status close_piece(encoder *e, cutter *c) {
+    const dnk_fragment piece = slice(c->whole, c->start, c->end);
+    c->start = c->end;
+    return pre_tokenize(e, c->index + 1, piece);
+}
+
+static dnk_status advance(encoder *e, cutter *c, size_t end, bool match) {
+    const uint32_t options = e->vocabulary->steps[c->index].options;
+    if (options & DNK_STEP_INVERT) match = !match;
+    const uint32_t join = match == c->after_match ? DNK_STEP_JOIN_ALIKE
+                          : match                 ? DNK_STEP_JOIN_PREVIOUS
+                                                  : DNK_STEP_JOIN_NEXT;
+    if (!(options & join)) DNK_TRY(close_piece(e, c));
+    if (match && (options & DNK_STEP_REMOVE)) c->start = end;
+    c->end = end;
+    c->after_match = match;
+    return DNK_OK;
+}
+
+static dnk_status split(encoder *e, size_t index, dnk_fragment fragment) {
+    cutter c = {.index = index, .whole = fragment};
+    dnk_scan scan = {.pattern = e->vocabulary->steps[index].compiled, .text = fragment.text};
+    do {
+        DNK_TRY(dnk_scan_next(&scan, &e->matcher, e->err));
+        if (scan.start > c.end) DNK_TRY(advance(e, &c, scan.start, false));
+        if (scan.found) DNK_TRY(advance(e, &c, scan.end, true));
+    } while (scan.found);
+    return close_piece(e, &c);
+}
+
+/* Runs the steps from `index` on, then the merges. */
+static dnk_status pre_tokenize(encoder *e, size_t index, dnk_fragment fragment) {
+    for (; fragment.text.size > 0; index++) {
+        if (index == e->vocabulary->image.header.counts[DNK_TABLE_STEPS]) {
+            return dnk_bpe_encode(&e->bpe, e->vocabulary, fragment.text, e->ids, e->err);
+        }
+        if (e->vocabulary->steps[index].kind == DNK_STEP_SPLIT) return split(e, index, fragment);
+        DNK_TRY(rewrite(e, index, &fragment));
+    }
+    return DNK_OK;
+}
+
+/* A fragment that may hold added tokens. */
+typedef struct passage {
+    dnk_fragment fragment;
+    const char *disguised; /* NULL, or as long as the fragment: a special token must be spelled in both. */
+    bool plain;
+} passage;
+
+static dnk_status extract_added(encoder *e, dnk_added_set set, passage in);
+
+static dnk_status normalize(encoder *e, passage in) {
+    const dnk_vocabulary *vocabulary = e->vocabulary;
+    dnk_fragment twin = {{in.disguised, in.fragment.text.size}, in.fragment.first};
+    if (vocabulary->image.header.counts[DNK_TABLE_ADDED + DNK_ADDED_AFTER] == 0) in.disguised = NULL;
+    for (size_t i = 0; i < vocabulary->image.header.normalizer_count; i++) {
+        if (in.disguised) {
+            DNK_TRY(dnk_step_rewrite(&vocabulary->steps[i], &twin, e->room[i], &e->disguised_scratch[i], &e->matcher,
+                                     e->err));
+        }
+        DNK_TRY(rewrite(e, i, &in.fragment));
+    }
+    if (in.disguised) {
+        /* If the two no longer line up, nothing tells whose a special token is, so none counts. */
+        in.plain |= twin.text.size != in.fragment.text.size;
+        in.disguised = twin.text.data;
+    }
+    return extract_added(e, DNK_ADDED_AFTER, in);
+}
+
+/* Hands the text between added tokens to the next stage. */
+static dnk_status pass_on(encoder *e, dnk_added_set set, passage in, size_t start, size_t end) {
+    if (start >= end) return DNK_OK;
+    in.fragment = slice(in.fragment, start, end);
+    if (set == DNK_ADDED_AFTER) return pre_tokenize(e, e->vocabulary->image.header.normalizer_count, in.fragment);
+    if (in.disguised) in.disguised += start;
+    return normalize(e, in);
+}
+
+static bool counts_as_token(const passage *in, uint32_t flags, size_t start, size_t end) {
+    const dnk_str text = in->fragment.text;
+    if (flags & DNK_ADDED_SPECIAL) {
+        if (in->plain) return false;
+        if (in->disguised && memcmp(in->disguised + start, text.data + start, end - start) != 0) return false;
+    }
+    if (!(flags & DNK_ADDED_SINGLE_WORD)) return true;
+    if (start > 0 && dnk_unicode_is_word(dnk_unicode_previous(text.data, &start))) return false;
+    return end == text.size || !dnk_unicode_is_word(dnk_unicode_next(text.data, &end));
+}
+
+static size_t spaces_before(dnk_str text, size_t at, size_t least) {
+    for (size_t ahead = at; at > least && dnk_unicode_is_space(dnk_unicode_previous(text.data, &ahead));) at = ahead;
+    return dnk_max(at, least);
+}
+
+static size_t spaces_after(dnk_str text, size_t at) {
+    for (size_t ahead = at; at < text.size && dnk_unicode_is_space(dnk_unicode_next(text.data, &ahead));) at = ahead;
+    return at;
+}
+
+/* Leftmost, then longest. As in `tokenizers`, the search goes on in the white space that a token has taken. */
+static dnk_status extract_added(encoder *e, dnk_added_set set, passage in) {
+    const dnk_str text = in.fragment.text;
+    size_t done = 0, spaces_end = 0;
+    for (size_t at = 0; at < text.size;) {
+        size_t start = at++;
+        if (!e->vocabulary->starts_added[set][(uint8_t)text.data[start]]) continue;
+        const dnk_image_added *token =
+            dnk_added_match(e->vocabulary, set, (dnk_str){text.data + start, text.size - start}).longest;
+        if (!token) continue;
+        size_t end = at = start + token->spelling.size;
+        if (!counts_as_token(&in, token->flags, start, end)) continue;
+        if (token->flags & DNK_ADDED_STRIP_LEFT) start = spaces_before(text, start, done);
+        if (token->flags & DNK_ADDED_STRIP_RIGHT) end = spaces_end = spaces_after(text, dnk_max(end, spaces_end));
+        DNK_TRY(pass_on(e, set, in, done, start));
+        if (start < end) DNK_TRY(dnk_ids_append(e->ids, (int32_t)token->id, e->err));
+        done = end;
+    }
+    return pass_on(e, set, in, done, text.size);
+}
+
+static dnk_status append_frame(encoder *e, size_t start, size_t end) {
+    for (size_t i = start; i < end; i++)
+        DNK_TRY(dnk_ids_append(e->ids, (int32_t)e->vocabulary->image.frame[i], e->err));
+    return DNK_OK;
+}
+
+static dnk_status encode(encoder *e, passage whole, bool framed) {
+    const dnk_image_header *header = &e->vocabulary->image.header;
+    DNK_TRY(dnk_matcher_init(&e->matcher, e->err));
+    if (framed) DNK_TRY(append_frame(e, 0, header->frame_before));
+    DNK_TRY(extract_added(e, DNK_ADDED_BEFORE, whole));
+    return framed ? append_frame(e, header->frame_before, header->counts[DNK_TABLE_FRAME]) : DNK_OK;
+}
+
+dnk_status dnk_vocabulary_encode(const dnk_vocabulary *vocabulary, dnk_str text, const char *disguised, uint32_t flags,
+                                 dnk_ids *ids, dnk_error *err) {
+    if (text.size > DNK_TEXT_BYTES) {
+        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the text has %zu bytes; the limit is %d", text.size, DNK_TEXT_BYTES);
+    }
+    DNK_TRY(dnk_unicode_check(text, err));
+    if (disguised) DNK_TRY(dnk_unicode_check((dnk_str){disguised, text.size}, err));
+    encoder e = {.vocabulary = vocabulary, .ids = ids, .err = err};
+    for (size_t i = 0; i < DNK_MAX_STEPS; i++) e.room[i] = BASE_ROOM + GROWTH * dnk_min(text.size, MOST_ROOM / GROWTH);
+    const passage whole = {{text, true}, disguised, flags & DNK_ENCODE_PLAIN};
+    const dnk_status status = encode(&e, whole, flags & DNK_ENCODE_ADD_SPECIAL);
+    for (size_t i = 0; i < DNK_MAX_STEPS; i++) {
+        dnk_buffer_free(&e.scratch[i]);
+        dnk_buffer_free(&e.disguised_scratch[i]);
+    }
+    dnk_bpe_free(&e.bpe);
+    dnk_matcher_free(&e.matcher);
+    return status;
+}
