@@ -40,3 +40,11 @@ bool dnk_json_size(const json_t *value, size_t *out) {
     *out = (size_t)number;
     return json_is_integer(value) && number >= 0 && (json_int_t)*out == number;
 }
+
+static int append_text(const char *text, size_t size, void *buffer) {
+    return dnk_buffer_append(buffer, text, size) ? 0 : -1;
+}
+
+bool dnk_json_write(const json_t *value, dnk_buffer *out) {
+    return json_dump_callback(value, append_text, out, JSON_COMPACT) == 0 && !out->failed;
+}

@@ -4,8 +4,7 @@
 
 #include <jansson.h>
 
-#include "base/bytes.h"
-#include "base/status.h"
+#include "base/buffer.h"
 
 enum { DNK_JSON_CONFIG_BYTES = 64 << 20 }; /* The limit for config.json and its like. */
 
@@ -21,5 +20,8 @@ const char *dnk_json_text(const json_t *value);
 
 /* False unless the value is an integer that a size_t holds. */
 bool dnk_json_size(const json_t *value, size_t *out);
+
+/* Appends an object or an array as compact text, with its keys in order. False when memory runs out. */
+bool dnk_json_write(const json_t *value, dnk_buffer *out);
 
 #endif
