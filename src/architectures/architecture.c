@@ -15,9 +15,8 @@ static const struct {
     const char *name;
     dnk_activation kind;
 } activations[] = {
-    {"silu", DNK_SILU},           {"swish", DNK_SILU},
-    {"gelu", DNK_GELU},           {"gelu_new", DNK_GELU_TANH},
-    {"gelu_fast", DNK_GELU_TANH}, {"gelu_pytorch_tanh", DNK_GELU_TANH},
+    {"silu", DNK_SILU},          {"swish", DNK_SILU},          {"gelu", DNK_GELU},
+    {"gelu_new", DNK_GELU_TANH}, {"gelu_fast", DNK_GELU_TANH}, {"gelu_pytorch_tanh", DNK_GELU_TANH},
 };
 
 static void fail_unknown(dnk_config config, dnk_str model_type, dnk_str class_name) {
@@ -104,8 +103,9 @@ void dnk_refuse_local_attention(dnk_config config, const dnk_transformer *model,
                        json_array_size(types), model->layers);
     }
     for (size_t layer = 0; layer < model->layers; layer++) {
-        const dnk_str type = types ? dnk_config_string_of(json_array_get(types, layer))
-                                   : dnk_str_of(window && layer >= first_layer ? "sliding_attention" : "full_attention");
+        const dnk_str type = types
+                                 ? dnk_config_string_of(json_array_get(types, layer))
+                                 : dnk_str_of(window && layer >= first_layer ? "sliding_attention" : "full_attention");
         if (dnk_str_is(type, "full_attention")) continue;
         if (!window || !dnk_str_is(type, "sliding_attention")) {
             dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "layer_types has '%.*s', which is not supported",

@@ -87,7 +87,8 @@ dnk_value *dnk_checkpoint_matrix(dnk_checkpoint *checkpoint, dnk_graph *graph, c
     const dnk_tensor *stored = take(checkpoint, graph, name, &(dnk_tensor){.rank = 2, .dims = {channels, depth}});
     if (!stored) return NULL;
     const dnk_bytes data = {stored->data, dnk_tensor_bytes(stored)};
-    return dnk_graph_matrix(graph, name, &(dnk_matrix){&dnk_layout_rows, channels, depth, data, .dtype = stored->dtype});
+    return dnk_graph_matrix(graph, name,
+                            &(dnk_matrix){&dnk_layout_rows, channels, depth, data, .dtype = stored->dtype});
 }
 
 dnk_value *dnk_checkpoint_vector(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name, size_t size) {

@@ -25,7 +25,19 @@ static label label_of(const void *hashed, size_t size) {
     return result;
 }
 
+dnk_section_name dnk_weight_section(size_t index) {
+    dnk_section_name name;
+    snprintf(name.text, sizeof name.text, "weight.%zu", index);
+    return name;
+}
+
 /* ---- Reading ---- */
+
+bool dnk_container_has_signature(dnk_bytes file) {
+    static const char start[] = "{\"__metadata__\":{\"" VERSION_KEY "\"";
+    const size_t offset = sizeof(uint64_t);
+    return file.size >= offset + strlen(start) && memcmp(file.data + offset, start, strlen(start)) == 0;
+}
 
 static dnk_status check_version(const json_t *metadata, dnk_error *err) {
     const char *text = dnk_json_text(json_object_get(metadata, VERSION_KEY));
@@ -97,10 +109,6 @@ static size_t padding_after(uint64_t size) {
     return (size_t)(-size % DNK_SECTION_ALIGNMENT);
 }
 
-static int append_json(const char *text, size_t size, void *buffer) {
-    return dnk_buffer_append(buffer, text, size) ? 0 : -1;
-}
-
 /* Everything before the first section. False when memory runs out. */
 static bool build_header(const dnk_section *sections, size_t count, dnk_buffer *out, uint64_t *out_body_size) {
     json_t *header =
@@ -118,8 +126,7 @@ static bool build_header(const dnk_section *sections, size_t count, dnk_buffer *
         offset += size;
     }
     uint64_t length = 0;
-    ok = ok && dnk_buffer_append(out, &length, sizeof length) &&
-         json_dump_callback(header, append_json, out, JSON_COMPACT) == 0 &&
+    ok = ok && dnk_buffer_append(out, &length, sizeof length) && dnk_json_write(header, out) &&
          dnk_buffer_printf(out, "%*s", (int)padding_after(out->size), "");
     json_decref(header);
     if (!ok) return false;

@@ -14,7 +14,16 @@ enum { DNK_CONTAINER_VERSION = 1, DNK_SECTION_ALIGNMENT = 64 };
 #define DNK_SECTION_TEXT_ERROR "text.error" /* In place of those two: why the tokenizer could not be read. */
 #define DNK_SECTION_NOTES "notes"
 
+/* The section of the graph's weight number `index`. */
+typedef struct dnk_section_name {
+    char text[32];
+} dnk_section_name;
+dnk_section_name dnk_weight_section(size_t index);
+
 /* ---- Reading ---- */
+
+/* Whether the bytes start as dnk_container_write starts a file. */
+bool dnk_container_has_signature(dnk_bytes file);
 
 typedef struct dnk_container {
     dnk_safetensors file;

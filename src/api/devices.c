@@ -1,0 +1,61 @@
+/* The only place that names concrete back ends. */
+#include "api/devices.h"
+
+#include <stdio.h>
+
+#include "api/sized.h"
+#include "backend/cpu/cpu.h"
+#include "backend/reference/reference.h"
+#include "base/size.h"
+
+/* "auto" is the first. */
+static const struct {
+    const char *kind;
+    const dnk_backend *backend;
+} devices[] = {{"cpu", &dnk_backend_cpu}, {"gpu", NULL}, {"npu", NULL}, {"reference", &dnk_backend_reference}};
+
+static dnk_device_info describe(size_t index) {
+    dnk_device_info info = {.struct_size = sizeof info, .kind = devices[index].kind};
+    if (devices[index].backend) {
+        devices[index].backend->describe(&info);
+    } else {
+        snprintf(info.description, sizeof info.description, "this version has no %s back end", info.kind);
+    }
+    return info;
+}
+
+dnk_status dnk_device_describe(size_t index, dnk_device_info *info, dnk_error *err) {
+    DNK_TRY(dnk_sized_check(info, "dnk_device_info", err));
+    if (index >= DNK_COUNT_OF(devices)) return dnk_fail(err, DNK_NOT_FOUND, "there is no device number %zu", index);
+    const dnk_device_info ours = describe(index);
+    dnk_sized_write(info, &ours, sizeof ours);
+    return DNK_OK;
+}
+
+static bool lists(const char *names, const char *wanted) {
+    while (*(names += strspn(names, ", "))) {
+        const dnk_str name = {names, strcspn(names, ", ")};
+        if (dnk_str_is(name, wanted)) return true;
+        names += name.size;
+    }
+    return false;
+}
+
+dnk_status dnk_device_choose(const char *name, const char *variant, const dnk_backend **out, dnk_error *err) {
+    for (size_t index = 0; index < DNK_COUNT_OF(devices); index++) {
+        if (name && strcmp(name, devices[index].kind) != 0) continue;
+        const dnk_device_info info = describe(index);
+        if (!info.available) {
+            return dnk_fail(err, DNK_UNSUPPORTED, "device '%s' is not available: %s", info.kind, info.description);
+        }
+        /* Checked here, so that a typing slip does not wait for the weights to be packed. */
+        if (variant && !lists(info.variants, variant)) {
+            return dnk_fail(err, DNK_INVALID_ARGUMENT, "device '%s' has no variant '%.80s' on this machine; it has: %s",
+                            info.kind, variant, info.variants[0] ? info.variants : "none");
+        }
+        *out = devices[index].backend;
+        return DNK_OK;
+    }
+    return dnk_fail(err, DNK_INVALID_ARGUMENT,
+                    "unknown device '%.80s'; the choices are: auto, cpu, gpu, npu, reference", name);
+}

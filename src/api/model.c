@@ -1,0 +1,148 @@
+/* An open model: packed weights, the program compiled from them, and the tokenizer. */
+#include "api/model.h"
+
+#include <stdlib.h>
+
+#include "api/model_cache.h"
+#include "api/sized.h"
+#include "api/tokenizer.h"
+#include "base/size.h"
+#include "passes/passes.h"
+
+enum { DEFAULT_CONTEXT = 8192 };
+
+struct dnk_model {
+    atomic_size_t references;
+    pthread_mutex_t turn;
+    dnk_imported packed; /* Its text.status and text.error say why `tokenizer` is NULL. */
+    dnk_weights_summary weights;
+    dnk_program *program;
+    dnk_tokenizer *tokenizer;
+    size_t context;
+    dnk_dtype kv;
+};
+
+static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, dnk_error *err) {
+    const dnk_graph *graph = model->packed.graph;
+    const dnk_model_options *given = &settings->options;
+    DNK_TRY(dnk_model_settings_check_context(settings, graph->context_limit, err));
+    DNK_TRY(dnk_weights_summarize(graph, &model->weights, err));
+    model->context = given->context ? given->context : dnk_min(graph->context_limit, DEFAULT_CONTEXT);
+    const bool exact = model->weights.format == &dnk_format_f32;
+    model->kv = given->kv ? settings->kv : exact ? DNK_F32 : settings->backend->default_kv;
+    const dnk_program_options options = {.threads = given->threads,
+                                         .context = model->context,
+                                         .chunk = dnk_min(given->chunk, model->context),
+                                         .kv = model->kv,
+                                         .variant = given->variant};
+    return settings->backend->compile(graph, &options, &model->program, err);
+}
+
+/* Some published models add a padding or image token to the tokenizer alone. No ordinary text gives such an id, so
+ * that is only worth a note. */
+static dnk_status check_tokenizer(dnk_model *model, dnk_error *err) {
+    const size_t logits = model->program->vocabulary;
+    const dnk_vocabulary *vocabulary = dnk_text_vocabulary(model->tokenizer);
+    const size_t ids = dnk_vocabulary_size(vocabulary);
+    for (size_t id = logits; id < ids; id++) {
+        if (dnk_vocabulary_is_special(vocabulary, (int32_t)id)) continue;
+        return dnk_fail(err, DNK_INVALID_MODEL,
+                        "the tokenizer has %zu ids, but the model's vocab_size is %zu; they do not belong together",
+                        ids, logits);
+    }
+    size_t count = 0;
+    const int32_t *ends = dnk_text_end_ids(model->tokenizer, &count);
+    for (size_t i = 0; i < count; i++) {
+        if ((size_t)ends[i] < logits) continue;
+        return dnk_fail(err, DNK_INVALID_MODEL, "the EOS id %d is beyond the model's vocab_size of %zu", (int)ends[i],
+                        logits);
+    }
+    if (ids <= logits) return DNK_OK;
+    const bool noted = dnk_buffer_printf(
+        &model->packed.notes,
+        "the tokenizer has %zu ids and the model %zu, so the last special tokens cannot be used\n", ids, logits);
+    return noted ? DNK_OK : dnk_fail_memory(err);
+}
+
+static dnk_status open_tokenizer(dnk_model *model, dnk_error *err) {
+    dnk_stored_text *text = &model->packed.text;
+    if (text->status == DNK_OK) {
+        text->status = dnk_text_open(text->vocabulary, text->chat, &model->tokenizer, &text->error);
+    }
+    if (text->status == DNK_OK) text->status = check_tokenizer(model, &text->error);
+    if (text->status == DNK_OK) return DNK_OK;
+    dnk_tokenizer_close(model->tokenizer);
+    model->tokenizer = NULL;
+    return text->status == DNK_OUT_OF_MEMORY ? dnk_fail_memory(err) : DNK_OK;
+}
+
+dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dnk_model **out, dnk_error *err) {
+    if (!out) return dnk_fail(err, DNK_INVALID_ARGUMENT, "dnk_model_open needs a place for its result");
+    *out = NULL;
+    dnk_model_settings settings;
+    DNK_TRY(dnk_model_settings_read(options, &settings, err));
+    dnk_model *model = calloc(1, sizeof *model);
+    if (!model || pthread_mutex_init(&model->turn, NULL) != 0) {
+        free(model);
+        return dnk_fail_memory(err);
+    }
+    atomic_init(&model->references, 1);
+    dnk_status status = dnk_model_load_packed(path, &settings, &model->packed, err);
+    if (status == DNK_OK) status = compile(model, &settings, err);
+    if (status == DNK_OK) status = open_tokenizer(model, err);
+    if (status != DNK_OK) {
+        dnk_model_release(model);
+        return status;
+    }
+    *out = model;
+    return DNK_OK;
+}
+
+void dnk_model_close(dnk_model *model) {
+    if (model) dnk_model_release(model);
+}
+
+/* The count and the mutex are the only parts that change under a const handle. */
+dnk_model_runtime dnk_model_retain(const dnk_model *model) {
+    dnk_model *shared = (dnk_model *)model;
+    atomic_fetch_add(&shared->references, 1);
+    return (dnk_model_runtime){shared->program, &shared->turn, shared->context};
+}
+
+void dnk_model_release(const dnk_model *model) {
+    dnk_model *shared = (dnk_model *)model;
+    if (atomic_fetch_sub(&shared->references, 1) != 1) return;
+    dnk_tokenizer_close(shared->tokenizer);
+    if (shared->program) shared->program->backend->destroy(shared->program);
+    dnk_imported_free(&shared->packed);
+    pthread_mutex_destroy(&shared->turn);
+    free(shared);
+}
+
+dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *info, dnk_error *err) {
+    if (!model) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model is NULL");
+    DNK_TRY(dnk_sized_check(info, "dnk_model_info", err));
+    const dnk_model_info ours = {.vocabulary = (uint32_t)model->program->vocabulary,
+                                 .context = (uint32_t)model->context,
+                                 .chunk = (uint32_t)model->program->chunk,
+                                 .threads = (uint32_t)model->program->threads,
+                                 .group = (uint32_t)model->weights.group,
+                                 .parameters = model->weights.parameters,
+                                 .weight_bytes = model->weights.bytes,
+                                 .architecture = model->packed.graph->architecture,
+                                 .device = model->program->device,
+                                 .weights = model->weights.format ? model->weights.format->name : "f32",
+                                 .kv = model->kv == DNK_F32 ? "f32" : "f16",
+                                 .notes = dnk_buffer_str(&model->packed.notes).data};
+    dnk_sized_write(info, &ours, sizeof ours);
+    return DNK_OK;
+}
+
+dnk_status dnk_model_tokenizer(const dnk_model *model, const dnk_tokenizer **out, dnk_error *err) {
+    if (out) *out = NULL;
+    if (!model || !out) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model or the place for its tokenizer is NULL");
+    const dnk_stored_text *text = &model->packed.text;
+    if (text->status != DNK_OK) return dnk_fail(err, text->status, "%s", text->error.message);
+    *out = model->tokenizer;
+    return DNK_OK;
+}

@@ -1,0 +1,115 @@
+/* The cache of packed models: CACHE_DIR/NAME-FORMAT-HASH.dnk. Files appear by rename and their bytes depend only on
+ * what the hash covers, so processes share the folder without locks. */
+#include "api/model_cache.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "api/packer.h"
+#include "base/size.h"
+#include "formats/dnk_file.h"
+#include "passes/passes.h"
+
+enum { NAME_BYTES = 96 };
+
+/* ---- Naming ---- */
+
+static const char *after_last(const char *text, const char *separator) {
+    for (const char *at = strstr(text, separator); at; at = strstr(text, separator)) text = at + strlen(separator);
+    return text;
+}
+
+/* The last part of an absolute path or, in the Hugging Face cache, the NAME of models--ORG--NAME/snapshots/COMMIT. */
+static dnk_str readable_name(char *path) {
+    char *repository = strstr(path, "/models--");
+    char *snapshots = repository ? strstr(repository, "/snapshots/") : NULL;
+    if (snapshots) *snapshots = '\0';
+    dnk_str name = dnk_str_of(after_last(path, snapshots ? "--" : "/"));
+    if (dnk_path_has_extension(name.data, ".dnk")) name.size -= strlen(".dnk");
+    for (; name.size && name.data[0] == '.'; name.size--) name.data++;
+    if (name.size > NAME_BYTES) {
+        for (name.size = NAME_BYTES; name.size && (name.data[name.size] & 0xC0) == 0x80;) name.size--;
+    }
+    return name.size && !memchr(name.data, '/', name.size) ? name : dnk_str_of("model");
+}
+
+static dnk_status cached_path(const dnk_packer *packer, dnk_path *out, dnk_error *err) {
+    const dnk_format *format = packer->settings->format;
+    const char *format_name = format ? format->name : "auto";
+    char recipe[128];
+    snprintf(recipe, sizeof recipe, "%s %d %d %s %" PRIu32, dnk_version(), DNK_CONTAINER_VERSION, DNK_PASSES_REVISION,
+             format_name, packer->settings->options.group);
+    const uint64_t hash = dnk_hash(packer->versions.data, packer->versions.size, dnk_hash(recipe, strlen(recipe), 0));
+
+    char absolute[PATH_MAX];
+    if (!realpath(packer->source.path.text, absolute)) return dnk_file_fail(err, "open", packer->source.path.text);
+    const dnk_str name = readable_name(absolute);
+    char file[NAME_BYTES + 64];
+    snprintf(file, sizeof file, "%.*s-%s-%016" PRIx64 ".dnk", (int)name.size, name.data, format_name, hash);
+    return dnk_path_join(packer->settings->options.cache_dir, file, out, err);
+}
+
+/* ---- Loading ---- */
+
+/* Whether a failure to store a model is the cache's fault, so that packing in memory can still work. */
+static bool blames_cache(dnk_status status) {
+    return status == DNK_IO_ERROR || status == DNK_NOT_FOUND || status == DNK_LIMIT_EXCEEDED;
+}
+
+static dnk_status store(const dnk_packer *packer, const char *path, dnk_imported *out, dnk_error *err) {
+    /* Such a failure may pass with no change to any file, and the cache would repeat it for good. */
+    const dnk_stored_text *text = &packer->imported.text;
+    if (text->status == DNK_IO_ERROR) return dnk_fail(err, DNK_IO_ERROR, "%s", text->error.message);
+    DNK_TRY(dnk_folder_create(packer->settings->options.cache_dir, err));
+    DNK_TRY(dnk_packer_write_file(packer, path, err));
+    return dnk_import_dnk(path, out, err);
+}
+
+/* `remark` gets what the user should know about the cache this time. */
+static dnk_status load_through_cache(dnk_packer *packer, dnk_imported *out, dnk_error *remark, dnk_error *err) {
+    dnk_path path;
+    dnk_error cause;
+    dnk_status status = cached_path(packer, &path, &cause);
+    if (status == DNK_OK) {
+        const dnk_status found = dnk_import_dnk(path.text, out, &cause);
+        if (found == DNK_OK) return DNK_OK;
+        if (found == DNK_OUT_OF_MEMORY) return dnk_fail(err, found, "%s", cause.message);
+        if (found != DNK_NOT_FOUND) dnk_error_set(remark, "a damaged cached file was rebuilt: %s", cause.message);
+        dnk_imported_free(out);
+    }
+    DNK_TRY(dnk_packer_import(packer, err));
+    if (status == DNK_OK) status = store(packer, path.text, out, &cause);
+    if (status == DNK_OK) return DNK_OK;
+    if (!blames_cache(status)) return dnk_fail(err, status, "%s", cause.message);
+    dnk_error_set(remark, "the weights were packed in memory, without the cache: %s", cause.message);
+    dnk_imported_free(out);
+    return dnk_packer_write_memory(packer, out, err);
+}
+
+static dnk_status load(dnk_packer *packer, dnk_imported *out, dnk_error *err) {
+    const bool cached = packer->settings->options.cache_dir != NULL;
+    if (packer->source.kind->packed || !cached) {
+        DNK_TRY(dnk_packer_import(packer, err));
+        if (!packer->repack) {
+            *out = packer->imported;
+            packer->imported = (dnk_imported){0};
+            return DNK_OK;
+        }
+    }
+    if (!cached) return dnk_packer_write_memory(packer, out, err);
+    dnk_error remark = {""};
+    DNK_TRY(load_through_cache(packer, out, &remark, err));
+    if (remark.message[0] && !dnk_buffer_printf(&out->notes, "%s\n", remark.message)) return dnk_fail_memory(err);
+    return DNK_OK;
+}
+
+dnk_status dnk_model_load_packed(const char *path, const dnk_model_settings *settings, dnk_imported *out,
+                                 dnk_error *err) {
+    dnk_packer packer;
+    dnk_status status = dnk_packer_init(&packer, path, settings, err);
+    if (status == DNK_OK) status = load(&packer, out, err);
+    dnk_packer_free(&packer);
+    return status;
+}

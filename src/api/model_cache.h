@@ -1,0 +1,12 @@
+#ifndef DNK_API_MODEL_CACHE_H
+#define DNK_API_MODEL_CACHE_H
+
+#include "api/model_settings.h"
+#include "import/import.h"
+
+/* Gives the model at `path` with packed weights: from the file itself, from the cache, which it fills if need be, or
+ * from memory. `out` starts zeroed, and is freed after a failure too. */
+dnk_status dnk_model_load_packed(const char *path, const dnk_model_settings *settings, dnk_imported *out,
+                                 dnk_error *err);
+
+#endif

@@ -1,0 +1,78 @@
+#include "api/model_settings.h"
+
+#include <inttypes.h>
+
+#include "api/devices.h"
+#include "api/sized.h"
+#include "base/buffer.h"
+#include "platform/pool.h"
+
+static const char *unless_auto(const char *value) {
+    return value && value[0] && strcmp(value, "auto") != 0 ? value : NULL;
+}
+
+/* The other formats only hold weights that arrive quantized. */
+static bool can_be_chosen(const dnk_format *format) {
+    return format->bits == 0 || format->quantize;
+}
+
+static dnk_status read_weights(dnk_model_settings *settings, dnk_error *err) {
+    dnk_model_options *options = &settings->options;
+    if (options->group && !dnk_group_is_valid(options->group)) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "invalid group %" PRIu32 "; the choices are: 16, 32, 64, 128, 256",
+                        options->group);
+    }
+    if (!options->weights) return DNK_OK;
+    settings->format = dnk_format_find(dnk_str_of(options->weights));
+    if (settings->format && can_be_chosen(settings->format)) {
+        if (settings->format->bits == 0) options->group = 0;
+        return DNK_OK;
+    }
+    dnk_buffer names = {0};
+    for (const dnk_format *const *format = dnk_formats; *format; format++) {
+        if (can_be_chosen(*format)) dnk_buffer_printf(&names, ", %s", (*format)->name);
+    }
+    dnk_error_set(err, "unknown weights '%.80s'; the choices are: auto%s", options->weights,
+                  dnk_buffer_str(&names).data);
+    dnk_buffer_free(&names);
+    return DNK_INVALID_ARGUMENT;
+}
+
+static dnk_status read_kv(dnk_model_settings *settings, dnk_error *err) {
+    const char *name = settings->options.kv;
+    if (!name) return DNK_OK;
+    if (strcmp(name, "q8") == 0) {
+        return dnk_fail(err, DNK_UNSUPPORTED, "this version has no q8 KV cache; the choices are: auto, f16, f32");
+    }
+    if (strcmp(name, "f16") != 0 && strcmp(name, "f32") != 0) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "unknown kv '%.80s'; the choices are: auto, f16, f32", name);
+    }
+    settings->kv = strcmp(name, "f16") == 0 ? DNK_F16 : DNK_F32;
+    return DNK_OK;
+}
+
+dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err) {
+    *out = (dnk_model_settings){0};
+    dnk_model_options *ours = &out->options;
+    DNK_TRY(dnk_sized_read(options, ours, sizeof *ours, "dnk_model_options", err));
+    ours->device = unless_auto(ours->device);
+    ours->weights = unless_auto(ours->weights);
+    ours->kv = unless_auto(ours->kv);
+    ours->variant = unless_auto(ours->variant);
+    if (ours->cache_dir && !ours->cache_dir[0]) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "cache_dir is empty; pass NULL to pack in memory");
+    }
+    if (ours->threads > DNK_MAX_THREADS) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "%" PRIu32 " threads are over the limit of %d", ours->threads,
+                        DNK_MAX_THREADS);
+    }
+    DNK_TRY(read_weights(out, err));
+    DNK_TRY(read_kv(out, err));
+    return dnk_device_choose(ours->device, ours->variant, &out->backend, err);
+}
+
+dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, size_t limit, dnk_error *err) {
+    if (settings->options.context <= limit) return DNK_OK;
+    return dnk_fail(err, DNK_INVALID_ARGUMENT, "a context of %" PRIu32 " tokens is over the model's limit of %zu",
+                    settings->options.context, limit);
+}

@@ -1,0 +1,20 @@
+/* A caller's dnk_model_options, checked before any file is read. */
+#ifndef DNK_API_MODEL_SETTINGS_H
+#define DNK_API_MODEL_SETTINGS_H
+
+#include "backend/backend.h"
+#include "tensor/format.h"
+
+typedef struct dnk_model_settings {
+    dnk_model_options options; /* With NULL for each "auto", and a group of 0 for float weights. */
+    const dnk_backend *backend;
+    const dnk_format *format; /* NULL: auto. */
+    dnk_dtype kv;             /* Unless options.kv is NULL. */
+} dnk_model_settings;
+
+dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err);
+
+/* Fails if the context that was asked for is above the model's `limit`. */
+dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, size_t limit, dnk_error *err);
+
+#endif

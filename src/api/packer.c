@@ -1,0 +1,149 @@
+#include "api/packer.h"
+
+#include "export/dnk.h"
+#include "passes/passes.h"
+
+/* ---- Finding ---- */
+
+/* A file that cannot be opened is reported by whoever needs it. */
+static void add_version(dnk_packer *packer, const char *path) {
+    dnk_file_info info;
+    const uint64_t version = dnk_file_stat(path, &info, NULL) == DNK_OK ? info.version : 0;
+    dnk_buffer_append(&packer->versions, &version, sizeof version);
+}
+
+dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model_settings *settings, dnk_error *err) {
+    *packer = (dnk_packer){.settings = settings};
+    if (!path || !path[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model's path is missing");
+    const dnk_source *source = &packer->source;
+    DNK_TRY(dnk_source_locate(path, &packer->source, err));
+    for (size_t i = 0; i < source->file_count; i++) add_version(packer, source->files[i]);
+    for (const char *const *name = dnk_text_files; *name && !source->kind->packed; name++) {
+        dnk_path file;
+        DNK_TRY(dnk_path_join(source->path.text, *name, &file, err));
+        add_version(packer, file.text);
+    }
+    return packer->versions.failed ? dnk_fail_memory(err) : DNK_OK;
+}
+
+void dnk_packer_free(dnk_packer *packer) {
+    dnk_imported_free(&packer->imported);
+    dnk_buffer_free(&packer->text.vocabulary);
+    dnk_buffer_free(&packer->text.chat);
+    dnk_buffer_free(&packer->versions);
+    dnk_source_free(&packer->source);
+}
+
+/* ---- Importing ---- */
+
+/* A packed model keeps whatever the options leave open, float weights included. */
+static dnk_status choose_formats(dnk_packer *packer, dnk_error *err) {
+    dnk_graph *graph = packer->imported.graph;
+    const dnk_format *format = packer->settings->format;
+    const size_t group = packer->settings->options.group;
+    packer->repack = true;
+    if (!packer->source.kind->packed) return dnk_pass_quantize(graph, format, group, err);
+
+    dnk_weights_summary stored;
+    DNK_TRY(dnk_weights_summarize(graph, &stored, err));
+    if (!format) format = stored.format;
+    packer->repack = stored.format && (format != stored.format || (format->bits && group && group != stored.group));
+    if (!packer->repack) return DNK_OK;
+    if (stored.format->bits) {
+        dnk_buffer_printf(&packer->imported.notes,
+                          "these %s weights were made from %s ones, %s; the original model would give better ones\n",
+                          format->name, stored.format->name,
+                          format->bits ? "so they are quantized twice" : "and keep their rounding errors");
+    }
+    return dnk_pass_quantize(graph, format, group, err);
+}
+
+/* A tokenizer that cannot be read does not stop the model: the reason is kept for whoever asks for it. */
+static dnk_status read_text(dnk_packer *packer, dnk_error *err) {
+    dnk_stored_text *text = &packer->imported.text;
+    text->status = dnk_text_pack(packer->source.path.text, &packer->text, &text->error);
+    text->vocabulary = dnk_buffer_bytes(&packer->text.vocabulary);
+    text->chat = dnk_buffer_bytes(&packer->text.chat);
+    return text->status == DNK_OUT_OF_MEMORY ? dnk_fail_memory(err) : DNK_OK;
+}
+
+dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err) {
+    if (packer->imported.graph) return DNK_OK;
+    DNK_TRY(packer->source.kind->import(&packer->source, &packer->imported, err));
+    DNK_TRY(dnk_model_settings_check_context(packer->settings, packer->imported.graph->context_limit, err));
+    DNK_TRY(choose_formats(packer, err));
+    if (packer->imported.notes.failed) return dnk_fail_memory(err);
+    return packer->source.kind->packed ? DNK_OK : read_text(packer, err);
+}
+
+/* ---- Writing ---- */
+
+static dnk_status write_to(const dnk_packer *packer, dnk_sink *sink, dnk_error *err) {
+    const dnk_imported *imported = &packer->imported;
+    const dnk_stored_text *text = &imported->text;
+    dnk_section extras[3];
+    size_t count = 0;
+    char reason[1 + sizeof text->error.message] = {(char)text->status};
+    if (text->status == DNK_OK) {
+        extras[count++] = (dnk_section){DNK_SECTION_VOCABULARY, text->vocabulary.size, text->vocabulary.data};
+        extras[count++] = (dnk_section){DNK_SECTION_CHAT, text->chat.size, text->chat.data};
+    } else if (text->status != DNK_NOT_FOUND) {
+        memcpy(reason + 1, text->error.message, sizeof text->error.message);
+        extras[count++] = (dnk_section){DNK_SECTION_TEXT_ERROR, strlen(reason), reason};
+    }
+    if (imported->notes.size) {
+        extras[count++] = (dnk_section){DNK_SECTION_NOTES, imported->notes.size, imported->notes.data};
+    }
+    const dnk_model_options *given = &packer->settings->options;
+    const dnk_export_options options = {.extras = extras,
+                                        .extra_count = count,
+                                        .mappings = imported->mappings,
+                                        .mapping_count = imported->mapping_count,
+                                        .threads = given->threads,
+                                        .progress = given->progress,
+                                        .user_data = given->user_data};
+    const dnk_status status = dnk_export_dnk(imported->graph, &options, sink, err);
+    if (status == DNK_INVALID_MODEL) dnk_error_prefix(err, "%s", packer->source.path.text);
+    return status;
+}
+
+dnk_status dnk_packer_write_file(const dnk_packer *packer, const char *path, dnk_error *err) {
+    dnk_sink sink = {0};
+    DNK_TRY(dnk_file_writer_create(path, &sink.file, err));
+    dnk_status status = write_to(packer, &sink, err);
+    if (status == DNK_OK) status = dnk_file_writer_commit(sink.file, err);
+    dnk_file_writer_destroy(sink.file);
+    return status;
+}
+
+dnk_status dnk_packer_write_memory(const dnk_packer *packer, dnk_imported *out, dnk_error *err) {
+    dnk_sink sink = {0};
+    const dnk_status status = write_to(packer, &sink, err);
+    out->region = sink.region;
+    return status == DNK_OK ? dnk_import_region(out, err) : status;
+}
+
+static dnk_status refuse_own_file(const dnk_packer *packer, const char *output, dnk_error *err) {
+    dnk_file_info info;
+    if (dnk_file_stat(output, &info, NULL) != DNK_OK) return DNK_OK;
+    for (size_t offset = 0; offset < packer->versions.size; offset += sizeof info.version) {
+        if (memcmp(packer->versions.data + offset, &info.version, sizeof info.version) != 0) continue;
+        dnk_error_set(err, "it is a file of the model that is being converted; choose another name");
+        dnk_error_prefix(err, "cannot write %s", output);
+        return DNK_INVALID_ARGUMENT;
+    }
+    return DNK_OK;
+}
+
+dnk_status dnk_model_convert(const char *path, const dnk_model_options *options, const char *output, dnk_error *err) {
+    if (!output || !output[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the output's path is missing");
+    dnk_model_settings settings;
+    DNK_TRY(dnk_model_settings_read(options, &settings, err));
+    dnk_packer packer;
+    dnk_status status = dnk_packer_init(&packer, path, &settings, err);
+    if (status == DNK_OK) status = refuse_own_file(&packer, output, err);
+    if (status == DNK_OK) status = dnk_packer_import(&packer, err);
+    if (status == DNK_OK) status = dnk_packer_write_file(&packer, output, err);
+    dnk_packer_free(&packer);
+    return status;
+}

@@ -1,0 +1,29 @@
+/* From a model's source files to its packed form, in a file or in memory. */
+#ifndef DNK_API_PACKER_H
+#define DNK_API_PACKER_H
+
+#include "api/model_settings.h"
+#include "api/tokenizer.h"
+#include "import/import.h"
+
+typedef struct dnk_packer {
+    const dnk_model_settings *settings;
+    dnk_source source;
+    dnk_buffer versions; /* uint64_t: the dnk_file_info.version of each file that matters, or 0 if it is absent. */
+    dnk_imported imported;
+    dnk_text_sections text;
+    bool repack; /* Set by the import: the weights cannot be used as they lie. */
+} dnk_packer;
+
+/* Finds the model's files. Free the packer after a failure too. */
+dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model_settings *settings, dnk_error *err);
+void dnk_packer_free(dnk_packer *packer);
+
+/* Reads the graph and the tokenizer, and chooses each matrix's format. Does nothing the second time. */
+dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err);
+
+/* Both follow the import. The file appears whole or not at all. */
+dnk_status dnk_packer_write_file(const dnk_packer *packer, const char *path, dnk_error *err);
+dnk_status dnk_packer_write_memory(const dnk_packer *packer, dnk_imported *out, dnk_error *err);
+
+#endif

@@ -1,0 +1,145 @@
+#include "export/dnk.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/size.h"
+#include "export/graph_section.h"
+#include "platform/pool.h"
+
+enum { BATCH_BYTES = 4 << 20 }; /* Packed between two writes, unless the threads need more panels than that. */
+
+typedef struct exporter {
+    const dnk_export_options *options;
+    dnk_graph_section graph;
+    dnk_section *sections; /* The graph, the extras, then the weights. */
+    size_t first_weight;
+    dnk_arena arena;
+    dnk_pool *pool;
+    dnk_buffer packed;
+    uint64_t done; /* This and `total` count the matrices' source bytes. */
+    uint64_t total;
+} exporter;
+
+typedef struct batch {
+    const dnk_value *value;
+    size_t first;
+    size_t count;
+    size_t panel_bytes;
+    uint8_t *out;
+    atomic_bool failed;
+} batch;
+
+static dnk_panels measure(const dnk_value *value) {
+    return dnk_panels_measure(value->packing.format, value->packing.group, value->matrix->channels,
+                              value->matrix->depth);
+}
+
+static void pack_batch(void *context, dnk_worker *worker) {
+    batch *b = context;
+    for (size_t item = 0; dnk_worker_claim(worker, b->count, &item);) {
+        if (!dnk_panels_pack(b->value->matrix, &b->value->packing, b->first + item, b->out + item * b->panel_bytes)) {
+            atomic_store(&b->failed, true);
+        }
+    }
+}
+
+static dnk_status explain_failure(const batch *b, dnk_error *err) {
+    const dnk_matrix *matrix = b->value->matrix;
+    const size_t end = dnk_min((b->first + b->count) * DNK_PANEL, matrix->channels);
+    float largest = 0;
+    for (size_t channel = b->first * DNK_PANEL; channel < end; channel++) {
+        for (size_t k = 0; k < matrix->depth; k++) {
+            float weight = 0;
+            dnk_matrix_read(matrix, channel, k, 1, &weight);
+            if (!isfinite(weight)) {
+                return dnk_fail(err, DNK_INVALID_MODEL, "tensor '%s' holds a weight that is not finite, at [%zu, %zu]",
+                                b->value->name, channel, k);
+            }
+            largest = fmaxf(largest, fabsf(weight));
+        }
+    }
+    return dnk_fail(err, DNK_UNSUPPORTED, "tensor '%s' holds a weight of %.0f, too large for %s; use f32 weights",
+                    b->value->name, (double)largest, b->value->packing.format->name);
+}
+
+/* Evicting any other memory would zero it. */
+static bool is_mapped(const dnk_export_options *options, dnk_bytes data) {
+    for (size_t i = 0; i < options->mapping_count; i++) {
+        if ((uintptr_t)data.data - (uintptr_t)options->mappings[i].data < options->mappings[i].size) return true;
+    }
+    return false;
+}
+
+static dnk_status report(const exporter *e, uint64_t done, dnk_error *err) {
+    if (!e->options->progress || e->options->progress(e->options->user_data, done, e->total)) return DNK_OK;
+    return dnk_fail(err, DNK_CANCELLED, "cancelled");
+}
+
+static dnk_status write_matrix(void *context, size_t index, dnk_sink *sink, dnk_error *err) {
+    exporter *e = context;
+    const dnk_value *value = e->graph.weights[index - e->first_weight];
+    const dnk_bytes source = value->matrix->data;
+    const bool mapped = is_mapped(e->options, source);
+    const dnk_panels panels = measure(value);
+    const size_t step = dnk_min(panels.count, dnk_max(BATCH_BYTES / panels.panel_bytes, dnk_pool_size(e->pool)));
+    if (!dnk_buffer_reserve(&e->packed, step * panels.panel_bytes)) return dnk_fail_memory(err);
+
+    for (size_t first = 0; first < panels.count; first += step) {
+        batch b = {
+            value,          first, dnk_min(step, panels.count - first), panels.panel_bytes, (uint8_t *)e->packed.data,
+            .failed = false};
+        dnk_pool_run(e->pool, pack_batch, &b);
+        if (atomic_load(&b.failed)) return explain_failure(&b, err);
+        DNK_TRY(dnk_sink_append(sink, b.out, b.count * b.panel_bytes, err));
+        /* From the start each time, because touching a page also maps its neighbours. */
+        const size_t read = first + b.count == panels.count ? source.size : source.size / panels.count * (first + step);
+        if (mapped) dnk_file_evict((dnk_bytes){source.data, read});
+        DNK_TRY(report(e, e->done + read, err));
+    }
+    e->done += source.size;
+    return DNK_OK;
+}
+
+static dnk_status list_weight(exporter *e, size_t index, dnk_section *out, dnk_error *err) {
+    const dnk_value *value = e->graph.weights[index];
+    *out = (dnk_section){dnk_arena_string(&e->arena, dnk_str_of(dnk_weight_section(index).text)), 0, value->data};
+    if (!out->name) return dnk_fail_memory(err);
+    if (value->matrix) {
+        const dnk_panels panels = measure(value);
+        e->total += value->matrix->data.size;
+        if (dnk_size_mul(panels.count, panels.panel_bytes, &out->size)) return DNK_OK;
+        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "tensor '%s' is too large for this machine", value->name);
+    }
+    out->size = dnk_dtype_size(value->type.dtype);
+    for (size_t axis = 0; axis < value->type.rank; axis++) {
+        out->size *= (size_t)dnk_dim_range(value->type.dims[axis]).high;
+    }
+    return DNK_OK;
+}
+
+static dnk_status write_all(exporter *e, const dnk_graph *graph, dnk_sink *sink, dnk_error *err) {
+    DNK_TRY(dnk_graph_section_write(graph, &e->graph, err));
+    const size_t count = e->first_weight + e->graph.weight_count;
+    e->sections = dnk_arena_alloc(&e->arena, count, sizeof *e->sections);
+    if (!e->sections) return dnk_fail_memory(err);
+    e->sections[0] = (dnk_section){DNK_SECTION_GRAPH, e->graph.text.size, e->graph.text.data};
+    for (size_t i = 0; i < e->options->extra_count; i++) e->sections[1 + i] = e->options->extras[i];
+    for (size_t i = 0; i < e->graph.weight_count; i++) {
+        DNK_TRY(list_weight(e, i, &e->sections[e->first_weight + i], err));
+    }
+    DNK_TRY(report(e, 0, err));
+    DNK_TRY(dnk_pool_create(e->options->threads, &e->pool, err));
+    return dnk_container_write(e->sections, count, write_matrix, e, sink, err);
+}
+
+dnk_status dnk_export_dnk(const dnk_graph *graph, const dnk_export_options *options, dnk_sink *sink, dnk_error *err) {
+    exporter e = {.options = options, .first_weight = 1 + options->extra_count};
+    const dnk_status status = write_all(&e, graph, sink, err);
+    dnk_pool_destroy(e.pool);
+    dnk_buffer_free(&e.packed);
+    dnk_arena_free(&e.arena);
+    dnk_graph_section_free(&e.graph);
+    return status;
+}

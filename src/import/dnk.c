@@ -1,0 +1,90 @@
+/* A .dnk file, whose weights are used where they lie. */
+#include "base/size.h"
+#include "import/graph_section.h"
+#include "import/import.h"
+
+/* A section that is absent gives NULL data. */
+static dnk_status optional_section(const dnk_container *container, const char *name, dnk_bytes *out, dnk_error *err) {
+    const dnk_status status = dnk_container_section(container, name, out, err);
+    return status == DNK_NOT_FOUND ? DNK_OK : status;
+}
+
+static dnk_status read_text(const dnk_container *container, dnk_stored_text *text, dnk_error *err) {
+    dnk_bytes reason;
+    DNK_TRY(optional_section(container, DNK_SECTION_VOCABULARY, &text->vocabulary, err));
+    DNK_TRY(optional_section(container, DNK_SECTION_CHAT, &text->chat, err));
+    DNK_TRY(optional_section(container, DNK_SECTION_TEXT_ERROR, &reason, err));
+    if (!text->vocabulary.data != !text->chat.data) {
+        return dnk_fail(err, DNK_INVALID_MODEL, "one of the tokenizer's two sections is missing");
+    }
+    if (text->vocabulary.data) return DNK_OK;
+    if (reason.size == 0) {
+        text->status = dnk_fail(&text->error, DNK_NOT_FOUND, "the model has no tokenizer");
+        return DNK_OK;
+    }
+    const bool kept = reason.data[0] == DNK_UNSUPPORTED || reason.data[0] == DNK_LIMIT_EXCEEDED;
+    text->status = kept ? (dnk_status)reason.data[0] : DNK_INVALID_MODEL;
+    dnk_error_set(&text->error, "%.*s", (int)dnk_min(reason.size - 1, sizeof text->error),
+                  (const char *)reason.data + 1);
+    return DNK_OK;
+}
+
+/* Notes get printed, and the file is a stranger's, so each line is cleaned as a message is. */
+static dnk_status read_notes(const dnk_container *container, dnk_buffer *notes, dnk_error *err) {
+    dnk_bytes text;
+    DNK_TRY(optional_section(container, DNK_SECTION_NOTES, &text, err));
+    for (size_t start = 0; start < text.size;) {
+        const uint8_t *end = memchr(text.data + start, '\n', text.size - start);
+        const size_t length = end ? (size_t)(end - text.data) - start : text.size - start;
+        dnk_error line;
+        dnk_error_set(&line, "%.*s", (int)dnk_min(length, sizeof line), (const char *)text.data + start);
+        if (!dnk_buffer_printf(notes, "%s\n", line.message)) return dnk_fail_memory(err);
+        start += length + 1;
+    }
+    return DNK_OK;
+}
+
+static dnk_status import_bytes(dnk_bytes bytes, dnk_imported *out, dnk_error *err) {
+    dnk_container container;
+    DNK_TRY(dnk_graph_create(&out->graph, err));
+    DNK_TRY(dnk_container_open(bytes, &container, err));
+    dnk_status status = dnk_graph_section_read(&container, out->graph, err);
+    if (status == DNK_OK) status = read_text(&container, &out->text, err);
+    if (status == DNK_OK) status = read_notes(&container, &out->notes, err);
+    dnk_container_close(&container);
+    return status;
+}
+
+dnk_status dnk_import_dnk(const char *path, dnk_imported *out, dnk_error *err) {
+    dnk_bytes bytes;
+    DNK_TRY(dnk_imported_map(out, path, &bytes, err));
+    const dnk_status status = import_bytes(bytes, out, err);
+    return dnk_annotate(err, status, "%s", path);
+}
+
+dnk_status dnk_import_region(dnk_imported *out, dnk_error *err) {
+    return import_bytes((dnk_bytes){out->region.data, out->region.size}, out, err);
+}
+
+/* Under another name, a .dnk file is known by how it starts. */
+static bool claims(const char *path, bool is_folder) {
+    if (is_folder) return false;
+    if (dnk_path_has_extension(path, ".dnk")) return true;
+    dnk_bytes bytes;
+    if (dnk_file_map(path, UINT64_MAX, &bytes, NULL) != DNK_OK) return true; /* The import reports why. */
+    const bool ours = dnk_container_has_signature(bytes);
+    dnk_file_unmap(bytes);
+    return ours;
+}
+
+static dnk_status locate(const char *path, bool is_folder, dnk_source *source, dnk_error *err) {
+    (void)is_folder;
+    DNK_TRY(dnk_path_join("", path, &source->path, err));
+    return dnk_source_add_file(source, path, err);
+}
+
+static dnk_status import(const dnk_source *source, dnk_imported *out, dnk_error *err) {
+    return dnk_import_dnk(source->path.text, out, err);
+}
+
+const dnk_source_kind dnk_source_dnk = {.packed = true, .claims = claims, .locate = locate, .import = import};

@@ -1,0 +1,71 @@
+#include "import/import.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/size.h"
+
+/* The first that claims a path gets it. */
+static const dnk_source_kind *const kinds[] = {&dnk_source_safetensors, &dnk_source_dnk};
+
+/* Files that people will try, and that no row reads. */
+static const struct {
+    const char *extension;
+    const char *name;
+} foreign[] = {{".gguf", "GGUF"}, {".onnx", "ONNX"}, {".bin", "PyTorch"}, {".pt", "PyTorch"}, {".pth", "PyTorch"}};
+
+bool dnk_path_has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
+dnk_status dnk_source_locate(const char *path, dnk_source *out, dnk_error *err) {
+    *out = (dnk_source){0};
+    dnk_file_info info;
+    DNK_TRY(dnk_file_stat(path, &info, err));
+    for (size_t i = 0; i < DNK_COUNT_OF(kinds); i++) {
+        if (!kinds[i]->claims(path, info.is_folder)) continue;
+        out->kind = kinds[i];
+        return kinds[i]->locate(path, info.is_folder, out, err);
+    }
+    const char *name = "such";
+    for (size_t i = 0; i < DNK_COUNT_OF(foreign); i++) {
+        if (dnk_path_has_extension(path, foreign[i].extension)) name = foreign[i].name;
+    }
+    dnk_error_set(err, "%s files are not supported; give a safetensors folder or a .dnk file", name);
+    dnk_error_prefix(err, "%s", path);
+    return DNK_UNSUPPORTED;
+}
+
+dnk_status dnk_source_add_file(dnk_source *source, const char *path, dnk_error *err) {
+    const char *copy = dnk_arena_string(&source->arena, dnk_str_of(path));
+    if (!copy || !DNK_RESERVE(source->files, source->file_capacity, source->file_count + 1)) {
+        return dnk_fail_memory(err);
+    }
+    source->files[source->file_count++] = copy;
+    return DNK_OK;
+}
+
+void dnk_source_free(dnk_source *source) {
+    free(source->files);
+    dnk_arena_free(&source->arena);
+    *source = (dnk_source){0};
+}
+
+dnk_status dnk_imported_map(dnk_imported *imported, const char *path, dnk_bytes *out, dnk_error *err) {
+    if (!DNK_RESERVE(imported->mappings, imported->mapping_capacity, imported->mapping_count + 1)) {
+        return dnk_fail_memory(err);
+    }
+    DNK_TRY(dnk_file_map(path, UINT64_MAX, out, err));
+    imported->mappings[imported->mapping_count++] = *out;
+    return DNK_OK;
+}
+
+void dnk_imported_free(dnk_imported *imported) {
+    dnk_graph_destroy(imported->graph);
+    for (size_t i = 0; i < imported->mapping_count; i++) dnk_file_unmap(imported->mappings[i]);
+    free(imported->mappings);
+    dnk_region_free(&imported->region);
+    dnk_buffer_free(&imported->notes);
+    *imported = (dnk_imported){0};
+}

@@ -1,0 +1,66 @@
+/* From the path that a user gives to a graph. Each kind of source is a row of the table in import.c. */
+#ifndef DNK_IMPORT_IMPORT_H
+#define DNK_IMPORT_IMPORT_H
+
+#include "graph/graph.h"
+#include "platform/file.h"
+#include "platform/memory.h"
+
+/* The tokenizer's two sections, or why there are none. */
+typedef struct dnk_stored_text {
+    dnk_status status; /* DNK_NOT_FOUND if the model has no tokenizer. */
+    dnk_error error;
+    dnk_bytes vocabulary;
+    dnk_bytes chat;
+} dnk_stored_text;
+
+/* An optimized graph and the memory that it points into. It starts zeroed, and is freed after a failure too. */
+typedef struct dnk_imported {
+    dnk_graph *graph;
+    dnk_stored_text text; /* Set by the kinds that are `packed`. */
+    dnk_buffer notes;     /* Lines for the user. */
+    dnk_bytes *mappings;
+    size_t mapping_count, mapping_capacity;
+    dnk_region region;
+} dnk_imported;
+
+void dnk_imported_free(dnk_imported *imported);
+
+typedef struct dnk_source_kind dnk_source_kind;
+
+/* A model's files, found but not yet read. */
+typedef struct dnk_source {
+    const dnk_source_kind *kind;
+    dnk_path path;      /* The folder that holds the tokenizer's files or, for a `packed` kind, the file. */
+    const char **files; /* Every file that the graph depends on. */
+    size_t file_count, file_capacity;
+    size_t first_weights; /* The files from this one on hold the weights. */
+    dnk_arena arena;
+} dnk_source;
+
+struct dnk_source_kind {
+    bool packed; /* It can run as it lies, and holds its own tokenizer. */
+    bool (*claims)(const char *path, bool is_folder);
+    dnk_status (*locate)(const char *path, bool is_folder, dnk_source *source, dnk_error *err);
+    dnk_status (*import)(const dnk_source *source, dnk_imported *out, dnk_error *err);
+};
+
+/* Free *out after a failure too. */
+dnk_status dnk_source_locate(const char *path, dnk_source *out, dnk_error *err);
+void dnk_source_free(dnk_source *source);
+
+/* Open a .dnk file, and one that lies in `out->region`. */
+dnk_status dnk_import_dnk(const char *path, dnk_imported *out, dnk_error *err);
+dnk_status dnk_import_region(dnk_imported *out, dnk_error *err);
+
+/* ---- For the kinds ---- */
+
+extern const dnk_source_kind dnk_source_safetensors, dnk_source_dnk;
+
+bool dnk_path_has_extension(const char *path, const char *extension);
+dnk_status dnk_source_add_file(dnk_source *source, const char *path, dnk_error *err);
+
+/* Maps a file for as long as `imported` lives. */
+dnk_status dnk_imported_map(dnk_imported *imported, const char *path, dnk_bytes *out, dnk_error *err);
+
+#endif
