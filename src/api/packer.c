@@ -83,13 +83,11 @@ static dnk_status write_to(const dnk_packer *packer, dnk_sink *sink, dnk_error *
     const dnk_stored_text *text = &imported->text;
     dnk_section extras[3];
     size_t count = 0;
-    char reason[1 + sizeof text->error.message] = {(char)text->status};
     if (text->status == DNK_OK) {
         extras[count++] = (dnk_section){DNK_SECTION_VOCABULARY, text->vocabulary.size, text->vocabulary.data};
         extras[count++] = (dnk_section){DNK_SECTION_CHAT, text->chat.size, text->chat.data};
     } else if (text->status != DNK_NOT_FOUND) {
-        memcpy(reason + 1, text->error.message, sizeof text->error.message);
-        extras[count++] = (dnk_section){DNK_SECTION_TEXT_ERROR, strlen(reason), reason};
+        extras[count++] = (dnk_section){DNK_SECTION_TEXT_ERROR, strlen(text->error.message), text->error.message};
     }
     if (imported->notes.size) {
         extras[count++] = (dnk_section){DNK_SECTION_NOTES, imported->notes.size, imported->notes.data};

@@ -22,10 +22,8 @@ static dnk_status read_text(const dnk_container *container, dnk_stored_text *tex
         text->status = dnk_fail(&text->error, DNK_NOT_FOUND, "the model has no tokenizer");
         return DNK_OK;
     }
-    const bool kept = reason.data[0] == DNK_UNSUPPORTED || reason.data[0] == DNK_LIMIT_EXCEEDED;
-    text->status = kept ? (dnk_status)reason.data[0] : DNK_INVALID_MODEL;
-    dnk_error_set(&text->error, "%.*s", (int)dnk_min(reason.size - 1, sizeof text->error),
-                  (const char *)reason.data + 1);
+    const int length = (int)dnk_min(reason.size, sizeof text->error.message);
+    text->status = dnk_fail(&text->error, DNK_UNSUPPORTED, "%.*s", length, (const char *)reason.data);
     return DNK_OK;
 }
 
