@@ -8,7 +8,8 @@
 #include "base/size.h"
 #include "graph/polynomial.h"
 
-enum { MAX_TABLE_MIB = 256 };
+/* Limits of one table, so that many expressions that are each within theirs cannot take long either. */
+enum { MAX_TABLE_MIB = 256, MAX_TABLE_WORK = 1 << 23 };
 
 typedef struct symbol_entry {
     dnk_dim dim;
@@ -36,6 +37,7 @@ struct dnk_dims {
     dnk_map names; /* To symbol_entry. */
     symbol_entry **symbols;
     size_t symbol_count, symbol_capacity;
+    size_t work;
     dnk_dim zero;
     const dnk_dim *one;
     dnk_status status;
@@ -91,6 +93,11 @@ static const dnk_dim *fail_memory(dnk_dims *dims) {
 
 static const dnk_dim *fail_limit(dnk_dims *dims, int limit, const char *unit) {
     return dnk_dims_fail(dims, DNK_LIMIT_EXCEEDED, "a dimension is past the limit of %d %s", limit, unit);
+}
+
+void dnk_dims_charge(dnk_dims *dims, size_t work) {
+    dims->work += work;
+    if (dims->work > MAX_TABLE_WORK) fail_limit(dims, MAX_TABLE_WORK, "steps to simplify all the sizes of a graph");
 }
 
 /* Whether the table may take `dim`. Records why not. */
@@ -204,7 +211,10 @@ const dnk_dim *dnk_dim_symbol(dnk_dims *dims, dnk_str name, dnk_range range) {
     fresh->dim = dim;
     make_own_term(&fresh->dim, &fresh->term);
     fresh->name = unique_name(dims, name);
-    if (!fresh->name || !dnk_map_put(&dims->names, dnk_str_of(fresh->name), fresh)) return fail_memory(dims);
+    if (!fresh->name) return fail_memory(dims);
+    /* With its suffix too, since a stored graph declares the symbol again by this name. */
+    if (strlen(fresh->name) > DNK_MAX_SYMBOL_NAME) return fail_limit(dims, DNK_MAX_SYMBOL_NAME, "bytes in a name");
+    if (!dnk_map_put(&dims->names, dnk_str_of(fresh->name), fresh)) return fail_memory(dims);
     dims->symbols[dims->symbol_count++] = fresh;
     return &fresh->dim;
 }

@@ -8,6 +8,7 @@ enum { MAX_STEPS = 128, MAX_LEVELS = 10 };
 typedef struct proof {
     size_t steps;
     size_t level;
+    size_t work; /* Terms examined. */
 } proof;
 
 static bool never_negative(proof *search, const dnk_sum *sum);
@@ -30,11 +31,14 @@ static void add_shifted(dnk_sum *out, const dnk_term *term) {
 }
 
 /* Sees what ranges miss when terms share a factor, as in batch*new - new. */
-static bool grows_from_lowest_corner(const dnk_sum *sum) {
+static bool grows_from_lowest_corner(proof *search, const dnk_sum *sum) {
     if (sum->count == 0 || sum->terms[0].degree < 2 || sum->terms[0].coefficient < 0) return false;
     dnk_sum shifted;
     dnk_sum_clear(&shifted);
-    for (size_t t = 0; t < sum->count; t++) add_shifted(&shifted, &sum->terms[t]);
+    for (size_t t = 0; t < sum->count; t++) {
+        add_shifted(&shifted, &sum->terms[t]);
+        search->work += (size_t)1 << sum->terms[t].degree;
+    }
     for (size_t t = 0; t < shifted.count; t++) {
         if (shifted.terms[t].coefficient < 0) return false;
     }
@@ -106,11 +110,12 @@ static bool holds_by_some_atom(proof *search, const dnk_sum *sum, bool on_both) 
 
 static bool never_negative(proof *search, const dnk_sum *sum) {
     search->steps++;
+    search->work += sum->count;
     if (sum->fault) return false;
     const dnk_range range = dnk_terms_bound(sum->terms, sum->count, NULL);
     if (range.low >= 0) return true;
     if (range.high < 0) return false;
-    if (grows_from_lowest_corner(sum)) return true;
+    if (grows_from_lowest_corner(search, sum)) return true;
     if (search->level == MAX_LEVELS) return false;
     search->level++;
     const bool holds = holds_by_some_atom(search, sum, true) || holds_by_some_atom(search, sum, false);
@@ -118,12 +123,23 @@ static bool never_negative(proof *search, const dnk_sum *sum) {
     return holds;
 }
 
-bool dnk_dim_at_most(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b) {
+static bool prove(proof *search, const dnk_dims *dims, const dnk_dim *a, const dnk_dim *b) {
     if (a == b || a->range.high <= b->range.low) return true;
     if (dnk_dims_failed(dims)) return false;
     dnk_sum difference;
     dnk_sum_clear(&difference);
     dnk_sum_add_scaled(&difference, 1, b);
     dnk_sum_add_scaled(&difference, -1, a);
-    return never_negative(&(proof){0}, &difference);
+    return never_negative(search, &difference);
+}
+
+bool dnk_dim_at_most(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b) {
+    return prove(&(proof){0}, dims, a, b);
+}
+
+bool dnk_dims_prove(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b) {
+    proof search = {0};
+    const bool holds = prove(&search, dims, a, b);
+    dnk_dims_charge(dims, search.work);
+    return holds;
 }

@@ -146,7 +146,7 @@ static const dnk_dim *divide_exactly(dnk_dims *dims, const dnk_dim *a, const dnk
         const bool below = parts.quotient && parts.remainder->value >= 0 && parts.remainder->value < b->range.low;
         return below ? parts.quotient : NULL;
     }
-    const bool nonzero = b->range.high < 0 || dnk_dim_at_most(dims, one, b);
+    const bool nonzero = b->range.high < 0 || dnk_dims_prove(dims, one, b);
     if (!nonzero && b->range.low < 0) return NULL;
     const dnk_dim *result = dnk_dim_div(dims, parts.quotient, dnk_dim_constant(dims, (int64_t)content));
     /* Division by 0 gives 0. */
@@ -206,8 +206,8 @@ static void add_chain(operands *list, dnk_dim_kind kind, const dnk_dim *dim) {
 /* The operand that is the result throughout, or NULL. The order of a and b does not matter. */
 static const dnk_dim *winner(dnk_dims *dims, dnk_dim_kind kind, const dnk_dim *a, const dnk_dim *b) {
     if (dnk_dim_compare(a, b) > 0) return winner(dims, kind, b, a);
-    if (dnk_dim_at_most(dims, a, b)) return kind == DNK_DIM_MIN ? a : b;
-    if (dnk_dim_at_most(dims, b, a)) return kind == DNK_DIM_MIN ? b : a;
+    if (dnk_dims_prove(dims, a, b)) return kind == DNK_DIM_MIN ? a : b;
+    if (dnk_dims_prove(dims, b, a)) return kind == DNK_DIM_MIN ? b : a;
     return NULL;
 }
 
@@ -233,12 +233,13 @@ static const dnk_dim *take_first(operands *list) {
 }
 
 static const dnk_dim *extreme(dnk_dims *dims, dnk_dim_kind kind, const dnk_dim *a, const dnk_dim *b) {
-    const dnk_dim *result = dnk_dims_failed(dims) ? a : winner(dims, kind, a, b);
-    if (result) return result;
+    if (a == b || dnk_dims_failed(dims)) return a;
     operands list = {0};
     add_chain(&list, kind, a);
     const size_t split = list.count;
     add_chain(&list, kind, b);
+    const dnk_dim *result = winner(dims, kind, a, b);
+    if (result) return result;
     const bool chained = list.count > 2; /* Otherwise the one pair has been compared already. */
     if (chained) drop_losers(dims, kind, &list, split);
 

@@ -38,7 +38,8 @@ void dnk_name_print(dnk_str name, dnk_buffer *out) {
             dnk_buffer_printf(out, "\\x%02x", *bytes);
             at++;
         } else {
-            dnk_buffer_printf(out, "%s%.*s", point == '"' || point == '\\' ? "\\" : "", (int)length, name.data + at);
+            if (point == '"' || point == '\\') dnk_buffer_append(out, "\\", 1);
+            dnk_buffer_append(out, bytes, (size_t)length);
             at += (size_t)length;
         }
     }

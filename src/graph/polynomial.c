@@ -70,13 +70,12 @@ void dnk_sum_add_constant(dnk_sum *sum, int64_t value) {
 }
 
 static dnk_sum_fault multiply_terms(const dnk_term *a, const dnk_term *b, dnk_term *out) {
-    *out = (dnk_term){.degree = a->degree + b->degree};
-    if (out->degree > DNK_MAX_DIM_DEGREE) return DNK_SUM_DEGREE;
+    *out = (dnk_term){0};
+    if (a->degree + b->degree > DNK_MAX_DIM_DEGREE) return DNK_SUM_DEGREE;
     if (__builtin_mul_overflow(a->coefficient, b->coefficient, &out->coefficient)) return DNK_SUM_OVERFLOW;
-    for (size_t i = 0, j = 0; i + j < out->degree;) {
+    for (size_t i = 0, j = 0; i < a->degree || j < b->degree;) {
         const bool from_a = j == b->degree || (i < a->degree && dnk_dim_compare(a->factors[i], b->factors[j]) <= 0);
-        const size_t at = i + j;
-        out->factors[at] = from_a ? a->factors[i++] : b->factors[j++];
+        out->factors[out->degree++] = from_a ? a->factors[i++] : b->factors[j++];
     }
     return DNK_SUM_OK;
 }

@@ -72,8 +72,16 @@ const dnk_dim *dnk_dims_intern_sum(dnk_dims *dims, const dnk_sum *sum);
 /* Does not simplify, except that an atom whose range has one value is that constant. */
 const dnk_dim *dnk_dims_intern_atom(dnk_dims *dims, dnk_dim_kind kind, const dnk_dim *left, const dnk_dim *right);
 
+/* Counts the terms that simplification examines, and records a failure once the table has used up its share. */
+void dnk_dims_charge(dnk_dims *dims, size_t work);
+
 /* Records a failure unless there is one already, and returns the dimension that stands in for a result. */
 const dnk_dim *dnk_dims_fail(dnk_dims *dims, dnk_status status, const char *format, ...) DNK_PRINTF(3);
+
+/* ---- Order (dim_prove.c) ---- */
+
+/* dnk_dim_at_most, with the work charged to the table. */
+bool dnk_dims_prove(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b);
 
 /* ---- Ranges (dim_range.c) ---- */
 
