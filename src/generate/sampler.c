@@ -12,7 +12,7 @@
 #include "base/size.h"
 #include "generate/cutoff.h"
 
-/* Compilers may not reorder a float reduction, so these keep LANES independent ones, which they can vectorise. */
+/* Compilers may not reorder a float reduction, so those here are laid out as independent lanes, which vectorise. */
 enum { BLOCK = 128, LANES = 8 };
 
 struct dnk_sampler {
@@ -129,17 +129,20 @@ static dnk_status find_peaks(dnk_sampler *sampler, const float *logits, dnk_erro
                     best > 0 ? "include NaN or infinity" : "are all minus infinity");
 }
 
-/* 2^power to a relative 4e-6, for power <= 0; exactly 1 at 0, and exactly 0 from -127 down. Unlike libm's, it
- * vectorises, and it rounds alike everywhere, so a seed gives the same tokens on every platform. */
-static float power_of_two(float power) {
-    const int32_t limit = 0x42FE0000; /* 127 */
+/* The lesser of |value| and 127. Compares bits, because a float comparison here would stop vectorisation. */
+static float clamp_depth(float value) {
+    const int32_t limit = 0x42FE0000;
     int32_t bits = 0;
-    memcpy(&bits, &power, sizeof bits);
+    memcpy(&bits, &value, sizeof bits);
     bits &= INT32_MAX;
     bits = bits < limit ? bits : limit;
-    float depth = 0;
-    memcpy(&depth, &bits, sizeof depth);
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
 
+/* 2^-depth to a relative 4e-6; exactly 1 at 0, and exactly 0 at 127. Unlike libm's, it vectorises, and it rounds
+ * alike on every platform. */
+static float power_of_half(float depth) {
     /* Rounding leaves the biased exponent of the nearest whole power in the low bits of `rounded`. */
     const float rounder = 0x1.8p23F + 127;
     const float rounded = rounder - depth;
@@ -149,8 +152,8 @@ static float power_of_two(float power) {
     exponent <<= 23;
     float whole = 0;
     memcpy(&whole, &exponent, sizeof whole);
-    return whole *
-           (1 + x * (0.69314718F + x * (0.24022651F + x * (0.05550411F + x * (0.00961813F + x * 0.00133336F)))));
+    const float square = x * x;
+    return whole * ((1 + 0.69312419F * x) + square * ((0.24024099F + 0.05590648F * x) + 0.00958287F * square));
 }
 
 static void weigh(const dnk_sampler *sampler, const float *restrict logits, size_t count, float *restrict weights) {
@@ -158,7 +161,9 @@ static void weigh(const dnk_sampler *sampler, const float *restrict logits, size
     const double exact_scale = 2 * M_LOG2E / sampler->temperature;
     const float scale = exact_scale < FLT_MAX ? (float)exact_scale : FLT_MAX;
     const float half_best = sampler->best / 2;
-    for (size_t i = 0; i < count; i++) weights[i] = power_of_two((logits[i] / 2 - half_best) * scale);
+    for (size_t i = 0; i < count; i++) weights[i] = clamp_depth((logits[i] / 2 - half_best) * scale);
+    /* A loop of its own: two short chains of dependent operations overlap better than one long one. */
+    for (size_t i = 0; i < count; i++) weights[i] = power_of_half(weights[i]);
 }
 
 static double sum_of(const float *weights, size_t count) {
@@ -172,11 +177,10 @@ static void find_masses(dnk_sampler *sampler, const float *logits) {
     float weights[BLOCK];
     for (size_t block = 0; block < sampler->blocks; block++) {
         weigh(sampler, block_at(sampler, logits, block, padded), BLOCK, weights);
-        float lanes[LANES] = {0};
-        for (size_t i = 0; i < BLOCK; i += LANES) {
-            for (size_t lane = 0; lane < LANES; lane++) lanes[lane] += weights[i + lane];
-        }
-        sampler->masses[block] = (float)sum_of(lanes, LANES);
+        for (size_t i = 0; i < BLOCK / 2; i++) weights[i] += weights[BLOCK / 2 + i];
+        for (size_t i = 0; i < BLOCK / 4; i++) weights[i] += weights[BLOCK / 4 + i];
+        for (size_t i = 0; i < BLOCK / 8; i++) weights[i] += weights[BLOCK / 8 + i];
+        sampler->masses[block] = (float)sum_of(weights, BLOCK / 8);
     }
 }
 
