@@ -30,6 +30,9 @@ static void add_tensor(writer *out, const char *suffix, size_t rows, size_t colu
     for (size_t i = 0; i < count; i++) {
         values[i] = (float)(mean + deviation * sqrt(12) * (dnk_random_unit(&out->random) - 0.5));
     }
+    if (out->model->endless && strstr(name, "lm_head")) {
+        memset(values + TINY_EOS * columns, 0, columns * sizeof *values);
+    }
     if (out->model->edit) out->model->edit(out->model->edit_context, name, dnk_max(rows, 1), columns, values);
 
     const json_int_t start = (json_int_t)out->data.size;

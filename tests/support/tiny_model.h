@@ -23,6 +23,7 @@ typedef struct tiny_model {
     size_t head_size;    /* hidden / heads */
     size_t context;      /* 256 */
     bool tied;           /* The embedding serves as the output matrix. */
+    bool endless;        /* Unless tied, the logit of </s> is always 0, so greedy replies do not end. */
     const char *config;  /* A JSON object whose members are added to config.json, or replace its own. */
     tiny_tokenizer tokenizer;
     tiny_edit_fn *edit;
