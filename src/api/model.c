@@ -13,7 +13,7 @@ enum { DEFAULT_CONTEXT = 8192 };
 
 struct dnk_model {
     atomic_size_t references;
-    pthread_mutex_t turn;
+    dnk_turn turn;
     dnk_imported packed; /* Its text.status and text.error say why `tokenizer` is NULL. */
     dnk_weights_summary weights;
     dnk_program *program;
@@ -82,7 +82,7 @@ dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dn
     dnk_model_settings settings;
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
     dnk_model *model = calloc(1, sizeof *model);
-    if (!model || pthread_mutex_init(&model->turn, NULL) != 0) {
+    if (!model || !dnk_turn_init(&model->turn)) {
         free(model);
         return dnk_fail_memory(err);
     }
@@ -102,7 +102,7 @@ void dnk_model_close(dnk_model *model) {
     if (model) dnk_model_release(model);
 }
 
-/* The count and the mutex are the only parts that change under a const handle. */
+/* The count and the turn are the only parts that change under a const handle. */
 dnk_model_runtime dnk_model_retain(const dnk_model *model) {
     dnk_model *shared = (dnk_model *)model;
     atomic_fetch_add(&shared->references, 1);
@@ -115,7 +115,7 @@ void dnk_model_release(const dnk_model *model) {
     dnk_tokenizer_close(shared->tokenizer);
     if (shared->program) shared->program->backend->destroy(shared->program);
     dnk_imported_free(&shared->packed);
-    pthread_mutex_destroy(&shared->turn);
+    dnk_turn_free(&shared->turn);
     free(shared);
 }
 

@@ -2,13 +2,12 @@
 #ifndef DNK_API_MODEL_H
 #define DNK_API_MODEL_H
 
-#include <pthread.h>
-
 #include "backend/backend.h"
+#include "platform/turn.h"
 
 typedef struct dnk_model_runtime {
     dnk_program *program;
-    pthread_mutex_t *turn; /* Held for each step, since sequences share the program. */
+    dnk_turn *turn; /* Held for each step, since sequences share the program. */
     size_t context;
 } dnk_model_runtime;
 

@@ -8,7 +8,7 @@ _Static_assert(ATOMIC_BOOL_LOCK_FREE == 2, "a signal handler may cancel");
 
 enum { FLOATS_PER_CACHE_LINE = 16 };
 
-dnk_status dnk_history_init(dnk_history *history, dnk_program *program, pthread_mutex_t *turn, size_t capacity,
+dnk_status dnk_history_init(dnk_history *history, dnk_program *program, dnk_turn *turn, size_t capacity,
                             dnk_error *err) {
     *history = (dnk_history){.program = program, .turn = turn, .capacity = capacity};
     const size_t row = dnk_round_up(program->vocabulary, FLOATS_PER_CACHE_LINE);
@@ -37,9 +37,9 @@ static dnk_status run_step(dnk_history *history, const dnk_segment *segment, flo
     DNK_TRY(dnk_history_poll_cancel(history, err));
     const dnk_step step = {.segments = segment, .segment_count = 1, .logits = logits, .cancel = &history->cancel};
     history->cached = dnk_min(history->cached, segment->position);
-    pthread_mutex_lock(history->turn);
+    dnk_turn_take(history->turn);
     const dnk_status status = history->program->backend->step(history->program, &step, err);
-    pthread_mutex_unlock(history->turn);
+    dnk_turn_pass(history->turn);
 
     /* A back end need not notice a request, so one that came during the step is honoured here. */
     if (status == DNK_OK || status == DNK_CANCELLED) DNK_TRY(dnk_history_poll_cancel(history, err));

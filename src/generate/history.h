@@ -3,14 +3,13 @@
 #ifndef DNK_GENERATE_HISTORY_H
 #define DNK_GENERATE_HISTORY_H
 
-#include <pthread.h>
-
 #include "backend/backend.h"
 #include "platform/memory.h"
+#include "platform/turn.h"
 
 typedef struct dnk_history {
     dnk_program *program;
-    pthread_mutex_t *turn;
+    dnk_turn *turn;
     dnk_state *state;
     dnk_region memory; /* Backs the three arrays. */
     int32_t *tokens;   /* [capacity] */
@@ -25,7 +24,7 @@ typedef struct dnk_history {
 } dnk_history;
 
 /* Borrows `program` and `turn`, which is held during each step. Call dnk_history_free after a failure too. */
-dnk_status dnk_history_init(dnk_history *history, dnk_program *program, pthread_mutex_t *turn, size_t capacity,
+dnk_status dnk_history_init(dnk_history *history, dnk_program *program, dnk_turn *turn, size_t capacity,
                             dnk_error *err);
 void dnk_history_free(dnk_history *history);
 
