@@ -212,7 +212,7 @@ typedef struct dnk_reply_options {
     float min_p;             /* 0: off. */
     uint64_t seed;           /* The same seed and logits give the same tokens. */
     const char *const *stop; /* The reply ends before the first of these strings. They are copied. */
-    size_t stop_count;
+    size_t stop_count;       /* At most 64, each 1 to 1024 bytes of UTF-8. */
 } dnk_reply_options;
 
 typedef enum dnk_finish {
