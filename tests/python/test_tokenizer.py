@@ -5,16 +5,19 @@ import random
 import unicodedata
 
 import pytest
-from harness import driver, run, shared_data
-from text_support import ADD_SPECIAL, PLAIN, ask, assemble_qwen, awkward_texts, save, train, train_byte_level
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
+from harness import driver, run, shared_data
+from text_support import ADD_SPECIAL, PLAIN, ask, assemble_qwen, awkward_texts, save, train, train_byte_level
+
 MARK = "\u2581"
 BEHAVIORS = ["removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous"]
-LLAMA3 = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+LLAMA3 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def load(folder):
