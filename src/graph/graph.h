@@ -44,6 +44,7 @@ struct dnk_node {
     size_t output_count;
     dnk_node *previous;
     dnk_node *next;
+    bool removed;
 };
 
 /* A named input or output of the graph. */
@@ -92,8 +93,15 @@ void dnk_graph_fail(dnk_graph *graph, dnk_status status, const char *format, ...
 
 /* From the graph's arena; NULL records the failure. */
 void *dnk_graph_alloc(dnk_graph *graph, size_t count, size_t item_size);
+void *dnk_graph_copy(dnk_graph *graph, const void *items, size_t count, size_t item_size);
+
+/* A copy in the arena; never NULL. */
+const char *dnk_graph_name(dnk_graph *graph, const char *name);
 
 /* ---- Building. Names, attributes and the dnk_matrix are copied; the data behind them is borrowed. ---- */
+
+/* A value that is nothing yet, for the functions below to fill in. */
+dnk_value *dnk_graph_value(dnk_graph *graph, const char *name);
 
 dnk_value *dnk_graph_input(dnk_graph *graph, const char *name, const dnk_type *type);
 void dnk_graph_output(dnk_graph *graph, const char *name, dnk_value *value);
@@ -130,6 +138,11 @@ dnk_value *dnk_port_find(const dnk_port *ports, size_t count, const char *name);
 
 bool dnk_type_equal(const dnk_type *a, const dnk_type *b);
 const dnk_dim *dnk_type_count(dnk_dims *dims, const dnk_type *type);
+
+static inline dnk_value *dnk_value_current(dnk_value *value) {
+    while (value && value->replacement) value = value->replacement;
+    return value;
+}
 
 /* ---- Rewriting ---- */
 

@@ -31,6 +31,7 @@ typedef struct dnk_field {
 
 /* One slot of one sequence, as reference kernels see it: [position][heads * head_size]. */
 typedef struct dnk_cache {
+    size_t head_size;
     dnk_dtype dtype;
     void *keys;
     void *values;

@@ -32,10 +32,10 @@ extern const dnk_op dnk_op_residual, dnk_op_gate;
  * which x first goes through RMSNorm. Builders emit plain Linear nodes, with or without a bias; fusion does the rest.
  *
  *     Linear      = x * weights + bias + residual
- *     GatedLinear = activation(x * weights) * (x * up)
+ *     GatedLinear = activation(x * weights + bias) * (x * up + up_bias)
  *     SplitLinear = (x * weights + bias, x * weights_2 + bias_2, x * weights_3 + bias_3); the third is optional */
 enum { DNK_LINEAR_X, DNK_LINEAR_WEIGHTS, DNK_LINEAR_BIAS, DNK_LINEAR_GAIN, DNK_LINEAR_RESIDUAL };
-enum { DNK_GATED_UP = 4 };
+enum { DNK_GATED_UP = 4, DNK_GATED_BIAS };
 enum { DNK_SPLIT_WEIGHTS_2 = 4, DNK_SPLIT_BIAS_2, DNK_SPLIT_WEIGHTS_3, DNK_SPLIT_BIAS_3, DNK_LINEAR_MAX_INPUTS };
 typedef struct dnk_linear_attrs {
     float epsilon;      /* Of the norm. */

@@ -3,10 +3,16 @@
 
 #include "tensor/format.h"
 
+/* The zero_step of the 4-bit formats. In eighths, 8 * code - zero fits a byte for any zero point among the codes. */
+#define DNK_EIGHTHS 0.125F
+
 dnk_quantizer dnk_quantize_e0m4, dnk_quantize_q4, dnk_quantize_q8;
 
 /* The least and greatest weight of each channel, widened to include 0. */
-void dnk_block_range(const float *weights, size_t group, float low[DNK_PANEL], float high[DNK_PANEL]);
+void dnk_block_range(const float *weights, size_t group, float *low, float *high);
+
+/* Sets each code to the nearest that the block's scales and zero points allow. */
+void dnk_block_encode(const float *weights, size_t group, size_t bits, float zero_step, dnk_block *block);
 
 /* The smallest F16 that is at least `scale`, so that no code overflows through the rounding. */
 float dnk_scale_round_up(float scale);

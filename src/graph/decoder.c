@@ -1,0 +1,48 @@
+#include "graph/decoder.h"
+
+dnk_decoder dnk_decoder_begin(dnk_graph *graph) {
+    dnk_decoder decoder = {.new_symbol = dnk_symbol_count(graph->dims)};
+    decoder.wanted_symbol = decoder.new_symbol + 1;
+    const dnk_type each_token = {
+        DNK_I32, 1, {dnk_dim_symbol(graph->dims, dnk_str_of("new"), (dnk_range){1, DNK_MAX_CONTEXT})}};
+    const dnk_type each_row = {
+        DNK_I32, 1, {dnk_dim_symbol(graph->dims, dnk_str_of("wanted"), (dnk_range){0, DNK_MAX_CONTEXT})}};
+    decoder.tokens = dnk_graph_input(graph, "tokens", &each_token);
+    decoder.positions = dnk_graph_input(graph, "positions", &each_token);
+    decoder.rows = dnk_graph_input(graph, "rows", &each_row);
+    return decoder;
+}
+
+void dnk_decoder_end(dnk_graph *graph, dnk_value *logits) {
+    dnk_graph_output(graph, "logits", logits);
+}
+
+/* Whether `value` is an I32 vector whose length is a symbol that may be anything from `least` up. */
+static bool is_index_port(const dnk_graph *graph, const dnk_value *value, int64_t least, size_t *out_symbol) {
+    if (!value || value->type.dtype != DNK_I32 || value->type.rank != 1) return false;
+    if (!dnk_dim_is_symbol(value->type.dims[0], out_symbol)) return false;
+    const dnk_range range = dnk_symbol_range(graph->dims, *out_symbol);
+    return range.low == least && range.high >= DNK_MAX_CONTEXT;
+}
+
+dnk_status dnk_decoder_find(const dnk_graph *graph, dnk_decoder *out, dnk_error *err) {
+    *out = (dnk_decoder){.tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens"),
+                         .positions = dnk_port_find(graph->inputs, graph->input_count, "positions"),
+                         .rows = dnk_port_find(graph->inputs, graph->input_count, "rows"),
+                         .logits = dnk_port_find(graph->outputs, graph->output_count, "logits")};
+    if (graph->input_count != 3 || !is_index_port(graph, out->tokens, 1, &out->new_symbol) ||
+        !is_index_port(graph, out->rows, 0, &out->wanted_symbol) || !out->positions ||
+        !dnk_type_equal(&out->positions->type, &out->tokens->type)) {
+        return dnk_fail(err, DNK_INVALID_MODEL, "the graph's inputs are not a decoder's: tokens, positions and rows");
+    }
+    const dnk_type *logits = out->logits && out->logits->producer ? &out->logits->type : NULL;
+    int64_t vocabulary = 0;
+    if (graph->output_count != 1 || !logits || logits->dtype != DNK_F32 || logits->rank != 2 ||
+        logits->dims[0] != out->rows->type.dims[0] || !dnk_dim_is_constant(logits->dims[1], &vocabulary) ||
+        vocabulary < 1 || vocabulary > DNK_MAX_MATRIX_SIDE) {
+        return dnk_fail(err, DNK_INVALID_MODEL,
+                        "the graph's output is not a decoder's: logits, F32 [wanted, vocabulary]");
+    }
+    out->vocabulary = (size_t)vocabulary;
+    return DNK_OK;
+}
