@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 FAMILIES = ("llama", "qwen2", "qwen3")
 SPECIAL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")  # Ids 0, 1 and 2.
@@ -118,6 +118,15 @@ def copy_model(folder: Path, destination: Path, *, without: Sequence[str] = (), 
     config = json.loads((folder / "config.json").read_text())
     config = {key: value for key, value in config.items() if key not in without} | settings
     (destination / "config.json").write_text(json.dumps(config, indent=2))
+    return destination
+
+
+def with_bos(folder: Path, destination: Path) -> Path:
+    """Copies a model's folder, and makes its tokenizer put id 0 before a text."""
+    path = str(copy_model(folder, destination) / "tokenizer.json")
+    tokenizer, bos = Tokenizer.from_file(path), SPECIAL_TOKENS[0]
+    tokenizer.post_processor = processors.TemplateProcessing(single=f"{bos} $A", special_tokens=[(bos, 0)])
+    tokenizer.save(path)
     return destination
 
 
