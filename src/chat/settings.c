@@ -17,9 +17,9 @@ static dnk_status set(packer *p, json_t *object, const char *key, json_t *value)
 }
 
 /* Gives the file's object to `read`, unless there is no such file. */
-static dnk_status read_json(packer *p, const char *name, dnk_status (*read)(packer *, json_t *)) {
+static dnk_status read_json(packer *p, const char *name, size_t flags, dnk_status (*read)(packer *, json_t *)) {
     json_t *root = NULL;
-    dnk_status status = dnk_json_load(p->folder, name, DNK_JSON_CONFIG_BYTES, &root, p->err);
+    dnk_status status = dnk_json_load(p->folder, name, DNK_JSON_CONFIG_BYTES, flags, &root, p->err);
     if (status != DNK_OK) return status == DNK_NOT_FOUND ? DNK_OK : status;
     status = read(p, root);
     json_decref(root);
@@ -104,11 +104,12 @@ static dnk_status read_tokenizer_config(packer *p, json_t *root) {
 static dnk_status gather(packer *p) {
     DNK_TRY(read_template_file(p, "chat_template.jinja", "default"));
     DNK_TRY(read_template_file(p, "additional_chat_templates/tool_use.jinja", "tool_use"));
-    DNK_TRY(read_json(p, "tokenizer_config.json", read_tokenizer_config));
-    if (!p->skip_tokens_map) DNK_TRY(read_json(p, "special_tokens_map.json", read_tokens));
-    DNK_TRY(read_json(p, "chat_template.json", read_templates));
-    DNK_TRY(read_json(p, "config.json", read_end_ids));
-    return read_json(p, "generation_config.json", read_end_ids);
+    /* Transformers saves an unlimited model_max_length as an integer of 31 digits. We need no number from that file. */
+    DNK_TRY(read_json(p, "tokenizer_config.json", JSON_DECODE_INT_AS_REAL, read_tokenizer_config));
+    if (!p->skip_tokens_map) DNK_TRY(read_json(p, "special_tokens_map.json", 0, read_tokens));
+    DNK_TRY(read_json(p, "chat_template.json", 0, read_templates));
+    DNK_TRY(read_json(p, "config.json", 0, read_end_ids));
+    return read_json(p, "generation_config.json", 0, read_end_ids);
 }
 
 static int append_json(const char *text, size_t size, void *buffer) {

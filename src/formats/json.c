@@ -13,14 +13,15 @@ dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error 
                     error.text);
 }
 
-dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, json_t **out, dnk_error *err) {
+dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, size_t flags, json_t **out,
+                         dnk_error *err) {
     *out = NULL;
     dnk_path path;
     dnk_bytes file;
     DNK_TRY(dnk_path_join(folder, name, &path, err));
     DNK_TRY(dnk_file_map(path.text, limit, &file, err));
     dnk_status status = dnk_refuse_placeholder(file, err);
-    if (status == DNK_OK) status = dnk_json_parse(file, 0, out, err);
+    if (status == DNK_OK) status = dnk_json_parse(file, flags, out, err);
     dnk_file_unmap(file);
     if (status == DNK_OK && !json_is_object(*out)) {
         json_decref(*out);

@@ -13,7 +13,8 @@ enum { DNK_JSON_CONFIG_BYTES = 64 << 20 }; /* The limit for config.json and its 
 dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error *err);
 
 /* Reads the object in FOLDER/NAME; errors name the file. DNK_NOT_FOUND if it is absent. */
-dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, json_t **out, dnk_error *err);
+dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, size_t flags, json_t **out,
+                         dnk_error *err);
 
 /* The text of a string that holds no NUL. NULL for any other value, and for NULL. */
 const char *dnk_json_text(const json_t *value);

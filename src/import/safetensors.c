@@ -65,7 +65,7 @@ static bool lists(json_t *weight_map, const char *file) {
 /* `chosen` is the file that the user named, or NULL. A shard stands for all of them; any other file, for itself. */
 static dnk_status add_indexed(dnk_source *source, const char *chosen, dnk_error *err) {
     json_t *index = NULL;
-    DNK_TRY(dnk_json_load(source->path.text, INDEX, DNK_JSON_CONFIG_BYTES, &index, err));
+    DNK_TRY(dnk_json_load(source->path.text, INDEX, DNK_JSON_CONFIG_BYTES, 0, &index, err));
     json_t *weight_map = json_object_get(index, "weight_map");
     const dnk_status status =
         chosen && !lists(weight_map, chosen) ? add_file(source, chosen, err) : add_shards(source, weight_map, err);
@@ -104,7 +104,7 @@ static dnk_status locate(const char *path, bool is_folder, dnk_source *source, d
 
 static dnk_status read_config(const dnk_source *source, dnk_graph *graph, dnk_transformer *out, dnk_error *err) {
     json_t *json = NULL;
-    DNK_TRY(dnk_json_load(source->path.text, CONFIG, DNK_JSON_CONFIG_BYTES, &json, err));
+    DNK_TRY(dnk_json_load(source->path.text, CONFIG, DNK_JSON_CONFIG_BYTES, 0, &json, err));
     const dnk_status status = dnk_architecture_configure((dnk_config){json, graph}, out, err);
     json_decref(json);
     return dnk_annotate(err, status, "%s" CONFIG, source->path.text);
