@@ -34,6 +34,17 @@ set(library_packages jansson libpcre2-8 libutf8proc)
 pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET ${library_packages})
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+# Only the kernel files are built for an instruction set. The library picks among them at run time.
+file(GLOB avx2_sources CONFIGURE_DEPENDS src/kernels/x86/avx2*.c)
+file(GLOB avx512_sources CONFIGURE_DEPENDS src/kernels/x86/avx512*.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+    set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+    set_source_files_properties(${avx512_sources} PROPERTIES
+        COMPILE_OPTIONS "-mfma;-mf16c;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
+else()
+    list(FILTER library_sources EXCLUDE REGEX "/src/kernels/x86/")
+endif()
+
 add_library(dunnock_objects OBJECT ${library_sources})
 target_include_directories(dunnock_objects PUBLIC include PRIVATE src)
 target_compile_definitions(dunnock_objects PRIVATE DNK_VERSION="${PROJECT_VERSION}")

@@ -9,7 +9,7 @@
 
 struct dnk_graph;
 typedef struct dnk_backend dnk_backend;
-typedef struct dnk_state dnk_state; /* One sequence's KV cache. Each back end has its own definition. */
+typedef struct dnk_state dnk_state; /* One sequence's KV cache. Each back end casts it to a struct of its own. */
 
 typedef struct dnk_program_options {
     size_t threads;      /* 0: one for each core. */

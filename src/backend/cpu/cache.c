@@ -1,0 +1,69 @@
+#include "backend/cpu/cache.h"
+
+#include <stdlib.h>
+
+#include "base/size.h"
+#include "ops/model.h"
+
+dnk_status dnk_cpu_cache_create(const dnk_graph *graph, dnk_dtype dtype, size_t capacity, dnk_cpu_cache **out,
+                                dnk_error *err) {
+    *out = NULL;
+    dnk_cpu_cache *cache = calloc(1, sizeof *cache + graph->slot_count * sizeof *cache->slots);
+    if (!cache) return dnk_fail_memory(err);
+    const size_t pages = dnk_divide_up(capacity, DNK_SCORE_BLOCK);
+    size_t bytes = 0;
+    bool fits = true;
+    for (size_t i = 0; i < graph->slot_count; i++) {
+        dnk_cpu_slot *slot = &cache->slots[i];
+        *slot = (dnk_cpu_slot){.heads = graph->slots[i].heads, .head_size = graph->slots[i].head_size, .dtype = dtype};
+        slot->value_width = dnk_round_up(slot->head_size, DNK_PANEL);
+        slot->page_bytes = DNK_SCORE_BLOCK * (slot->head_size + slot->value_width) * dnk_dtype_size(dtype);
+        fits = fits && dnk_size_add(bytes, slot->heads * slot->page_bytes, &bytes);
+    }
+    const dnk_status status =
+        fits && dnk_size_mul(bytes, pages, &bytes)
+            ? dnk_region_create(bytes, "the KV cache; a shorter context needs less", &cache->memory, err)
+            : dnk_fail_memory(err);
+    if (status != DNK_OK) {
+        free(cache);
+        return status;
+    }
+    uint8_t *next = cache->memory.data;
+    for (size_t i = 0; i < graph->slot_count; i++) {
+        cache->slots[i].pages = next;
+        next += pages * cache->slots[i].heads * cache->slots[i].page_bytes;
+    }
+    *out = cache;
+    return DNK_OK;
+}
+
+void dnk_cpu_cache_destroy(dnk_cpu_cache *cache) {
+    if (cache) dnk_region_free(&cache->memory);
+    free(cache);
+}
+
+uint8_t *dnk_cpu_keys(const dnk_cpu_slot *slot, size_t head, size_t position) {
+    return slot->pages + (position / DNK_SCORE_BLOCK * slot->heads + head) * slot->page_bytes;
+}
+
+uint8_t *dnk_cpu_values(const dnk_cpu_slot *slot, size_t head, size_t position) {
+    return dnk_cpu_keys(slot, head, position) + DNK_SCORE_BLOCK * slot->head_size * dnk_dtype_size(slot->dtype);
+}
+
+void dnk_cpu_slot_store(const dnk_cpu_slot *slot, const dnk_kernels *kernels, size_t head, size_t position,
+                        const float *key, const float *value) {
+    const size_t size = slot->head_size;
+    const size_t place = position % DNK_SCORE_BLOCK;
+    const size_t first_key = place / DNK_PANEL * size * DNK_PANEL + place % DNK_PANEL;
+    void *keys = dnk_cpu_keys(slot, head, position);
+    void *values = dnk_cpu_values(slot, head, position);
+    if (slot->dtype == DNK_F32) {
+        for (size_t i = 0; i < size; i++) ((float *)keys)[first_key + i * DNK_PANEL] = key[i];
+        memcpy((float *)values + place * slot->value_width, value, size * sizeof *value);
+        return;
+    }
+    uint16_t halves[DNK_MAX_HEAD_SIZE];
+    kernels->narrow(key, size, halves);
+    for (size_t i = 0; i < size; i++) ((uint16_t *)keys)[first_key + i * DNK_PANEL] = halves[i];
+    kernels->narrow(value, size, (uint16_t *)values + place * slot->value_width);
+}

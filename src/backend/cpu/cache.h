@@ -1,0 +1,41 @@
+/* The CPU's KV cache: one region for a sequence, written in place and never moved.
+ *
+ *     slot    [position / 64][head] pages
+ *     page    keys    [4 strips of 16 positions][head_size][16]
+ *             values  [64 positions][head_size, rounded up to 16]
+ *
+ * Keys lie transposed, so both products of attention are the float matmul kernel, with no sums across lanes.
+ * A slot fills from its start, so the memory in use follows the length and not the capacity. */
+#ifndef DNK_BACKEND_CPU_CACHE_H
+#define DNK_BACKEND_CPU_CACHE_H
+
+#include "graph/graph.h"
+#include "kernels/kernels.h"
+#include "platform/memory.h"
+
+typedef struct dnk_cpu_slot {
+    uint8_t *pages;
+    size_t heads;
+    size_t head_size;
+    size_t value_width; /* head_size, rounded up. */
+    size_t page_bytes;
+    dnk_dtype dtype;
+} dnk_cpu_slot;
+
+typedef struct dnk_cpu_cache {
+    dnk_region memory;
+    dnk_cpu_slot slots[];
+} dnk_cpu_cache;
+
+dnk_status dnk_cpu_cache_create(const dnk_graph *graph, dnk_dtype dtype, size_t capacity, dnk_cpu_cache **out,
+                                dnk_error *err);
+void dnk_cpu_cache_destroy(dnk_cpu_cache *cache);
+
+/* The keys and the values of the page that holds `position`. */
+uint8_t *dnk_cpu_keys(const dnk_cpu_slot *slot, size_t head, size_t position);
+uint8_t *dnk_cpu_values(const dnk_cpu_slot *slot, size_t head, size_t position);
+
+void dnk_cpu_slot_store(const dnk_cpu_slot *slot, const dnk_kernels *kernels, size_t head, size_t position,
+                        const float *key, const float *value);
+
+#endif

@@ -1,0 +1,111 @@
+#include "backend/cpu/cpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backend/cpu/cache.h"
+#include "backend/cpu/schedule.h"
+#include "backend/feed.h"
+#include "base/size.h"
+#include "platform/cpu.h"
+
+enum { DEFAULT_CHUNK = 256 };
+
+typedef struct cpu_program {
+    dnk_program base;
+    dnk_frame frame;
+    dnk_feed feed;
+    dnk_cpu_schedule schedule;
+    dnk_dtype kv;
+} cpu_program;
+
+static bool can_run(const dnk_cpu *cpu, const dnk_kernels *kernels) {
+    return (kernels->needs & ~cpu->features) == 0;
+}
+
+static void describe(dnk_device_info *info) {
+    const dnk_cpu cpu = dnk_cpu_detect();
+    info->available = true;
+    snprintf(info->description, sizeof info->description, "%s, %zu cores", cpu.name, dnk_cpu_cores());
+    info->variants[0] = '\0';
+    for (const dnk_kernels *const *set = dnk_kernel_sets; *set; set++) {
+        const size_t used = strlen(info->variants);
+        if (can_run(&cpu, *set))
+            snprintf(info->variants + used, sizeof info->variants - used, "%s%s", used ? "," : "", (*set)->name);
+    }
+}
+
+static dnk_status choose_kernels(const dnk_cpu *cpu, const char *variant, const dnk_kernels **out, dnk_error *err) {
+    bool known = false;
+    for (const dnk_kernels *const *set = dnk_kernel_sets; *set; set++) {
+        if (variant && strcmp(variant, (*set)->name) != 0) continue;
+        known = true;
+        *out = *set;
+        if (can_run(cpu, *set)) return DNK_OK;
+    }
+    dnk_device_info info;
+    describe(&info);
+    return dnk_fail(err, known ? DNK_UNSUPPORTED : DNK_INVALID_ARGUMENT, "variant '%.60s' %s; this CPU runs %s",
+                    variant ? variant : "", known ? "needs other instructions" : "is unknown", info.variants);
+}
+
+static void destroy(dnk_program *base) {
+    cpu_program *program = (cpu_program *)base;
+    if (!program) return;
+    dnk_cpu_schedule_free(&program->schedule);
+    dnk_frame_free(&program->frame);
+    free(program);
+}
+
+static dnk_status compile(const dnk_graph *graph, const dnk_program_options *options, dnk_program **out,
+                          dnk_error *err) {
+    *out = NULL;
+    const dnk_cpu cpu = dnk_cpu_detect();
+    const dnk_kernels *kernels = NULL;
+    DNK_TRY(choose_kernels(&cpu, options->variant, &kernels, err));
+    cpu_program *program = calloc(1, sizeof *program);
+    if (!program) return dnk_fail_memory(err);
+    const size_t chunk = dnk_min(options->chunk ? options->chunk : DEFAULT_CHUNK, options->context);
+    dnk_status status = dnk_feed_create(graph, chunk, &program->frame, &program->feed, err);
+    if (status == DNK_OK)
+        status = dnk_cpu_schedule_create(&program->frame, kernels, options->threads, &program->schedule, err);
+    if (status != DNK_OK) {
+        destroy(&program->base);
+        return status;
+    }
+    program->kv = options->kv;
+    program->base = (dnk_program){&dnk_backend_cpu, program->feed.decoder.vocabulary, chunk,
+                                  dnk_pool_size(program->schedule.pool), ""};
+    snprintf(program->base.device, sizeof program->base.device, "cpu: %s, %s", cpu.name, kernels->name);
+    *out = &program->base;
+    return DNK_OK;
+}
+
+static dnk_status create_state(const dnk_program *base, size_t capacity, dnk_state **out, dnk_error *err) {
+    const cpu_program *program = (const cpu_program *)base;
+    dnk_cpu_cache *cache = NULL;
+    const dnk_status status = dnk_cpu_cache_create(program->frame.graph, program->kv, capacity, &cache, err);
+    *out = (dnk_state *)cache;
+    return status;
+}
+
+static void destroy_state(dnk_state *state) {
+    dnk_cpu_cache_destroy((dnk_cpu_cache *)state);
+}
+
+static dnk_status run_step(dnk_program *base, const dnk_step *step, dnk_error *err) {
+    cpu_program *program = (cpu_program *)base;
+    DNK_TRY(dnk_feed_step(&program->feed, step, &program->frame, err));
+    return dnk_cpu_schedule_run(&program->schedule, step, err);
+}
+
+const dnk_backend dnk_backend_cpu = {
+    .kind = "cpu",
+    .default_kv = DNK_F16,
+    .describe = describe,
+    .compile = compile,
+    .destroy = destroy,
+    .create_state = create_state,
+    .destroy_state = destroy_state,
+    .step = run_step,
+};

@@ -1,0 +1,215 @@
+/* The three linear ops: norm and quantization on the way in; bias, gating and residual on the way out. */
+#include "backend/cpu/matmul.h"
+#include "backend/cpu/routine.h"
+#include "base/size.h"
+
+enum { MAX_PARTS = 3, ROW_BLOCK = 264 }; /* More rows than that go in several rounds, which bounds the scratch. */
+
+typedef struct projection {
+    const dnk_matrix *matrix;
+    const float *bias;
+    size_t items;
+} projection;
+
+typedef struct job {
+    const dnk_call *call;
+    projection parts[MAX_PARTS];
+    size_t part_count;
+    bool gated;            /* The two parts make one result. */
+    const float *residual; /* Linear's. */
+    bool needs_floats;
+    dnk_activations acts;
+    size_t first_row;
+} job;
+
+static void add_part(job *j, size_t input) {
+    const dnk_tensor *weights = dnk_call_input(j->call, input);
+    const dnk_tensor *bias = dnk_call_input(j->call, input + 1);
+    if (weights && weights->matrix)
+        j->parts[j->part_count++] = (projection){weights->matrix, bias ? bias->data : NULL, 0};
+}
+
+/* GatedLinear's second matrix is at SplitLinear's second place, and Linear has none there. */
+static job describe(const dnk_call *call, const dnk_kernels *kernels) {
+    job j = {.call = call, .acts.depth = dnk_tensor_width(call->inputs[DNK_LINEAR_X])};
+    for (size_t part = 0; part < MAX_PARTS; part++) add_part(&j, dnk_split_weights(part));
+    j.gated = j.part_count > call->output_count;
+    const dnk_tensor *residual = j.part_count == 1 ? dnk_call_input(call, DNK_LINEAR_RESIDUAL) : NULL;
+    j.residual = residual ? residual->data : NULL;
+    for (size_t i = 0; i < j.part_count; i++) {
+        const size_t group = j.parts[i].matrix->group;
+        j.needs_floats |= group == 0;
+        if (group) j.acts.span = dnk_min(group, j.acts.span ? j.acts.span : DNK_MAX_SPAN);
+    }
+    if (j.acts.span)
+        j.acts.tile_bytes =
+            dnk_divide_up(j.acts.depth, j.acts.span) * kernels->tile_rows * dnk_record_bytes(j.acts.span);
+    return j;
+}
+
+/* ---- Scratch. A worker's own is: unpacked weights, sums, one normalised row, then activations for a few rows. ---- */
+
+enum {
+    SUMS_BYTES = sizeof(float) * ROW_BLOCK * DNK_PANEL * DNK_TILE_PANELS,
+    ROW_OFFSET = DNK_UNPACKED_BYTES + SUMS_BYTES
+};
+
+static size_t float_bytes(const job *j, size_t rows) {
+    return dnk_round_up(rows * j->acts.depth * sizeof(float), 64);
+}
+
+static size_t record_bytes(const job *j, const dnk_kernels *kernels, size_t rows) {
+    return dnk_round_up(dnk_divide_up(rows, kernels->tile_rows) * j->acts.tile_bytes, 64);
+}
+
+static size_t activation_bytes(const job *j, const dnk_kernels *kernels, size_t rows) {
+    return record_bytes(j, kernels, rows) + (j->needs_floats ? float_bytes(j, rows) : 0);
+}
+
+static dnk_status prepare(const dnk_graph *graph, const dnk_call *call, const dnk_kernels *kernels,
+                          dnk_cpu_scratch *out, dnk_error *err) {
+    (void)graph;
+    const job j = describe(call, kernels);
+    for (size_t i = 0; i < j.part_count; i++) {
+        if (j.parts[i].matrix->layout != &dnk_layout_panels)
+            return dnk_fail(err, DNK_UNSUPPORTED, "its weights are not packed");
+    }
+    out->shared = activation_bytes(&j, kernels, ROW_BLOCK);
+    out->own = ROW_OFFSET + float_bytes(&j, 1) + activation_bytes(&j, kernels, kernels->stream_rows);
+    return DNK_OK;
+}
+
+/* ---- On the way in ---- */
+
+static void stage_row(const dnk_cpu_context *context, const job *j, size_t row) {
+    const dnk_kernels *kernels = context->kernels;
+    const dnk_activations *acts = &j->acts;
+    const dnk_tensor *gain = dnk_call_input(j->call, DNK_LINEAR_GAIN);
+    const float *x = dnk_tensor_row(j->call->inputs[DNK_LINEAR_X], j->first_row + row);
+    if (gain) {
+        float *normal =
+            j->needs_floats ? (float *)acts->floats + row * acts->depth : (void *)(context->own + ROW_OFFSET);
+        kernels->normalize(x, gain->data, acts->depth, ((const dnk_linear_attrs *)j->call->attrs)->epsilon, normal);
+        x = normal;
+    }
+    if (!acts->span) return;
+    uint8_t *tile = acts->records + row / kernels->tile_rows * acts->tile_bytes;
+    kernels->quantize(x, acts->depth, acts->span, tile + row % kernels->tile_rows * dnk_record_bytes(acts->span));
+}
+
+/* A few rows cost less for every worker to stage for itself than a barrier would. */
+static void stage(const dnk_cpu_context *context, job *j, bool few) {
+    const dnk_kernels *kernels = context->kernels;
+    dnk_activations *acts = &j->acts;
+    acts->records = few ? context->own + ROW_OFFSET + float_bytes(j, 1) : context->shared;
+    acts->floats = dnk_call_input(j->call, DNK_LINEAR_GAIN)
+                       ? (void *)(acts->records + record_bytes(j, kernels, acts->rows))
+                       : dnk_tensor_row(j->call->inputs[DNK_LINEAR_X], j->first_row);
+    if (few) {
+        for (size_t row = 0; row < acts->rows; row++) stage_row(context, j, row);
+        return;
+    }
+    for (size_t tile = 0; dnk_worker_claim(context->worker, dnk_divide_up(acts->rows, kernels->tile_rows), &tile);) {
+        const size_t end = dnk_min((tile + 1) * kernels->tile_rows, acts->rows);
+        for (size_t row = tile * kernels->tile_rows; row < end; row++) stage_row(context, j, row);
+    }
+    dnk_worker_barrier(context->worker);
+}
+
+/* ---- On the way out ---- */
+
+static size_t lanes_of(const dnk_panel_run *run, size_t index, size_t *out_channel) {
+    *out_channel = (run->first + index * run->step) * DNK_PANEL;
+    return dnk_min(DNK_PANEL, run->matrix->channels - *out_channel);
+}
+
+static void add_bias(const float *bias, const dnk_panel_run *run, size_t rows, float *sums) {
+    for (size_t index = 0; bias && index < run->count; index++) {
+        size_t channel = 0;
+        const size_t lanes = lanes_of(run, index, &channel);
+        for (size_t row = 0; row < rows; row++, sums += DNK_PANEL) {
+            for (size_t lane = 0; lane < lanes; lane++) sums[lane] += bias[channel + lane];
+        }
+    }
+}
+
+static inline void store_lanes(const float *restrict sums, const float *restrict residual, size_t lanes,
+                               float *restrict out) {
+    if (!residual) memcpy(out, sums, lanes * sizeof *out);
+    for (size_t lane = 0; residual && lane < lanes; lane++) out[lane] = sums[lane] + residual[lane];
+}
+
+static void store_run(const job *j, const dnk_panel_run *run, const float *sums, float *out) {
+    const size_t rows = j->acts.rows;
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t index = 0; index < run->count; index++) {
+            size_t channel = 0;
+            const size_t lanes = lanes_of(run, index, &channel);
+            const size_t at = (j->first_row + row) * run->matrix->channels + channel;
+            const float *from = sums + (index * rows + row) * DNK_PANEL;
+            const float *residual = j->residual ? j->residual + at : NULL;
+            if (lanes == DNK_PANEL) {
+                store_lanes(from, residual, DNK_PANEL, out + at);
+            } else {
+                store_lanes(from, residual, lanes, out + at);
+            }
+        }
+    }
+}
+
+/* ---- Work items: a few panels of one part or, if gated, the same panels of both ---- */
+
+static size_t panel_count(const projection *part) {
+    return dnk_divide_up(part->matrix->channels, DNK_PANEL);
+}
+
+/* For a few rows, an item's panels lie far apart, so that the next item goes on with the same streams of reads. */
+static dnk_panel_run panels_of(const projection *part, size_t item, size_t width, bool few) {
+    if (few)
+        return (dnk_panel_run){part->matrix, item, part->items, dnk_divide_up(panel_count(part) - item, part->items)};
+    return (dnk_panel_run){part->matrix, item * width, 1, dnk_min(width, panel_count(part) - item * width)};
+}
+
+static void run_item(const dnk_cpu_context *context, const job *j, size_t part, const dnk_panel_run *run) {
+    const size_t rows = j->acts.rows;
+    float *sums = (void *)(context->own + DNK_UNPACKED_BYTES);
+    dnk_panel_run runs[] = {*run, *run};
+    if (j->gated) runs[1].matrix = j->parts[1].matrix;
+    dnk_cpu_multiply(context->kernels, &j->acts, runs, j->gated ? 2 : 1, context->own, sums);
+    add_bias(j->parts[part].bias, run, rows, sums);
+    if (j->gated) {
+        const size_t count = run->count * rows * DNK_PANEL;
+        add_bias(j->parts[1].bias, run, rows, sums + count);
+        dnk_cpu_activate(context->kernels, ((const dnk_linear_attrs *)j->call->attrs)->activation, sums, sums + count,
+                         count, sums);
+    }
+    store_run(j, run, sums, j->call->outputs[part]->data);
+}
+
+static void run(const dnk_cpu_context *context, const dnk_call *call) {
+    job j = describe(call, context->kernels);
+    const size_t rows = dnk_tensor_rows(call->inputs[DNK_LINEAR_X]);
+    for (; j.first_row < rows; j.first_row += ROW_BLOCK) {
+        if (j.first_row > 0) dnk_worker_barrier(context->worker);
+        j.acts.rows = dnk_min(ROW_BLOCK, rows - j.first_row);
+        const bool few = j.acts.rows <= context->kernels->stream_rows;
+        stage(context, &j, few);
+
+        const size_t width = (few ? DNK_STREAM_PANELS : DNK_TILE_PANELS) / (j.gated ? 2 : 1);
+        size_t items = 0;
+        for (size_t part = 0; part < call->output_count && part < j.part_count; part++) {
+            j.parts[part].items = dnk_divide_up(panel_count(&j.parts[part]), width);
+            items += j.parts[part].items;
+        }
+        for (size_t item = 0; dnk_worker_claim(context->worker, items, &item);) {
+            size_t part = 0;
+            while (part + 1 < j.part_count && item >= j.parts[part].items) item -= j.parts[part++].items;
+            const dnk_panel_run panels = panels_of(&j.parts[part], item, width, few);
+            run_item(context, &j, part, &panels);
+        }
+    }
+}
+
+const dnk_cpu_routine dnk_cpu_linear = {&dnk_op_linear, prepare, run};
+const dnk_cpu_routine dnk_cpu_gated_linear = {&dnk_op_gated_linear, prepare, run};
+const dnk_cpu_routine dnk_cpu_split_linear = {&dnk_op_split_linear, prepare, run};

@@ -1,0 +1,40 @@
+/* The routines of ops that work on one row at a time, where fusion has left them alone. */
+#include <math.h>
+
+#include "backend/cpu/routine.h"
+
+static void run_rms_norm(const dnk_cpu_context *context, const dnk_call *call) {
+    const dnk_norm_attrs *attrs = call->attrs;
+    const dnk_tensor *x = call->inputs[0];
+    const dnk_tensor *gain = call->inputs[1];
+    for (size_t row = 0; dnk_worker_claim(context->worker, dnk_tensor_rows(x), &row);) {
+        for (size_t first = 0; first < dnk_tensor_width(x); first += gain->dims[0]) {
+            context->kernels->normalize(dnk_tensor_row(x, row) + first, gain->data, gain->dims[0], attrs->epsilon,
+                                        dnk_tensor_row(call->outputs[0], row) + first);
+        }
+    }
+}
+
+void dnk_cpu_activate(const dnk_kernels *kernels, int64_t kind, const float *x, const float *up, size_t count,
+                      float *out) {
+    if (kind == DNK_SILU) {
+        kernels->swish(x, up, count, 1, 0, out);
+    } else if (kind == DNK_GELU_TANH) {
+        const float linear = 2 * sqrtf((float)M_2_PI); /* (1 + tanh(u)) / 2 is sigmoid(2u). */
+        kernels->swish(x, up, count, linear, linear * 0.044715F, out);
+    } else {
+        for (size_t i = 0; i < count; i++) out[i] = x[i] / 2 * (1 + erff(x[i] * (float)M_SQRT1_2)) * (up ? up[i] : 1);
+    }
+}
+
+static void run_activation(const dnk_cpu_context *context, const dnk_call *call) {
+    const dnk_activation_attrs *attrs = call->attrs;
+    const dnk_tensor *x = call->inputs[0];
+    for (size_t row = 0; dnk_worker_claim(context->worker, dnk_tensor_rows(x), &row);) {
+        dnk_cpu_activate(context->kernels, attrs->kind, dnk_tensor_row(x, row), NULL, dnk_tensor_width(x),
+                         dnk_tensor_row(call->outputs[0], row));
+    }
+}
+
+const dnk_cpu_routine dnk_cpu_rms_norm = {&dnk_op_rms_norm, NULL, run_rms_norm};
+const dnk_cpu_routine dnk_cpu_activation = {&dnk_op_activation, NULL, run_activation};

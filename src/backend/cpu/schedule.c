@@ -1,0 +1,98 @@
+#include "backend/cpu/schedule.h"
+
+#include <stdlib.h>
+
+#include "backend/feed.h"
+#include "base/size.h"
+
+static const dnk_cpu_routine *const routines[] = {
+    &dnk_cpu_activation, &dnk_cpu_attention, &dnk_cpu_gated_linear,
+    &dnk_cpu_linear,     &dnk_cpu_rms_norm,  &dnk_cpu_split_linear,
+};
+
+typedef struct dnk_cpu_task {
+    const dnk_node *node;
+    const dnk_cpu_routine *routine; /* NULL: the reference kernel. */
+} task;
+
+static dnk_status prepare_task(dnk_cpu_schedule *schedule, size_t index, const dnk_node *node, dnk_error *err) {
+    const dnk_cpu_routine *routine = NULL;
+    for (size_t i = 0; i < DNK_COUNT_OF(routines); i++) {
+        if (routines[i]->op == node->op) routine = routines[i];
+    }
+    schedule->tasks[index] = (task){node, routine};
+    if (!routine && node->op->has_state) return dnk_fail(err, DNK_UNSUPPORTED, "the CPU has no routine for it");
+    if (!routine || !routine->prepare) return DNK_OK;
+    dnk_cpu_scratch needs = {0};
+    DNK_TRY(routine->prepare(schedule->frame->graph, &schedule->frame->calls[index], schedule->kernels, &needs, err));
+    /* Whole small pages, so that no worker's prefetcher pulls in another's lines. */
+    schedule->needs.shared = dnk_max(schedule->needs.shared, dnk_round_up(needs.shared, 4096));
+    schedule->needs.own = dnk_max(schedule->needs.own, dnk_round_up(needs.own, 4096));
+    return DNK_OK;
+}
+
+dnk_status dnk_cpu_schedule_create(dnk_frame *frame, const dnk_kernels *kernels, size_t threads, dnk_cpu_schedule *out,
+                                   dnk_error *err) {
+    *out = (dnk_cpu_schedule){.frame = frame, .kernels = kernels};
+    out->tasks = calloc(frame->graph->node_count + 1, sizeof *out->tasks);
+    if (!out->tasks) return dnk_fail_memory(err);
+    size_t index = 0;
+    for (const dnk_node *node = frame->graph->first; node; node = node->next) {
+        const dnk_status status = prepare_task(out, index++, node, err);
+        if (status != DNK_OK) return dnk_annotate(err, status, "%s node '%s'", node->op->name, node->name);
+    }
+    DNK_TRY(dnk_pool_create(threads, &out->pool, err));
+    return dnk_region_create(out->needs.shared + dnk_pool_size(out->pool) * out->needs.own, "scratch", &out->scratch,
+                             err);
+}
+
+void dnk_cpu_schedule_free(dnk_cpu_schedule *schedule) {
+    dnk_pool_destroy(schedule->pool);
+    dnk_region_free(&schedule->scratch);
+    free(schedule->tasks);
+    *schedule = (dnk_cpu_schedule){0};
+}
+
+typedef struct execution {
+    const dnk_cpu_schedule *schedule;
+    const dnk_step *step;
+    /* Worker 0 lowers this to stop the job. An index and not a flag, so that a worker that is one barrier behind
+     * still stops at the same node. */
+    atomic_size_t end;
+    dnk_status status;
+    dnk_error *err;
+} execution;
+
+/* Worker 0's part of a node, beyond what its routine does. */
+static dnk_status lead(const execution *e, const task *t, const dnk_call *call) {
+    if (!t->routine) {
+        const dnk_status status = t->node->op->reference(call, e->err);
+        if (status != DNK_OK) return dnk_annotate(e->err, status, "%s node '%s'", t->node->op->name, t->node->name);
+    }
+    return dnk_step_cancelled(e->step) ? dnk_fail(e->err, DNK_CANCELLED, "cancelled") : DNK_OK;
+}
+
+static void execute(void *argument, dnk_worker *worker) {
+    execution *e = argument;
+    const dnk_cpu_schedule *schedule = e->schedule;
+    const dnk_cpu_context context = {
+        schedule->kernels, worker, schedule->scratch.data,
+        schedule->scratch.data + schedule->needs.shared + worker->index * schedule->needs.own, e->step};
+    for (size_t i = 0; i < atomic_load_explicit(&e->end, memory_order_relaxed); i++) {
+        const task *t = &schedule->tasks[i];
+        const dnk_call *call = &schedule->frame->calls[i];
+        if (t->routine) t->routine->run(&context, call);
+        const dnk_status status = worker->index == 0 ? lead(e, t, call) : DNK_OK;
+        if (status != DNK_OK) {
+            e->status = status;
+            atomic_store_explicit(&e->end, i + 1, memory_order_relaxed);
+        }
+        dnk_worker_barrier(worker);
+    }
+}
+
+dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_error *err) {
+    execution e = {schedule, step, schedule->frame->graph->node_count, DNK_OK, err};
+    dnk_pool_run(schedule->pool, execute, &e);
+    return e.status;
+}

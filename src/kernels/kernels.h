@@ -1,0 +1,135 @@
+/* Micro-kernels: pure functions with no allocation, threads or state. Each instruction set fills one dnk_kernels.
+ * No pointer needs more than its type's alignment unless its comment says so. A NaN in gives a NaN out. */
+#ifndef DNK_KERNELS_KERNELS_H
+#define DNK_KERNELS_KERNELS_H
+
+#include "tensor/panels.h"
+
+/* ---- Integer matmul ----
+ *
+ * Activations are quantized to int8 in spans of 16, 32 or 64 depths; a span lies within one group of the weights.
+ * A record is a span's codes, from -127 to 127, and then this trailer. A tile of rows is [span][tile_rows] records. */
+typedef struct dnk_span_trailer {
+    float scale;
+    float sum;            /* scale * total, which the weights' zero point multiplies. */
+    int32_t total;        /* Of the codes. */
+    int16_t pair_bias[2]; /* -8 times the total at depths 0 and 1 modulo 4; then at depths 2 and 3. */
+} dnk_span_trailer;
+
+enum {
+    DNK_MAX_SPAN = 64,
+    DNK_MAX_TILE_ROWS = 8,
+    DNK_STREAM_PANELS = 4,
+    DNK_TILE_PANELS = 2,
+    DNK_UNPACKED_BYTES = 40 * 1024 /* The most that `unpack` writes. */
+};
+
+static inline size_t dnk_record_bytes(size_t span) {
+    return span + sizeof(dnk_span_trailer);
+}
+
+/* Some panels with one format and group; see tensor/panels.h. */
+typedef struct dnk_panel_set {
+    const uint8_t *panels[DNK_STREAM_PANELS];
+    size_t count;
+    size_t group;
+    size_t block_bytes;
+    size_t header_bytes;
+    bool wide;       /* The scales are F32. */
+    float zero_step; /* 0 if there are no zero points. */
+} dnk_panel_set;
+
+/* Spans [first, first + count) of some rows, and where their products with a panel set go. */
+typedef struct dnk_integer_product {
+    const uint8_t *acts; /* The record of span `first` in the first row. */
+    size_t rows;
+    size_t span;
+    size_t first; /* A multiple of group / span. */
+    size_t count;
+    float *out; /* Added to: [panel][row][16]. */
+    size_t panel_stride;
+} dnk_integer_product;
+
+typedef struct dnk_integer_kernels {
+    /* For up to stream_rows rows, which memory bounds: reads the packed panels directly. */
+    void (*stream)(const dnk_panel_set *weights, const dnk_integer_product *product);
+
+    /* For more rows: `unpack` rewrites the product's spans, at most unpack_depth deep, of up to tile_panels panels in
+     * a layout of its own, in a buffer aligned to 64 bytes. `tile` then serves up to tile_rows rows at each call. */
+    void (*unpack)(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
+    void (*tile)(const void *unpacked, size_t panels, const dnk_integer_product *product);
+    size_t unpack_depth; /* A multiple of DNK_MAX_GROUP. */
+} dnk_integer_kernels;
+
+/* ---- Float matmul, for float weights and for both products of attention ----
+ *
+ *     out[s * out_strip_stride + r * out_stride + i] (+)= sum over k of
+ *         a[r * a_stride + k] * b[s * b_strip_stride + k * b_stride + i]
+ *
+ * for each strip s, row r and i under 16. Strides count elements. */
+typedef struct dnk_float_product {
+    size_t rows;
+    size_t strips;
+    size_t depth;
+    const float *a;
+    size_t a_stride;
+    const void *b;
+    size_t b_stride;
+    size_t b_strip_stride;
+    float *out;
+    size_t out_stride;
+    size_t out_strip_stride;
+    bool accumulate;
+} dnk_float_product;
+
+/* One row of an online softmax. It starts as {-INFINITY, 0}. */
+typedef struct dnk_softmax {
+    float largest;
+    float total; /* Of exp(score - largest). */
+} dnk_softmax;
+
+enum { DNK_SCORE_BLOCK = 64 };
+
+typedef struct dnk_kernels {
+    const char *name;
+    uint32_t needs; /* DNK_CPU_ features. */
+    size_t tile_rows;
+    size_t tile_panels;
+    size_t stream_rows; /* At most tile_rows. */
+
+    /* Writes the records of one row of a tile. Depths past `depth` in the last span get code 0. */
+    void (*quantize)(const float *x, size_t depth, size_t span, uint8_t *records);
+    dnk_integer_kernels bits_4;
+    dnk_integer_kernels bits_8;
+
+    void (*multiply_f16)(const dnk_float_product *product);
+    void (*multiply_f32)(const dnk_float_product *product);
+
+    /* Takes the first `count` of DNK_SCORE_BLOCK scores into the row, `count` being at least 1. They become
+     * exp(score - largest) and the rest become 0, whatever they held. The `width` running sums of values, a multiple
+     * of 16, are rescaled to the new largest. */
+    void (*softmax)(float *scores, size_t count, dnk_softmax *row, float *sums, size_t width);
+
+    /* out = x / sqrt(mean(x^2) + epsilon) * gain */
+    void (*normalize)(const float *x, const float *gain, size_t count, float epsilon, float *out);
+
+    /* out = x * sigmoid(linear * x + cubic * x^3) * up, which is SiLU or the tanh form of GELU. A NULL `up` is 1.
+     * `out` may be `x`. */
+    void (*swish)(const float *x, const float *up, size_t count, float linear, float cubic, float *out);
+
+    void (*narrow)(const float *x, size_t count, uint16_t *halves);
+} dnk_kernels;
+
+/* Best first, and portable last; NULL ends the list. */
+extern const dnk_kernels *const dnk_kernel_sets[];
+
+/* The block that holds span number `index`, and where in it that span's codes start. */
+static inline const uint8_t *dnk_span_block(const dnk_panel_set *weights, size_t panel, size_t span, size_t index) {
+    return weights->panels[panel] + (index * span >> __builtin_ctzl(weights->group)) * weights->block_bytes;
+}
+
+static inline size_t dnk_span_codes(const dnk_panel_set *weights, size_t bits, size_t span, size_t index) {
+    return weights->header_bytes + (index * span & (weights->group - 1)) * DNK_PANEL * bits / 8;
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* The AVX2 kernels, which also use FMA and F16C. */
+#ifndef DNK_KERNELS_X86_AVX2_H
+#define DNK_KERNELS_X86_AVX2_H
+
+#include "kernels/kernels.h"
+
+extern const dnk_kernels dnk_kernels_avx2;
+
+enum { DNK_AVX2_TILE_ROWS = 6, DNK_AVX2_STREAM_ROWS = 4 };
+
+void dnk_quantize_avx2(const float *x, size_t depth, size_t span, uint8_t *records);
+void dnk_stream_4_avx2(const dnk_panel_set *weights, const dnk_integer_product *product);
+void dnk_stream_8_avx2(const dnk_panel_set *weights, const dnk_integer_product *product);
+void dnk_unpack_4_avx2(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
+void dnk_unpack_8_avx2(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
+void dnk_tile_4_avx2(const void *unpacked, size_t panels, const dnk_integer_product *product);
+void dnk_tile_8_avx2(const void *unpacked, size_t panels, const dnk_integer_product *product);
+
+#endif
