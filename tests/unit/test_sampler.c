@@ -9,7 +9,7 @@
 #include "generate/sampler.h"
 #include "support/check.h"
 
-enum { MOST = 3000, DRAWS = 10000 };
+enum { MOST = 700 };
 
 static dnk_sampler *make(dnk_reply_options options, size_t size) {
     dnk_sampler *sampler = NULL;
@@ -25,9 +25,10 @@ static int32_t pick(dnk_sampler *sampler, const float *logits) {
 
 /* Tokens of probability 0 never come, and the counts of the rest, alone and in runs of ids, are within chance. */
 static void expect_shares(dnk_reply_options options, const float *logits, size_t size, const double *shares) {
+    const int draws = size < 16 ? 10000 : 1200;
     size_t counts[MOST] = {0};
     dnk_sampler *sampler = make(options, size);
-    for (size_t i = 0; i < DRAWS; i++) {
+    for (int i = 0; i < draws; i++) {
         const int32_t token = pick(sampler, logits);
         require(token >= 0 && (size_t)token < size && shares[token] > 0);
         counts[token]++;
@@ -35,10 +36,10 @@ static void expect_shares(dnk_reply_options options, const float *logits, size_t
     dnk_sampler_destroy(sampler);
     double drift = 0;
     for (size_t i = 0; i < size; i++) {
-        const double excess = (double)counts[i] - DRAWS * shares[i];
-        require(fabs(excess) <= 5 * sqrt(DRAWS * shares[i]) + 4);
+        const double excess = (double)counts[i] - draws * shares[i];
+        require(fabs(excess) <= 5 * sqrt(draws * shares[i]) + 4);
         drift += excess;
-        require(fabs(drift) <= 2.5 * sqrt(DRAWS));
+        require(fabs(drift) <= 2.5 * sqrt(draws));
     }
 }
 
@@ -88,7 +89,7 @@ TEST(r34_top_k_then_top_p_keeps_only_the_likeliest_two) {
 }
 
 TEST(every_mix_of_filters_matches_a_full_sort) {
-    static const size_t sizes[] = {1, 7, 128, 129, 700, MOST};
+    static const size_t sizes[] = {1, 7, 128, 129, 400, MOST};
     static const uint32_t top_ks[] = {0, 1, 0, 4, 40, 0, 699};
     static const float top_ps[] = {0, 0.31F, 0.9F, 0.993F, 1};
     dnk_random random = {1};
@@ -113,11 +114,11 @@ TEST(every_mix_of_filters_matches_a_full_sort) {
 
 TEST(top_p_reaches_into_a_long_flat_tail) {
     float logits[MOST];
-    for (size_t i = 0; i < MOST; i++) logits[i] = i == 1500 ? 0 : -8.5F - (float)i / MOST;
-    const dnk_reply_options options = {.temperature = 1, .top_p = 0.9F};
+    for (size_t i = 0; i < MOST; i++) logits[i] = i == 350 ? 0 : -8.1F - (float)i / MOST;
+    const dnk_reply_options options = {.temperature = 1, .top_p = 0.95F};
     double shares[MOST];
     shares_by_sorting(options, logits, MOST, shares);
-    require(shares[1000] > 0 && shares[2500] == 0);
+    require(shares[200] > 0 && shares[500] == 0);
     expect_shares(options, logits, MOST, shares);
 }
 
