@@ -22,13 +22,13 @@ static bool is_unsupported(value v, dnk_str name) {
                                             "bit_length", "bit_count", "to_bytes",  "from_bytes",  "as_integer_ratio",
                                             "is_integer", "hex",       "fromhex",   NULL};
     static const char *const of_macro[] = {"name", "arguments", "catch_kwargs", "catch_varargs", "caller", NULL};
-    static const char *const of_other[] = {"start",   "stop",  "step", "send", "throw", "close",    "isdisjoint",
-                                           "mapping", "items", "pos",  "sep",  "used",  "fromkeys", NULL};
+    static const char *const of_other[] = {"start",   "stop",  "step", "send", "throw", "close", "isdisjoint",
+                                           "mapping", "items", "pos",  "sep",  "used",  NULL};
     if (is_number(v)) return is_listed(name, of_number);
     if (v.kind == V_MACRO) return is_listed(name, of_macro);
     const bool is_other =
         v.kind == V_RANGE || v.kind == V_VIEW || v.kind == V_GENERATOR || v.kind == V_CYCLER || v.kind == V_JOINER;
-    return (is_other && is_listed(name, of_other)) || (v.kind == V_BUILTIN && dnk_str_is(name, "fromkeys")) ||
+    return (is_other && is_listed(name, of_other)) ||
            (v.markup && (dnk_str_is(name, "unescape") || dnk_str_is(name, "striptags") || dnk_str_is(name, "escape")));
 }
 
@@ -39,6 +39,9 @@ static const builtin *find_method(value v, dnk_str name) {
     case V_LIST: return dnk_tpl_find_builtin(dnk_tpl_list_methods, name);
     case V_TUPLE:
     case V_RANGE: return dnk_str_is(name, "copy") ? NULL : dnk_tpl_find_builtin(dnk_tpl_list_methods, name);
+    case V_BUILTIN: /* dict.fromkeys */
+        return strcmp(v.builtin->name, "dict") == 0 && dnk_str_is(name, "fromkeys") ? find_method(of_kind(V_DICT), name)
+                                                                                    : NULL;
     case V_LOOP: return dnk_tpl_find_builtin(dnk_tpl_loop_methods, name);
     case V_CYCLER: return dnk_tpl_find_builtin(dnk_tpl_cycler_methods, name);
     default: return NULL;
@@ -59,8 +62,9 @@ static value find_attribute(machine *m, value v, value name) {
     }
     if (v.kind == V_NAMESPACE) return dnk_tpl_dict_get(m, v.owner->values[0], name);
     if (v.kind == V_LOOP) return dnk_tpl_loop_attribute(m, v, name.text);
-    if (v.kind == V_CYCLER && dnk_str_is(name.text, "current"))
+    if (v.kind == V_CYCLER && dnk_str_is(name.text, "current")) {
         return v.owner->values[0].items[v.owner->values[1].integer];
+    }
     if (v.kind == V_TUPLE && v.flavor == TUPLE_GROUP && v.count == 2) {
         if (dnk_str_is(name.text, "grouper")) return v.items[0];
         if (dnk_str_is(name.text, "list")) return v.items[1];

@@ -120,8 +120,9 @@ static void note_signature(scope *s, node *macro) {
     }
     for (size_t i = 0; i < DNK_COUNT_OF(specials); i++) {
         const bool declared = dnk_tpl_dict_get(s->m, s->mentioned, of_literal(specials[i].name)).kind != V_ABSENT;
-        if (!declared && first_usage(s->m, macro->body, specials[i].name, false) == READ)
+        if (!declared && first_usage(s->m, macro->body, specials[i].name, false) == READ) {
             macro->flags |= specials[i].flag;
+        }
     }
     note_list(s, macro->left, false);
 }
@@ -182,6 +183,6 @@ static void check_depth(machine *m, const node *first, int depth) {
 }
 
 void dnk_tpl_analyze(machine *m, dnk_arena *arena, node *root) {
-    check_depth(m, root, 1);
+    check_depth(m, root->left, 1);
     analyze_scope(&(scope){.m = m, .arena = arena, .root = root, .mentioned = of_kind(V_DICT)});
 }

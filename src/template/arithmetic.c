@@ -91,6 +91,7 @@ value dnk_tpl_arithmetic(machine *m, operator_kind op, value a, value b) {
     if (op == OP_MULTIPLY && (a.kind == V_STRING || is_array(a)) && is_integer(b)) return repeat(m, a, b.integer);
     if (op == OP_MULTIPLY && (b.kind == V_STRING || is_array(b)) && is_integer(a)) return repeat(m, b, a.integer);
     if (op == OP_MODULO && a.kind == V_STRING) return dnk_tpl_percent_format(m, a, b);
+    if (op == OP_SUBTRACT && (a.kind == V_VIEW || b.kind == V_VIEW)) dnk_tpl_fail(m, "sets are not supported");
 
     static const char *const symbols[] = {"+", "-", "*", "/", "//", "%", "**"};
     dnk_tpl_need_defined(m, a);

@@ -40,8 +40,9 @@ static void bind(machine *m, const builtin *function, value positional, value ke
         if (bound->kind == V_ABSENT && !optional) dnk_tpl_fail(m, "too few arguments for '%s'", function->name);
     }
     if (positional.count > count) dnk_tpl_fail(m, "too many arguments for '%s'", function->name);
-    if (keywords_used < dict_count(keywords))
+    if (keywords_used < dict_count(keywords)) {
         dnk_tpl_fail(m, "an unexpected keyword argument for '%s'", function->name);
+    }
 }
 
 static value run(machine *m, const builtin *function, value self, value positional, value keywords) {
@@ -73,8 +74,9 @@ bool dnk_tpl_resume(machine *m, value generator, value *item) {
     const builtin *function = generator.builtin;
     value *state = generator.owner->values;
     if (state[POSITION].kind == V_ABSENT) {
-        if (function->variant & DEFERRED)
+        if (function->variant & DEFERRED) {
             state[SOURCE] = run(m, function, state[SOURCE], state[POSITIONAL], state[KEYWORDS]);
+        }
         if (!dnk_tpl_truth(state[SOURCE])) state[SOURCE] = of_kind(V_LIST);
         state[POSITION] = of_int(0);
     }

@@ -12,8 +12,9 @@ static void bind_keywords(machine *m, object *scope, const node *macro, const no
     for (size_t i = 0; i < dict_count(keywords); i++) {
         const value name = dict_key(keywords, i);
         const node *parameter = unfilled;
-        for (; parameter && !dnk_str_equal(parameter->constant.text, name.text); parameter = parameter->next)
+        for (; parameter && !dnk_str_equal(parameter->constant.text, name.text); parameter = parameter->next) {
             spend(m, 1);
+        }
         if (parameter || ((macro->flags & MACRO_TAKES_CALLER) && dnk_str_is(name.text, "caller"))) {
             define(m, scope, name, dict_value(keywords, i));
         } else if (macro->flags & MACRO_TAKES_KWARGS) {
@@ -42,8 +43,9 @@ static object *bind_arguments(machine *m, value callee, value positional, value 
     } else if (positional.count > 0) {
         dnk_tpl_fail(m, "too many arguments for the macro '%.*s'", DNK_STR_ARG(name_of(macro)));
     }
-    if (macro->flags & MACRO_TAKES_CALLER)
+    if (macro->flags & MACRO_TAKES_CALLER) {
         define(m, scope, of_literal("caller"), undefined_because("there is no caller"));
+    }
     bind_keywords(m, scope, macro, unfilled, keywords);
     for (const node *parameter = unfilled; parameter; parameter = parameter->next) {
         if (!parameter->left || dnk_tpl_dict_get(m, keywords, parameter->constant).kind != V_ABSENT) continue;

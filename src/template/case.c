@@ -10,12 +10,23 @@ static bool is_title(int32_t code) {
     return utf8proc_category(code) == UTF8PROC_CATEGORY_LT;
 }
 
+/* Raised and lowered letters, which have a case but no counterpart in the other. */
+static bool is_small_form(int32_t code) {
+    static const int32_t ranges[][2] = {{0xAA, 0xAA},     {0xBA, 0xBA},     {0x2B0, 0x2B8},   {0x2C0, 0x2C1},
+                                        {0x2E0, 0x2E4},   {0x37A, 0x37A},   {0x1D2C, 0x1D6A}, {0x1D78, 0x1D78},
+                                        {0x1D9B, 0x1DBF}, {0x2071, 0x2071}, {0x207F, 0x207F}, {0x2090, 0x209C}};
+    for (size_t i = 0; i < DNK_COUNT_OF(ranges) && code >= ranges[i][0]; i++) {
+        if (code <= ranges[i][1]) return true;
+    }
+    return false;
+}
+
 static bool is_upper(int32_t code) {
     return utf8proc_category(code) == UTF8PROC_CATEGORY_LU || (utf8proc_tolower(code) != code && !is_title(code));
 }
 
 static bool is_lower(int32_t code) {
-    return utf8proc_category(code) == UTF8PROC_CATEGORY_LL || code == 0xAA || code == 0xBA ||
+    return utf8proc_category(code) == UTF8PROC_CATEGORY_LL || is_small_form(code) ||
            (utf8proc_toupper(code) != code && !is_title(code));
 }
 

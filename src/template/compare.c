@@ -4,6 +4,7 @@
 static bool contains(machine *m, value whole, value part) {
     if (whole.kind == V_STRING) return dnk_tpl_find(m, whole.text, dnk_tpl_need_text(m, part), 0) != NOT_FOUND;
     if (whole.kind == V_DICT) return dnk_tpl_dict_get(m, whole, part).kind != V_ABSENT;
+    if (whole.kind == V_VIEW && whole.flavor == VIEW_KEYS) dnk_tpl_need_hashable(m, part);
     value item;
     for (int64_t at = 0; dnk_tpl_next(m, whole, &at, &item);) {
         if (dnk_tpl_equal(m, item, part)) return true;
@@ -86,6 +87,7 @@ static bool ordered(machine *m, operator_kind op, value a, value b) {
         const size_t at = equal_prefix(m, a, b);
         return at < a.count && at < b.count ? ordered(m, op, a.items[at], b.items[at]) : holds(op, a.count, b.count);
     }
+    if (a.kind == V_VIEW && b.kind == V_VIEW) dnk_tpl_fail(m, "sets are not supported");
     dnk_tpl_need_defined(m, a);
     dnk_tpl_need_defined(m, b);
     dnk_tpl_fail(m, "cannot order %s and %s", dnk_tpl_type_name(a), dnk_tpl_type_name(b));

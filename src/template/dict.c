@@ -15,8 +15,11 @@ bool dnk_tpl_hashable(machine *m, value key) {
     return true;
 }
 
+void dnk_tpl_need_hashable(machine *m, value key) {
+    if (!dnk_tpl_hashable(m, key)) dnk_tpl_fail(m, "a %s cannot be a dict's key", dnk_tpl_type_name(key));
+}
+
 static uint64_t hash_of(machine *m, value key, uint64_t seed) {
-    dnk_tpl_descend(m);
     if (key.kind == V_STRING) {
         spend(m, key.text.size / BYTES_COPIED_PER_STEP);
         return dnk_hash(key.text.data, key.text.size, seed);
@@ -25,6 +28,7 @@ static uint64_t hash_of(machine *m, value key, uint64_t seed) {
         const double real = dnk_tpl_need_real(m, key) + 0.0; /* 1, 1.0 and true are one key; so are 0.0 and -0.0. */
         return dnk_hash(&real, sizeof real, seed);
     }
+    dnk_tpl_descend(m);
     for (size_t i = 0; key.kind == V_TUPLE && i < key.count; i++) seed = hash_of(m, key.items[i], seed);
     return seed;
 }
@@ -43,9 +47,7 @@ static uint32_t *find_slot(machine *m, object *entries, value key) {
 }
 
 static value *find(machine *m, object *entries, value key) {
-    if (key.kind != V_STRING && !dnk_tpl_hashable(m, key)) {
-        dnk_tpl_fail(m, "a %s cannot be a dict's key", dnk_tpl_type_name(key));
-    }
+    if (key.kind != V_STRING) dnk_tpl_need_hashable(m, key);
     if (!entries) return NULL;
     if (entries->capacity > LARGEST_UNINDEXED) {
         const uint32_t number = *find_slot(m, entries, key);

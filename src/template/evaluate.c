@@ -23,8 +23,9 @@ static value evaluate_name(machine *m, object *scope, const node *n) {
 
 static value evaluate_array(machine *m, object *scope, const node *n) {
     value array = of_kind(n->kind == N_LIST ? V_LIST : V_TUPLE);
-    for (const node *item = n->left; item; item = item->next)
+    for (const node *item = n->left; item; item = item->next) {
         dnk_tpl_append(m, &array, dnk_tpl_evaluate(m, scope, item));
+    }
     return array;
 }
 

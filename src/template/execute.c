@@ -21,12 +21,12 @@ void dnk_tpl_set_field(machine *m, value space, value name, value v) {
 }
 
 void dnk_tpl_assign(machine *m, object *scope, const node *target, value v) {
-    dnk_tpl_descend(m);
     if (target->kind == N_NAME) {
         define(m, scope, target->constant, v);
     } else if (target->kind == N_ATTRIBUTE) {
         dnk_tpl_set_field(m, dnk_tpl_evaluate(m, scope, target->left), target->constant, v);
     } else {
+        dnk_tpl_descend(m);
         size_t count = 0;
         for (const node *part = target->left; part; part = part->next) count++;
         const value *item = dnk_tpl_unpack(m, v, count).items;

@@ -177,7 +177,7 @@ static value filter_groupby(machine *m, const call *c) {
 }
 
 static size_t need_positive(machine *m, value count) {
-    if (dnk_tpl_need_int(m, count) <= 0) dnk_tpl_fail(m, "the count must be positive");
+    if (!is_integer(count) || count.integer <= 0) dnk_tpl_fail(m, "a count other than 1 or more is not supported");
     return (size_t)(count.integer < MAX_STEPS ? count.integer : MAX_STEPS);
 }
 
@@ -226,8 +226,9 @@ static value map_item(machine *m, const call *c) {
         .fallback = dnk_tpl_dict_get(m, keywords, of_literal("default")),
     };
     if (c->arg[0].count > 0 || rule.path.kind == V_ABSENT) return apply_named(m, false, c->self, c->arg[0], keywords);
-    if (dict_count(keywords) > (rule.fallback.kind == V_ABSENT ? 1 : 2))
+    if (dict_count(keywords) > (rule.fallback.kind == V_ABSENT ? 1 : 2)) {
         dnk_tpl_fail(m, "an unexpected keyword argument for 'map'");
+    }
     return key_of(m, rule, c->self);
 }
 

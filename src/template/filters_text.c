@@ -70,8 +70,9 @@ static value filter_indent(machine *m, const call *c) {
     for (size_t i = 0; i < lines.count; i++) {
         const dnk_str line = lines.items[i].text;
         if (i > 0) put(m, "\n");
-        if (i == 0 ? dnk_tpl_truth(c->arg[1]) : line.size > 0 || dnk_tpl_truth(c->arg[2]))
+        if (i == 0 ? dnk_tpl_truth(c->arg[1]) : line.size > 0 || dnk_tpl_truth(c->arg[2])) {
             dnk_tpl_write(m, indent.text);
+        }
         dnk_tpl_write(m, line);
     }
     return take_like(m, start, c->self);

@@ -40,9 +40,13 @@ static value filter_int(machine *m, const call *c) {
     int64_t integer = 0;
     double real = 0;
     if (is_integer(v)) return of_int(v.integer);
-    if (v.kind == V_STRING && dnk_tpl_parse_int(m, v.text, int_or(m, c->arg[1], 10), &integer)) return of_int(integer);
-    if (!to_real(m, v, &real) || isnan(real) || (isinf(real) && v.kind == V_STRING))
+    const value base = or_else(c->arg[1], of_int(10));
+    if (v.kind == V_STRING && is_integer(base) && dnk_tpl_parse_int(m, v.text, base.integer, &integer)) {
+        return of_int(integer);
+    }
+    if (!to_real(m, v, &real) || isnan(real) || (isinf(real) && v.kind == V_STRING)) {
         return or_else(c->arg[0], of_int(0));
+    }
     return of_int(dnk_tpl_truncate(m, real));
 }
 
@@ -68,8 +72,9 @@ static value filter_round(machine *m, const call *c) {
     const int64_t digits = int_or(m, c->arg[0], 0);
     const dnk_str method = dnk_tpl_need_text(m, or_else(c->arg[1], of_literal("common")));
     if (dnk_str_is(method, "common")) return round_to_nearest(m, c->self, digits);
-    if (!dnk_str_is(method, "ceil") && !dnk_str_is(method, "floor"))
+    if (!dnk_str_is(method, "ceil") && !dnk_str_is(method, "floor")) {
         dnk_tpl_fail(m, "the method must be common, ceil or floor");
+    }
     const double scale = pow(10, (double)digits);
     if (!isfinite(real * scale)) dnk_tpl_fail(m, "cannot round a number that is not finite");
     return of_float(((dnk_str_is(method, "ceil") ? ceil(real * scale) : floor(real * scale)) + 0.0) / scale);

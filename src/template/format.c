@@ -25,7 +25,6 @@ static char accept(formatter *f, const char *choices) {
 static value read_until(formatter *f, const char *stops) {
     const size_t from = f->at;
     while (f->at < f->pattern.text.size && !is_one_of(current(f), stops)) f->at++;
-    spend(f->m, 1 + (f->at - from) / BYTES_DECODED_PER_STEP);
     return with_markup(substring(f->pattern, from, f->at), false);
 }
 
@@ -114,6 +113,7 @@ static void write_percent_field(formatter *f) {
 }
 
 value dnk_tpl_percent_format(machine *m, value pattern, value operands) {
+    spend(m, pattern.text.size / 2);
     formatter f = {.m = m, .pattern = pattern, .positional = operands, .keywords = operands};
     if (operands.kind != V_TUPLE) f.positional = dnk_tpl_array(m, V_TUPLE, &operands, 1);
     const size_t start = m->text.size;
@@ -159,6 +159,7 @@ static value read_argument(formatter *f) {
 }
 
 static field parse_brace_spec(machine *m, value text, value v) {
+    spend(m, text.text.size / 2);
     formatter f = {.m = m, .pattern = text};
     field spec = {.precision = -1};
     size_t second = 0;
@@ -166,7 +167,7 @@ static field parse_brace_spec(machine *m, value text, value v) {
     if (is_one_of(byte_at(text.text, second), "<>^=")) spec.fill = substring(text, 0, f.at = second).text;
     spec.align = accept(&f, "<>^=");
     spec.sign = accept(&f, "+- ");
-    if (spec.sign == '-') spec.sign = '\0';
+    if (spec.sign == '-' && is_number(v)) spec.sign = '\0';
     spec.alternate = accept(&f, "#");
     const bool zeros = spec.fill.size == 0 && accept(&f, "0");
     if (spec.fill.size == 0) spec.fill = dnk_str_of(zeros ? "0" : " ");
@@ -208,6 +209,7 @@ static value format_brace_field(formatter *f, bool nested) {
 }
 
 value dnk_tpl_brace_format(machine *m, value pattern, value positional, value keywords) {
+    spend(m, pattern.text.size / 2);
     formatter f = {.m = m, .pattern = pattern, .positional = positional, .keywords = keywords};
     const size_t start = m->text.size;
     for (;;) {

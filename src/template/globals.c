@@ -36,8 +36,9 @@ static value make_dict(machine *m, const call *c) {
 static value make_namespace(machine *m, const call *c) {
     const value fields = make_dict(m, c);
     const value space = dnk_tpl_array(m, V_NAMESPACE, (value[]){of_kind(V_DICT)}, 1);
-    for (size_t i = 0; i < dict_count(fields); i++)
+    for (size_t i = 0; i < dict_count(fields); i++) {
         dnk_tpl_set_field(m, space, dict_key(fields, i), dict_value(fields, i));
+    }
     return space;
 }
 
@@ -97,16 +98,18 @@ static value strftime_now(machine *m, const call *c) {
     const dnk_str format = dnk_tpl_need_text(m, c->arg[0]);
     struct timespec now;
     struct tm local;
-    if (clock_gettime(CLOCK_REALTIME, &now) != 0 || !localtime_r(&now.tv_sec, &local))
+    if (clock_gettime(CLOCK_REALTIME, &now) != 0 || !localtime_r(&now.tv_sec, &local)) {
         dnk_tpl_fail(m, "cannot read the clock");
+    }
     spend(m, format.size);
     const size_t start = m->text.size;
     for (size_t at = 0; at < format.size;) {
         dnk_str piece = {format.data + at, 1};
         if (*piece.data == '%') {
             while (piece.size < 4 && is_one_of(byte_at(format, at + piece.size), "-_0^#EO")) piece.size++;
-            if (is_ascii_digit(byte_at(format, at + piece.size)))
+            if (is_ascii_digit(byte_at(format, at + piece.size))) {
                 dnk_tpl_fail(m, "widths in strftime_now are not supported");
+            }
             piece.size = dnk_min(piece.size + 1, format.size - at);
             write_time_field(m, piece, &now, &local);
         } else {

@@ -12,8 +12,9 @@ value dnk_tpl_from_json(machine *m, const json_t *json) {
     if (json_is_boolean(json)) return of_bool(json_is_true(json));
     if (json_is_array(json)) {
         value list = of_kind(V_LIST);
-        for (size_t i = 0; i < json_array_size(json); i++)
+        for (size_t i = 0; i < json_array_size(json); i++) {
             dnk_tpl_append(m, &list, dnk_tpl_from_json(m, json_array_get(json, i)));
+        }
         return list;
     }
     if (!json_is_object(json)) return of_kind(V_NONE);

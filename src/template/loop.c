@@ -37,8 +37,9 @@ static value fetch(machine *m, value loop) {
     state[FETCHING] = of_bool(true);
     value item;
     bool found = false;
-    while (!found && dnk_tpl_next(m, state[SOURCE], &state[POSITION].integer, &item))
+    while (!found && dnk_tpl_next(m, state[SOURCE], &state[POSITION].integer, &item)) {
         found = passes_filter(m, loop, item);
+    }
     state[FETCHING] = of_bool(false);
     return found ? item : of_kind(V_ABSENT);
 }

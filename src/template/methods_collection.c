@@ -9,6 +9,15 @@ static value dict_view(machine *m, const call *c) {
     return dnk_tpl_dict_view(m, c->self, c->variant);
 }
 
+static value dict_from_keys(machine *m, const call *c) {
+    value dict = of_kind(V_DICT);
+    value key;
+    for (int64_t at = 0; dnk_tpl_next(m, c->arg[0], &at, &key);) {
+        dnk_tpl_dict_put(m, &dict, key, or_else(c->arg[1], of_kind(V_NONE)));
+    }
+    return dict;
+}
+
 static value copy(machine *m, const call *c) {
     (void)m;
     return c->self;
@@ -38,7 +47,7 @@ const builtin dnk_tpl_dict_methods[] = {
     {"values", "", dict_view, VIEW_VALUES},
     {"items", "", dict_view, VIEW_ITEMS},
     {"copy", "", copy, 0},
-    {"fromkeys", "*", NULL, 0},
+    {"fromkeys", "_ | _", dict_from_keys, 0},
     {0},
 };
 

@@ -57,8 +57,9 @@ static bool has_affix(machine *m, dnk_str text, value affix, int side) {
 
 static value test_affix(machine *m, const call *c) {
     value part;
-    if (!window(m, c, &part)) return of_bool(false);
     const value choices = c->arg[0];
+    if (choices.kind != V_TUPLE) dnk_tpl_need_text(m, choices);
+    if (!window(m, c, &part)) return of_bool(false);
     if (choices.kind != V_TUPLE) return of_bool(has_affix(m, part.text, choices, c->variant));
     for (size_t i = 0; i < choices.count; i++) {
         if (has_affix(m, part.text, choices.items[i], c->variant)) return of_bool(true);
@@ -210,8 +211,9 @@ static bool is_number_of_class(machine *m, int32_t code, int class) {
     const bool unknown =
         class == DIGIT ? category == UTF8PROC_CATEGORY_NO && !raised && code > 0xFF && (code < 0x2150 || code > 0x2189)
                        : category == UTF8PROC_CATEGORY_LO && code >= 0x3400;
-    if (unknown)
+    if (unknown) {
         dnk_tpl_fail(m, "'%s' is not supported for U+%04X", class == DIGIT ? "isdigit" : "isnumeric", (unsigned)code);
+    }
     return dnk_tpl_is_numeric(code) && (class == NUMERIC || raised);
 }
 

@@ -55,8 +55,8 @@ static node *nested(parser *p, node *(*parse)(parser *p)) {
 }
 
 /* Before each item of a list in brackets. False once it has read the closing one. */
-static bool another(parser *p, const node *first, const char *closing) {
-    if (first && !sees(p, closing) && !dnk_tpl_accept(p, ",")) dnk_tpl_expect(p, closing);
+static bool another(parser *p, bool is_first, const char *closing) {
+    if (!is_first && !sees(p, closing) && !dnk_tpl_accept(p, ",")) dnk_tpl_expect(p, closing);
     return !dnk_tpl_accept(p, closing);
 }
 
@@ -73,7 +73,7 @@ node *dnk_tpl_parse_tuple(parser *p, node *(*parse_item)(parser *p)) {
 
 static node *parse_collection(parser *p, node_kind kind, const char *closing) {
     node *n = dnk_tpl_node(p, kind, NULL);
-    for (node **tail = &n->left; another(p, n->left, closing);) {
+    for (node **tail = &n->left; another(p, tail == &n->left, closing);) {
         chain(&tail, dnk_tpl_parse_expression(p));
         if (kind != N_DICT) continue;
         dnk_tpl_expect(p, ":");
@@ -134,7 +134,7 @@ static node *parse_argument(parser *p) {
 static node *parse_arguments(parser *p) {
     node *first = NULL;
     bool only_positional = true;
-    for (node **tail = &first; another(p, first, ")");) {
+    for (node **tail = &first; another(p, tail == &first, ")");) {
         node *argument = parse_argument(p);
         if (argument->kind < N_KEYWORD && !only_positional) {
             dnk_tpl_fail(p->lexer.m, "a positional argument follows a keyword argument");

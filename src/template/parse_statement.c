@@ -24,14 +24,17 @@ static node *parse_scope(parser *p, const char *end) {
     return scope;
 }
 
-static void check_target(parser *p, const node *target, bool allow_attribute) {
-    p->lexer.m->at = target->at;
-    if (target->kind == N_TUPLE) {
-        for (const node *item = target->left; item; item = item->next) check_target(p, item, allow_attribute);
-    } else if (target->kind != N_NAME && !(allow_attribute && target->kind == N_ATTRIBUTE)) {
-        dnk_tpl_fail(p->lexer.m, "cannot assign to this");
+static void refuse_attributes(parser *p, const node *target) {
+    if (target->kind == N_ATTRIBUTE) dnk_tpl_fail(p->lexer.m, "only 'set' can assign to an attribute");
+    for (const node *item = target->left; item; item = item->next) refuse_attributes(p, item);
+}
+
+static value expect_variable(parser *p) {
+    static const char *const constants[] = {"true", "false", "none", "True", "False", "None"};
+    for (size_t i = 0; i < DNK_COUNT_OF(constants); i++) {
+        if (sees(p, constants[i])) dnk_tpl_fail(p->lexer.m, "cannot assign to '%s'", constants[i]);
     }
-    p->lexer.m->at = p->current.at;
+    return dnk_tpl_expect_name(p);
 }
 
 static node *parse_target_item(parser *p) {
@@ -42,12 +45,8 @@ static node *parse_target_item(parser *p) {
         dnk_tpl_expect(p, ")");
         return inner;
     }
-    static const char *const constants[] = {"true", "false", "none", "True", "False", "None"};
     node *n = dnk_tpl_node(p, N_NAME, NULL);
-    n->constant = dnk_tpl_expect_name(p);
-    for (size_t i = 0; i < DNK_COUNT_OF(constants); i++) {
-        if (dnk_str_is(n->constant.text, constants[i])) n->kind = N_CONSTANT;
-    }
+    n->constant = expect_variable(p);
     if (!dnk_tpl_accept(p, ".")) return n;
     n = dnk_tpl_node(p, N_ATTRIBUTE, n);
     n->constant = dnk_tpl_expect_name(p);
@@ -56,7 +55,7 @@ static node *parse_target_item(parser *p) {
 
 static node *parse_target(parser *p, bool allow_attribute) {
     node *target = dnk_tpl_parse_tuple(p, parse_target_item);
-    check_target(p, target, allow_attribute);
+    if (!allow_attribute) refuse_attributes(p, target);
     return target;
 }
 
@@ -122,10 +121,11 @@ static node *parse_parameters(parser *p) {
     for (node **tail = &first; !dnk_tpl_accept(p, ")");) {
         if (first) dnk_tpl_expect(p, ",");
         node *parameter = dnk_tpl_node(p, N_PARAMETER, NULL);
-        parameter->constant = dnk_tpl_expect_name(p);
+        parameter->constant = expect_variable(p);
         if (dnk_tpl_accept(p, "=")) parameter->left = dnk_tpl_parse_expression(p);
-        if (needs_default && !parameter->left)
+        if (needs_default && !parameter->left) {
             dnk_tpl_fail(p->lexer.m, "a parameter without a default follows one with");
+        }
         needs_default = parameter->left != NULL;
         chain(&tail, parameter);
     }
@@ -133,7 +133,7 @@ static node *parse_parameters(parser *p) {
 }
 
 static void parse_macro(parser *p, node *n) {
-    n->constant = dnk_tpl_expect_name(p);
+    n->constant = expect_variable(p);
     n->left = parse_parameters(p);
     n->body = parse_scope(p, "endmacro");
 }

@@ -55,8 +55,9 @@ static value is_same(machine *m, const call *c) {
     const bool known = a.kind == V_STRING ? a.text.data == b.text.data
                        : a.kind == V_INT  ? a.integer >= -5 && a.integer <= 256
                                           : a.kind != V_FLOAT && a.kind != V_DICT && !has_items(a);
-    if (!known)
+    if (!known) {
         dnk_tpl_fail(m, "'sameas' is not supported between these equal values of type %s", dnk_tpl_type_name(a));
+    }
     return of_bool(true);
 }
 

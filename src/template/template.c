@@ -74,7 +74,8 @@ static void render(machine *m, void *context) {
 }
 
 dnk_status dnk_template_render(const dnk_template *compiled, const json_t *variables, dnk_buffer *out, dnk_error *err) {
-    if (!json_is_object(variables))
+    if (!json_is_object(variables)) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "a template's variables must be an object");
+    }
     return dnk_tpl_run(compiled->source, render, &(rendering){compiled->root, variables}, out, err);
 }

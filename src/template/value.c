@@ -43,23 +43,26 @@ value dnk_tpl_concat(machine *m, value left, value right) {
     return left;
 }
 
-static value copy_array(machine *m, value_kind kind, const value *items, size_t count, size_t spare) {
+static object *copy_items(machine *m, const value *items, size_t count, size_t spare) {
     object *owner = dnk_tpl_allocate(m, count + spare, 0);
     for (; owner->used < count; owner->used++) owner->values[owner->used] = items[owner->used];
-    return (value){.kind = kind, .owner = owner, .items = owner->values, .count = count};
+    return owner;
 }
 
 value dnk_tpl_array(machine *m, value_kind kind, const value *items, size_t count) {
-    return copy_array(m, kind, items, count, 0);
+    object *owner = copy_items(m, items, count, 0);
+    return (value){.kind = kind, .owner = owner, .items = owner->values, .count = count};
 }
 
 void dnk_tpl_append(machine *m, value *list, value item) {
-    const object *old = list->owner;
-    if (!old || list->items + list->count != old->values + old->used || old->used == old->capacity) {
-        *list = copy_array(m, list->kind, list->items, list->count, list->count / 2 + 2);
+    object *owner = list->owner;
+    if (!owner || list->items + list->count != owner->values + owner->used || owner->used == owner->capacity) {
+        list->owner = owner = copy_items(m, list->items, list->count, list->count / 2 + 2);
+        list->items = owner->values;
     }
-    list->owner->values[list->owner->used++] = item;
+    owner->values[owner->used++] = item;
     list->count++;
+    list->flavor = 0;
 }
 
 value dnk_tpl_range(machine *m, int64_t start, int64_t stop, int64_t step) {

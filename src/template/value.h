@@ -180,6 +180,7 @@ double dnk_tpl_need_real(machine *m, value v);
 /* dict.c */
 
 bool dnk_tpl_hashable(machine *m, value key);
+void dnk_tpl_need_hashable(machine *m, value key);
 value dnk_tpl_dict_get(machine *m, value dict, value key);             /* Absent if the key is. */
 void dnk_tpl_dict_put(machine *m, value *dict, value key, value item); /* For a dict that nothing else holds. */
 value dnk_tpl_dict_view(machine *m, value dict, int flavor);

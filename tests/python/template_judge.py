@@ -1,5 +1,6 @@
 """Renders templates with our engine and with Jinja2 as transformers sets it up, and compares the two."""
 
+import copy
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,6 +18,8 @@ def ours(cases: Iterable[Case], env: Mapping[str, str] | None = None) -> list[di
 
 
 def reference(source: str, variables: Mapping[str, Any]) -> dict[str, str]:
+    if "indent" in source:  # Given a list, that filter appends to it before it fails.
+        variables = copy.deepcopy(variables)
     try:
         return {"text": _compile_jinja_template(source).render(**variables)}
     except Exception as error:
