@@ -11,8 +11,8 @@
  * A record is a span's codes, from -127 to 127, and then this trailer. A tile of rows is [span][tile_rows] records. */
 typedef struct dnk_span_trailer {
     float scale;
-    float sum;            /* scale * total, which the weights' zero point multiplies. */
-    int32_t total;        /* Of the codes. */
+    float sum;            /* scale times the total of the codes, which the weights' zero point multiplies. */
+    int32_t byte_bias;    /* -128 times the total: what a dot product with bytes that are 128 too high starts at. */
     int16_t pair_bias[2]; /* -8 times the total at depths 0 and 1 modulo 4; then at depths 2 and 3. */
 } dnk_span_trailer;
 

@@ -26,8 +26,8 @@ static void quantize(const float *x, size_t depth, size_t span, uint8_t *records
             records[k] = (uint8_t)code;
             totals[k / 2 % 2] += code;
         }
-        trailer.total = totals[0] + totals[1];
-        trailer.sum = trailer.scale * (float)trailer.total;
+        trailer.byte_bias = -128 * (totals[0] + totals[1]);
+        trailer.sum = trailer.scale * (float)(totals[0] + totals[1]);
         for (size_t pair = 0; pair < 2; pair++) trailer.pair_bias[pair] = (int16_t)(-8 * totals[pair]);
         memcpy(records + span, &trailer, sizeof trailer);
     }

@@ -55,8 +55,8 @@ INLINE void quantize_span(const float *x, size_t span, uint8_t *record) {
     pairs = _mm_add_epi16(pairs, _mm_shuffle_epi32(pairs, 0xB1));
     const int even = (int16_t)_mm_extract_epi16(pairs, 0);
     const int odd = (int16_t)_mm_extract_epi16(pairs, 1);
-    trailer.total = even + odd;
-    trailer.sum = trailer.scale * (float)trailer.total;
+    trailer.byte_bias = -128 * (even + odd);
+    trailer.sum = trailer.scale * (float)(even + odd);
     trailer.pair_bias[0] = (int16_t)(-8 * even);
     trailer.pair_bias[1] = (int16_t)(-8 * odd);
     memcpy(record + span, &trailer, sizeof trailer);
