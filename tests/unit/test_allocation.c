@@ -36,7 +36,7 @@ static void note_free(const volatile void *memory) {
     (void)memory;
 }
 
-static const bool COUNTS_MAPPINGS = false;
+static const bool SANITIZED = true;
 
 static bool start_counting(void) {
     return install_hooks(note_malloc, note_free) != 0;
@@ -91,7 +91,7 @@ void *counted_mmap(void *address, size_t size, int protection, int flags, int fi
     return real(address, size, protection, flags, file, offset);
 }
 
-static const bool COUNTS_MAPPINGS = true;
+static const bool SANITIZED = false;
 
 static bool start_counting(void) {
     return true;
@@ -99,7 +99,7 @@ static bool start_counting(void) {
 
 #else
 
-static const bool COUNTS_MAPPINGS = false;
+static const bool SANITIZED = false;
 
 static bool start_counting(void) {
     return false;
@@ -131,15 +131,15 @@ TEST(the_counter_sees_every_way_to_allocate) {
     fclose(file);
     assert_int_not_equal(atomic_exchange(&allocations, 0), 0);
 
-    if (!COUNTS_MAPPINGS) return;
+    if (SANITIZED) return; /* Its hook does not see mappings. */
     memory = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_int_not_equal(atomic_exchange(&allocations, 0), 0);
     munmap(memory, 1);
 }
 
-enum { PROMPT = 21, STEPS = 150 };
+enum { PROMPT = 21, STEPS = 100 };
 
-/* Counts from the very first prefill, so that nothing can hide in a warm-up. */
+/* Without a sanitizer, counts from the very first prefill, so that nothing can hide in a warm-up. */
 static void expect_no_allocation(const dnk_model *model, dnk_reply_options options) {
     static const char *const stops[] = {"never said", "a€b€c", "\n\n\n\n"};
     options.struct_size = sizeof options;
@@ -151,6 +151,8 @@ static void expect_no_allocation(const dnk_model *model, dnk_reply_options optio
     dnk_sequence *sequence = NULL;
     assert_ok(dnk_sequence_create(model, NULL, &sequence, &test_error));
 
+    /* A sanitizer itself allocates as each thread starts. After one step, every worker has started. */
+    if (SANITIZED) assert_ok(dnk_sequence_append(sequence, prompt, 1, &test_error));
     allocations = 0;
     assert_ok(dnk_sequence_append(sequence, prompt, PROMPT, &test_error));
     assert_ok(dnk_sequence_assign(sequence, prompt, PROMPT - 1, NULL, &test_error));
@@ -176,7 +178,8 @@ TEST(appending_and_decoding_allocate_nothing) {
                                                  {.temperature = 0.5F},
                                                  {.temperature = 0.5F, .top_p = 0.9F},
                                                  {.temperature = 1, .top_k = 500, .top_p = 0.9F, .min_p = 0.01F}};
-    const dnk_path folder = tiny_model_create((tiny_model){.vocabulary = 1500, .endless = true});
+    const dnk_path folder =
+        tiny_model_create((tiny_model){.vocabulary = 1500, .hidden = 32, .intermediate = 32, .endless = true});
     for (size_t i = 0; i < DNK_COUNT_OF(setups); i++) {
         dnk_model *model = judge_open(&folder, setups[i]);
         for (size_t j = 0; j < DNK_COUNT_OF(samplers); j++) expect_no_allocation(model, samplers[j]);

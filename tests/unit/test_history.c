@@ -51,7 +51,7 @@ static dnk_status spy_step(dnk_program *program, const dnk_step *step, dnk_error
 
 static int set_up(void **state) {
     (void)state;
-    folder = tiny_model_create((tiny_model){0});
+    folder = tiny_model_create((tiny_model){.hidden = 32, .intermediate = 32});
     judge = judge_create(&folder);
     model = judge_open(&folder, (dnk_model_options){.device = device, .chunk = CHUNK});
     const dnk_model_runtime runtime = dnk_model_retain(model);

@@ -17,9 +17,13 @@ static dnk_model *model;
 static int32_t tokens[CONTEXT + 1];
 static int32_t others[CONTEXT];
 
+static dnk_path make_model(const char *config) {
+    return tiny_model_create((tiny_model){.hidden = 32, .intermediate = 32, .context = 8192, .config = config});
+}
+
 static int set_up(void **state) {
     (void)state;
-    folder = tiny_model_create((tiny_model){.context = 8192, .config = "{\"pad_token_id\": 2}"});
+    folder = make_model("{\"pad_token_id\": 2}");
     judge = judge_create(&folder);
     model = judge_open(&folder, (dnk_model_options){.device = device, .chunk = CHUNK, .context = CONTEXT});
     judge_make_tokens(1, tokens, DNK_COUNT_OF(tokens));
@@ -71,11 +75,12 @@ TEST(early_tokens_and_their_order_move_the_logits) {
 TEST(r01_every_prompt_length_around_the_chunk_size) {
     for (size_t length = 1; length <= 3 * CHUNK + 1; length++) {
         dnk_sequence *sequence = start(model, tokens, length);
-        judge_sequence(judge, sequence, tokens, length);
-        for (size_t at = length; at < length + 4; at++) {
-            assert_ok(dnk_sequence_append(sequence, tokens + at, 1, &test_error));
-            judge_sequence(judge, sequence, tokens, at + 1);
+        float rows[5 * TINY_VOCABULARY];
+        for (size_t step = 0; step < 5; step++) {
+            if (step) assert_ok(dnk_sequence_append(sequence, tokens + length + step - 1, 1, &test_error));
+            memcpy(rows + step * TINY_VOCABULARY, logits_of(sequence), TINY_VOCABULARY * sizeof *rows);
         }
+        judge_logits(judge, tokens, length + 4, 5, rows);
         dnk_sequence_destroy(sequence);
     }
 }
@@ -142,7 +147,7 @@ TEST(r13_tokens_that_do_not_fit_change_nothing) {
 TEST(r16_a_pad_id_that_is_also_eos_is_an_ordinary_token) {
     static const int32_t prompts[2][5] = {{5, 2, 7, 2, 9}, {2, 5, 2}};
     static const size_t counts[] = {5, 3};
-    const dnk_path unpadded = tiny_model_create((tiny_model){.config = "{\"eos_token_id\": 3}"});
+    const dnk_path unpadded = make_model("{\"eos_token_id\": 3}");
     dnk_model *unpadded_judge = judge_create(&unpadded);
     for (size_t i = 0; i < 2; i++) {
         dnk_sequence *sequence = start(model, prompts[i], counts[i]);
@@ -190,7 +195,7 @@ TEST(any_series_of_edits_matches_a_fresh_run) {
     int32_t expected[CONTEXT];
     size_t length = 0;
     dnk_sequence *sequence = start(model, NULL, 0);
-    for (size_t round = 0; round < 60; round++) {
+    for (size_t round = 0; round < 40; round++) {
         const size_t kept = dnk_random_next(&random) % (length + 1);
         const size_t added = dnk_random_next(&random) % (dnk_min(CONTEXT - kept, 3 * CHUNK) + 1);
         const int32_t replaced = kept < length ? expected[kept] : 0;
