@@ -14,6 +14,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+from harness import Argument, dunnock
+
 FAMILIES = ("llama", "qwen2", "qwen3")
 SPECIAL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")  # Ids 0, 1 and 2.
 END_OF_TURN = 2
@@ -162,3 +164,10 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     """The largest difference, as a fraction of the largest expected value. NaN if `actual` holds one."""
     assert actual.shape == expected.shape
     return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+def our_logits(model: Path, groups: Sequence[Sequence[int]], *flags: Argument) -> np.ndarray:
+    """What `dunnock logits` gives when each group of tokens is one append."""
+    output = _root() / "logits.npy"
+    dunnock("logits", model, "--tokens", ";".join(",".join(map(str, group)) for group in groups), "-o", output, *flags)
+    return np.load(output)
