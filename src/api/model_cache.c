@@ -76,7 +76,7 @@ static dnk_status load_through_cache(dnk_packer *packer, dnk_imported *out, dnk_
         const dnk_status found = dnk_import_dnk(path.text, out, &cause);
         if (found == DNK_OK) return DNK_OK;
         if (found == DNK_OUT_OF_MEMORY) return dnk_fail(err, found, "%s", cause.message);
-        if (found != DNK_NOT_FOUND) dnk_error_set(remark, "a damaged cached file was rebuilt: %s", cause.message);
+        if (found != DNK_NOT_FOUND) dnk_error_set(remark, "an unusable cached file was rebuilt: %s", cause.message);
         dnk_imported_free(out);
     }
     DNK_TRY(dnk_packer_import(packer, err));
