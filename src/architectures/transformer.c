@@ -90,9 +90,8 @@ static dnk_value *layer(builder *b, size_t index, dnk_value *x) {
 
 static void rope_angles(builder *b, dnk_value *positions) {
     const dnk_rope_table *table = &b->model->rope;
-    float *values = dnk_graph_alloc(b->graph, table->pairs, sizeof *values);
+    float *values = dnk_graph_copy(b->graph, table->frequencies, table->pairs, sizeof *values);
     if (!values) return;
-    memcpy(values, table->frequencies, table->pairs * sizeof *values);
     const dnk_tensor frequencies = {.dtype = DNK_F32, .rank = 1, .dims = {table->pairs}, .data = values};
     dnk_value *inputs[] = {positions, dnk_graph_constant(b->graph, "rope.frequencies", &frequencies)};
     const dnk_rope_angles_attrs attrs = {.scale = table->scale};

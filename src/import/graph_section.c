@@ -176,12 +176,6 @@ static dnk_ints ints_of(reader *r, const json_t *list, const char *what) {
     return (dnk_ints){items, count};
 }
 
-static const char *keep(reader *r, const char *text) {
-    const size_t size = strlen(text) + 1;
-    char *copy = dnk_graph_alloc(r->graph, size, 1);
-    return copy ? memcpy(copy, text, size) : "";
-}
-
 static void read_field(reader *r, const dnk_field *field, const json_t *value, void *member) {
     switch (field->kind) {
     case DNK_FIELD_INT: *(int64_t *)member = integer_of(r, value, field->name); break;
@@ -190,7 +184,7 @@ static void read_field(reader *r, const dnk_field *field, const json_t *value, v
         break;
     case DNK_FIELD_INTS: *(dnk_ints *)member = ints_of(r, value, field->name); break;
     case DNK_FIELD_STRING:
-        *(const char **)member = json_is_null(value) ? NULL : keep(r, text_of(r, value, field->name));
+        *(const char **)member = json_is_null(value) ? NULL : dnk_graph_name(r->graph, text_of(r, value, field->name));
         break;
     }
 }
@@ -249,7 +243,7 @@ static const struct {
 static void read_graph(reader *r, const json_t *root) {
     dnk_error printable;
     dnk_error_set(&printable, "%.80s", get_text(r, root, "architecture"));
-    r->graph->architecture = keep(r, printable.message);
+    r->graph->architecture = dnk_graph_name(r->graph, printable.message);
     r->graph->context_limit = get_size(r, root, "context_limit", 1, DNK_MAX_CONTEXT);
     for (size_t which = 0; which < DNK_COUNT_OF(lists); which++) {
         const json_t *list = get_list(r, root, lists[which].key, DNK_MAX_NODES);
