@@ -15,7 +15,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from harness import BUILD, dunnock, dunnock_json
@@ -310,7 +309,7 @@ def test_model_without_a_tokenizer():
 
 def test_reason_for_an_unreadable_tokenizer_is_kept(folder, tmp_path):
     (folder / "tokenizer.json").write_bytes(LFS_POINTER)
-    first = convert(folder, tmp_path / "first.dnk")
+    first = convert(folder, tmp_path / "first.dnk", "--weights", "f32")
     for model in (folder, first, convert(first, tmp_path / "second.dnk", "--weights", "f16")):
         expect_no_text(model, "tokenizer.json", "Git LFS")
 
@@ -410,19 +409,13 @@ def test_processes_fill_the_cache_at_once(folder, cache, tmp_path):
 # ---- Conversion ----
 
 
-def test_converted_file_is_aligned_safetensors(folder, tmp_path):
-    packed = convert(folder, tmp_path / "packed.dnk", "--weights", "f32")
-    whole = packed.read_bytes()
+def test_every_section_is_aligned(tmp_path):
+    whole = convert(tiny_model(hidden_size=72), tmp_path / "packed.dnk", "--weights", "q4").read_bytes()
     length = struct.unpack_from("<Q", whole)[0]
     header = json.loads(whole[8 : 8 + length])
-    metadata = header.pop("__metadata__")
+    assert header.pop("__metadata__")["dunnock.version"] == "1"
+    assert {"graph", "text.vocabulary", "text.chat", "weight.0"} <= header.keys()
     assert all((8 + length + entry["data_offsets"][0]) % 64 == 0 for entry in header.values())
-
-    with safe_open(packed, "np") as file:
-        graph = json.loads(file.get_tensor("graph")[: int(metadata["graph"].split()[0])].tobytes())
-        index = [weight["name"] for weight in graph["weights"]].index(f"{QUERY}.weight")
-        panels = file.get_tensor(f"weight.{index}").view(np.float32).reshape(4, 64, 16)
-    assert np.array_equal(panels.transpose(0, 2, 1).reshape(64, 64), load_file(folder / WEIGHTS)[f"{QUERY}.weight"])
 
 
 @pytest.mark.parametrize("weights", ["f32", "q4"])

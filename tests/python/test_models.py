@@ -1,10 +1,13 @@
 """Logits and greedy replies equal those of transformers."""
 
+import functools
 import itertools
 import json
 
 import numpy as np
 import pytest
+import torch
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from harness import dunnock, dunnock_json, hub_model
@@ -38,6 +41,7 @@ def check(folder, tokens=TOKENS):
     return logits
 
 
+@functools.cache
 def targets():
     """The flags for each set of kernels that runs here."""
     cpu = next(device for device in dunnock_json("devices")["devices"] if device["kind"] == "cpu")
@@ -93,6 +97,7 @@ def test_sharded_half_precision(family, dtype):
         ("llama", {"mlp_bias": True}),
         ("qwen3", {"attention_bias": True}),
         ("llama", {"num_key_value_heads": 1}),
+        ("llama", {"vocab_size": 20001}),  # More than one batch of panels.
         ("llama", {"rms_norm_eps": 0.05}),
         ("llama", {"hidden_act": "gelu"}),
         ("qwen2", {"hidden_act": "gelu_pytorch_tanh"}),
@@ -202,22 +207,62 @@ def test_tied_model_that_stores_its_head(stored, tmp_path):
     assert ("tie_word_embeddings" in ours.stderr) == (stored == "different")
 
 
-def root_mean_square(values):
-    return float(np.sqrt(np.mean(np.square(values))))
+def distance(actual, expected):
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
 
 
+def unpack_matrix(data, entry):
+    """[channels, depth], read as the drawing in src/tensor/panels.h says."""
+    panels, group = -(-entry["channels"] // 16), entry["group"]
+    if not group:
+        values = data.view({"f16": np.float16, "f32": np.float32}[entry["format"]]).reshape(panels, -1, 16)
+    else:
+        narrow = entry["format"] != "q8"
+        blocks = data.reshape(-1, 48 + 8 * group if narrow else 32 + 16 * group)
+        scales = blocks[:, None, :32].copy().view(np.float16).astype(np.float32)
+        if narrow:
+            pairs = blocks[:, 48:].reshape(len(blocks), -1, 16, 4)
+            codes = np.concatenate([pairs & 15, pairs >> 4], axis=-1).astype(np.int8) - 8
+            zeros = blocks[:, None, 32:48].view(np.int8) / 8
+        else:
+            codes, zeros = blocks[:, 32:].view(np.int8).reshape(len(blocks), -1, 16, 4), 0
+        values = (scales * (codes.transpose(0, 1, 3, 2).reshape(-1, group, 16) - zeros)).reshape(panels, -1, 16)
+    return values.transpose(0, 2, 1).reshape(panels * 16, -1)[: entry["channels"], : entry["depth"]].astype(np.float32)
+
+
+def unpack_matrices(path):
+    """Reads a .dnk file as docs/dnk-format.md says, with nothing of ours."""
+    with safe_open(path, "np") as file:
+
+        def section(name):
+            return file.get_tensor(name)[: int(file.metadata()[name].split()[0])]
+
+        entries = enumerate(json.loads(section("graph").tobytes())["weights"])
+        return {e["name"]: unpack_matrix(section(f"weight.{index}"), e) for index, e in entries if "format" in e}
+
+
+# A format's error on normal weights, and what the CPU may add to the logits by rounding activations.
 @pytest.mark.parametrize(
-    ("weights", "least", "most"),
-    [("f32", 0, 1e-5), ("f16", 1e-5, 0.005), ("q8", 0.002, 0.05), ("q4", 0.05, 0.4), ("e0m4", 0.05, 0.4)],
+    ("weights", "weight_error", "cpu_error"),
+    [("f32", 0, 1e-5), ("f16", 3e-4, 1e-5), ("q8", 0.007, 0.05), ("q4", 0.1, 0.05), ("e0m4", 0.1, 0.05)],
 )
 @pytest.mark.parametrize("family", FAMILIES)
-def test_odd_sizes_in_every_weight_format(family, weights, least, most):
-    """The error against transformers is that of the format, and each CPU variant agrees with the reference."""
-    folder = tiny_model(family, **ODD_SIZES, **({"head_dim": 10} if family == "qwen3" else {}))
-    expected = reference_logits(folder, TOKENS)
-    groups = split(TOKENS, [37, 38, 41])
-    exact, *fast = (our_logits(folder, groups, "--weights", weights, "--kv", "f32", *flags) for flags in targets())
-    scale = root_mean_square(expected)
-    assert least <= root_mean_square(exact - expected) / scale < most
+def test_odd_sizes_in_every_weight_format(family, weights, weight_error, cpu_error, tmp_path):
+    """The packed weights are close to the originals, and give the logits that transformers computes from them."""
+    base = tiny_model(family, **ODD_SIZES, **({"head_dim": 10} if family == "qwen3" else {}))
+    packed = tmp_path / "packed.dnk"
+    dunnock("convert", base, "-o", packed, "--weights", weights)
+    tensors = load_file(base / "model.safetensors")
+    matrices = unpack_matrices(packed)
+    assert matrices.keys() == {name for name, tensor in tensors.items() if tensor.ndim == 2}
+    for name, matrix in matrices.items():
+        assert distance(matrix, tensors[name].numpy()) <= weight_error, name
+        tensors[name] = torch.from_numpy(np.ascontiguousarray(matrix))
+    rounded = copy_model(base, tmp_path / "rounded")
+    save_file(tensors, rounded / "model.safetensors")
+
+    expected = reference_logits(rounded, TOKENS)
+    exact, *fast = (our_logits(packed, split(TOKENS, [37, 38, 41]), "--kv", "f32", *flags) for flags in targets())
+    assert relative_error(exact, expected) < TOLERANCE
     for logits in fast:
-        assert root_mean_square(logits - exact) / scale < min(most, 0.05)
+        assert distance(logits, expected) < cpu_error
