@@ -114,8 +114,8 @@ TEST(every_mix_of_filters_matches_a_full_sort) {
 
 TEST(top_p_reaches_into_a_long_flat_tail) {
     float logits[MOST];
-    for (size_t i = 0; i < MOST; i++) logits[i] = i == 350 ? 0 : -8.1F - (float)i / MOST;
-    const dnk_reply_options options = {.temperature = 1, .top_p = 0.95F};
+    for (size_t i = 0; i < MOST; i++) logits[i] = i == 350 ? 0 : -4.5F - (float)i / MOST;
+    const dnk_reply_options options = {.temperature = 1, .top_p = 0.7F};
     double shares[MOST];
     shares_by_sorting(options, logits, MOST, shares);
     require(shares[200] > 0 && shares[500] == 0);
