@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-dnk_status dnk_feed_create(const dnk_graph *graph, size_t chunk, dnk_frame *frame, dnk_feed *out, dnk_error *err) {
+dnk_status dnk_feed_create(const dnk_graph *graph, size_t chunk, size_t context, dnk_frame *frame, dnk_feed *out,
+                           dnk_error *err) {
     *out = (dnk_feed){.chunk = chunk};
     DNK_TRY(dnk_decoder_find(graph, &out->decoder, err));
     const size_t symbols = dnk_symbol_count(graph->dims);
@@ -11,6 +12,8 @@ dnk_status dnk_feed_create(const dnk_graph *graph, size_t chunk, dnk_frame *fram
     for (size_t i = 0; i < symbols; i++) bounds[i] = dnk_symbol_range(graph->dims, i);
     bounds[out->decoder.new_symbol].high = (int64_t)chunk;
     bounds[out->decoder.wanted_symbol].high = (int64_t)chunk;
+    const size_t past = out->decoder.past_symbol;
+    if (past != SIZE_MAX && bounds[past].high >= (int64_t)context) bounds[past].high = (int64_t)context - 1;
     const dnk_status status = dnk_frame_create(graph, bounds, frame, err);
     free(bounds);
     DNK_TRY(status);
@@ -39,6 +42,12 @@ dnk_status dnk_feed_step(const dnk_feed *feed, const dnk_step *step, dnk_frame *
             positions[count] = (int32_t)(segment->position + i);
             if (segment->count - i <= segment->wanted) rows[wanted++] = (int32_t)count;
         }
+    }
+    if (decoder->past_symbol != SIZE_MAX) {
+        if (step->segment_count != 1) {
+            return dnk_fail(err, DNK_UNSUPPORTED, "this model has unraised nodes that take one sequence at a time");
+        }
+        frame->symbols[decoder->past_symbol] = (int64_t)step->segments[0].position;
     }
     frame->tensors[decoder->logits->id].data = step->logits;
     frame->symbols[decoder->new_symbol] = (int64_t)count;

@@ -13,8 +13,10 @@ typedef struct dnk_frame {
     dnk_tensor *tensors; /* By value id. */
     dnk_call *calls;     /* In the order of the nodes. */
 
-    struct dnk_frame_axis *axes; /* Those whose size is not constant. */
+    struct dnk_frame_axis *axes; /* Those whose size is not constant, in the order of the nodes. */
     size_t axis_count, axis_capacity;
+    /* By symbol: the axes that are sized when a node has measured it. One more entry has those that binding sizes. */
+    struct dnk_frame_stage *stages;
     dnk_region activations;
     dnk_arena arena;
 } dnk_frame;
@@ -23,7 +25,11 @@ typedef struct dnk_frame {
 dnk_status dnk_frame_create(const dnk_graph *graph, const dnk_range *bounds, dnk_frame *out, dnk_error *err);
 void dnk_frame_free(dnk_frame *frame);
 
-/* Sizes each tensor from `symbols`, which must lie within the bounds. */
+/* Sets the symbols that stand for elements of inputs, from their data. Then sizes each tensor from `symbols`, which
+ * must lie within the bounds. Sizes after a node that measures its data are left to dnk_frame_run. */
 dnk_status dnk_frame_bind(dnk_frame *frame, dnk_error *err);
+
+/* Runs a node's reference kernel on its entry of `calls`, after its `measure` hook. A failure names the node. */
+dnk_status dnk_frame_run(dnk_frame *frame, const dnk_node *node, const dnk_call *call, dnk_error *err);
 
 #endif

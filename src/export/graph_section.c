@@ -73,13 +73,21 @@ static json_t *describe_dim(const writer *w, const dnk_dim *dim, bool as_text) {
     return result;
 }
 
+static json_t *describe_dims(writer *w, dnk_dim_list list, bool as_text) {
+    json_t *dims = json_array();
+    for (size_t i = 0; i < list.count; i++) append(w, dims, describe_dim(w, list.items[i], as_text));
+    return dims;
+}
+
 /* An input, whose dimensions are expressions, or a constant, whose dimensions are numbers. */
 static json_t *describe_tensor(writer *w, const char *name, const dnk_value *value) {
-    json_t *dims = json_array();
-    for (size_t axis = 0; axis < value->type.rank; axis++) {
-        append(w, dims, describe_dim(w, value->type.dims[axis], !value->data));
+    json_t *dims = describe_dims(w, (dnk_dim_list){value->type.dims, value->type.rank}, !value->data);
+    json_t *item = json_pack("{s:s,s:s,s:o}", "name", name, "dtype", dnk_dtype_name(value->type.dtype), "dims", dims);
+    size_t count = 0;
+    if (!value->data && value->elements && dnk_type_is_small(&value->type, DNK_MAX_ELEMENTS, &count)) {
+        put(w, item, "elements", describe_dims(w, (dnk_dim_list){value->elements, count}, true));
     }
-    return json_pack("{s:s,s:s,s:o}", "name", name, "dtype", dnk_dtype_name(value->type.dtype), "dims", dims);
+    return item;
 }
 
 static json_t *describe_weight(writer *w, const dnk_value *value) {
@@ -102,6 +110,7 @@ static json_t *describe_field(writer *w, dnk_field_kind kind, const void *member
     case DNK_FIELD_INT: return json_integer(*(const int64_t *)member);
     case DNK_FIELD_FLOAT: return json_integer(dnk_f32_bits(*(const float *)member));
     case DNK_FIELD_INTS: return describe_ints(w, member);
+    case DNK_FIELD_DIMS: return describe_dims(w, *(const dnk_dim_list *)member, true);
     case DNK_FIELD_STRING: break;
     }
     const char *text = *(const char *const *)member;

@@ -1,7 +1,9 @@
 #include "graph/decoder.h"
 
+#include "graph/op.h"
+
 dnk_decoder dnk_decoder_begin(dnk_graph *graph) {
-    dnk_decoder decoder = {.new_symbol = dnk_symbol_count(graph->dims)};
+    dnk_decoder decoder = {.new_symbol = dnk_symbol_count(graph->dims), .past_symbol = SIZE_MAX};
     decoder.wanted_symbol = decoder.new_symbol + 1;
     const dnk_type each_token = {
         DNK_I32, 1, {dnk_dim_symbol(graph->dims, dnk_str_of("new"), (dnk_range){1, DNK_MAX_CONTEXT})}};
@@ -11,6 +13,12 @@ dnk_decoder dnk_decoder_begin(dnk_graph *graph) {
     decoder.positions = dnk_graph_input(graph, "positions", &each_token);
     decoder.rows = dnk_graph_input(graph, "rows", &each_row);
     return decoder;
+}
+
+const dnk_dim *dnk_decoder_past(dnk_graph *graph) {
+    size_t symbol = 0;
+    if (dnk_symbol_find(graph->dims, dnk_str_of("past"), &symbol)) return dnk_symbol_dim(graph->dims, symbol);
+    return dnk_dim_symbol(graph->dims, dnk_str_of("past"), (dnk_range){0, DNK_MAX_CONTEXT});
 }
 
 void dnk_decoder_end(dnk_graph *graph, dnk_value *logits) {
@@ -23,6 +31,34 @@ static bool is_index_port(const dnk_graph *graph, const dnk_value *value, int64_
     if (!dnk_dim_is_symbol(value->type.dims[0], out_symbol)) return false;
     const dnk_range range = dnk_symbol_range(graph->dims, *out_symbol);
     return range.low == least && range.high >= DNK_MAX_CONTEXT;
+}
+
+static bool list_mentions(const dnk_dim *const *dims, size_t count, size_t symbol) {
+    for (size_t i = 0; i < count; i++) {
+        if (dnk_dim_mentions(dims[i], symbol)) return true;
+    }
+    return false;
+}
+
+static bool node_mentions(const dnk_node *node, size_t symbol) {
+    for (const dnk_field *field = node->op->fields; field && field->name; field++) {
+        if (field->kind != DNK_FIELD_DIMS) continue;
+        const dnk_dim_list *list = (const void *)((const char *)node->attrs + field->offset);
+        if (list_mentions(list->items, list->count, symbol)) return true;
+    }
+    for (size_t i = 0; i < node->output_count; i++) {
+        if (list_mentions(node->outputs[i]->type.dims, node->outputs[i]->type.rank, symbol)) return true;
+    }
+    return false;
+}
+
+static size_t find_past(const dnk_graph *graph) {
+    size_t symbol = 0;
+    if (!dnk_symbol_find(graph->dims, dnk_str_of("past"), &symbol)) return SIZE_MAX;
+    for (const dnk_node *node = graph->first; node; node = node->next) {
+        if (node_mentions(node, symbol)) return symbol;
+    }
+    return SIZE_MAX;
 }
 
 dnk_status dnk_decoder_find(const dnk_graph *graph, dnk_decoder *out, dnk_error *err) {
@@ -42,6 +78,10 @@ dnk_status dnk_decoder_find(const dnk_graph *graph, dnk_decoder *out, dnk_error 
         vocabulary < 1 || vocabulary > DNK_MAX_MATRIX_SIDE) {
         return dnk_fail(err, DNK_INVALID_MODEL,
                         "the graph's output is not a decoder's: logits, F32 [wanted, vocabulary]");
+    }
+    out->past_symbol = find_past(graph);
+    if (out->past_symbol == out->new_symbol || out->past_symbol == out->wanted_symbol) {
+        return dnk_fail(err, DNK_INVALID_MODEL, "the symbol 'past' cannot be the length of an input");
     }
     out->vocabulary = (size_t)vocabulary;
     return DNK_OK;

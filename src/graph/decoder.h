@@ -5,6 +5,8 @@
  *     positions  I32 [new]      each token's place in its sequence
  *     rows       I32 [wanted]   indices into the tokens, rising
  *     logits     F32 [wanted, vocabulary]
+ *
+ * A graph may also use the symbol `past`, the position of the step's first token. It then runs one sequence a step.
  */
 #ifndef DNK_GRAPH_DECODER_H
 #define DNK_GRAPH_DECODER_H
@@ -20,11 +22,15 @@ typedef struct dnk_decoder {
     dnk_value *logits;
     size_t new_symbol;
     size_t wanted_symbol;
+    size_t past_symbol; /* From dnk_decoder_find: SIZE_MAX unless a node depends on `past`. */
     size_t vocabulary;
 } dnk_decoder;
 
 /* Adds the symbols and the three inputs to a graph. */
 dnk_decoder dnk_decoder_begin(dnk_graph *graph);
+
+/* The symbol `past`, which the first call adds. */
+const dnk_dim *dnk_decoder_past(dnk_graph *graph);
 
 /* Adds the output. */
 void dnk_decoder_end(dnk_graph *graph, dnk_value *logits);

@@ -68,6 +68,13 @@ dnk_range dnk_dim_range(const dnk_dim *dim);
 /* True only if a <= b throughout the declared ranges. Never records a failure. */
 bool dnk_dim_at_most(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b);
 
+/* Offers the expression's symbols, with their declared ranges, to `test` until it returns true. */
+bool dnk_dim_any_symbol(const dnk_dim *dim, bool (*test)(size_t symbol, dnk_range range, void *context), void *context);
+bool dnk_dim_mentions(const dnk_dim *dim, size_t symbol);
+
+/* Whether none of its symbols can be negative: it is made of sizes, and not of the elements of a signed input. */
+bool dnk_dim_is_of_sizes(const dnk_dim *dim);
+
 /* ---- Evaluation. Neither call allocates. ---- */
 
 /* `symbols` has a value for each symbol. False on overflow. */

@@ -105,7 +105,9 @@ dnk_value *dnk_graph_constant(dnk_graph *graph, const char *name, const dnk_tens
     const bool usable = count > 0 && (uintptr_t)tensor->data % size == 0;
     value->type = fixed_type(graph, tensor->dtype, tensor->dims, tensor->rank);
     value->data = usable ? tensor->data : dnk_graph_copy(graph, tensor->data, count, size);
-    return value->data ? value : NULL;
+    if (!value->data) return NULL;
+    dnk_value_learn_elements(graph, value);
+    return value;
 }
 
 dnk_value *dnk_graph_matrix(dnk_graph *graph, const char *name, const dnk_matrix *matrix) {

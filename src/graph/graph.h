@@ -10,7 +10,7 @@
 #include "tensor/panels.h"
 #include "tensor/tensor.h"
 
-enum { DNK_MAX_NODES = 1 << 20 };
+enum { DNK_MAX_NODES = 1 << 20, DNK_MAX_ELEMENTS = 64 };
 
 typedef struct dnk_op dnk_op;
 typedef struct dnk_node dnk_node;
@@ -32,6 +32,10 @@ typedef struct dnk_value {
     dnk_packing packing;      /* What the matrix becomes when it is written. */
     size_t uses;              /* Node inputs and graph outputs that read it. */
     struct dnk_value *replacement;
+
+    /* Each element as an expression, or NULL. Only for an integer or bool tensor of a fixed shape with at most
+     * DNK_MAX_ELEMENTS elements: every such constant, the result of Dims, and inputs that have been given symbols. */
+    const dnk_dim *const *elements;
 } dnk_value;
 
 struct dnk_node {
@@ -80,6 +84,7 @@ typedef struct dnk_graph {
 
     dnk_status status;
     dnk_error error;
+    bool needs_constant; /* The failure is that a shape depends on a value that is not known at load. */
 } dnk_graph;
 
 dnk_status dnk_graph_create(dnk_graph **out, dnk_error *err);
@@ -109,6 +114,10 @@ void dnk_graph_output(dnk_graph *graph, const char *name, dnk_value *value);
 /* Data that is not aligned for its type is copied too. */
 dnk_value *dnk_graph_constant(dnk_graph *graph, const char *name, const dnk_tensor *tensor);
 
+/* Gives a small integer or bool input a new symbol for each element, which dnk_frame_bind sets from the data: `name`
+ * if there is one element, or else `name_0` and so on. A constant gets its numbers. Other values stay as they are. */
+void dnk_value_learn_elements(dnk_graph *graph, dnk_value *value);
+
 /* `packing` starts as the matrix's own format, if it has one. */
 dnk_value *dnk_graph_matrix(dnk_graph *graph, const char *name, const dnk_matrix *matrix);
 
@@ -120,7 +129,12 @@ size_t dnk_graph_slot(dnk_graph *graph, dnk_slot slot);
 dnk_node *dnk_graph_node(dnk_graph *graph, const dnk_op *op, const char *name, dnk_value *const *inputs,
                          size_t input_count, const void *attrs, size_t output_count);
 
-/* The same for a node with one result, which it returns. The inputs follow `attrs`. */
+/* The two halves of dnk_graph_node. A draft has its results' types, but is not in the graph and counts as no use. */
+dnk_node *dnk_graph_draft(dnk_graph *graph, const dnk_op *op, const char *name, dnk_value *const *inputs,
+                          size_t input_count, const void *attrs, size_t output_count);
+void dnk_graph_link(dnk_graph *graph, dnk_node *node);
+
+/* dnk_graph_node for a node with one result, which it returns. The inputs follow `attrs`. */
 #define DNK_APPLY(graph, op, name, attrs, ...) \
     dnk_first_output(dnk_graph_node((graph), (op), (name), (dnk_value *[]){__VA_ARGS__}, \
                                     sizeof((dnk_value *[]){__VA_ARGS__}) / sizeof(dnk_value *), (attrs), 1))
@@ -138,6 +152,15 @@ dnk_value *dnk_port_find(const dnk_port *ports, size_t count, const char *name);
 
 bool dnk_type_equal(const dnk_type *a, const dnk_type *b);
 const dnk_dim *dnk_type_count(dnk_dims *dims, const dnk_type *type);
+
+/* Whether the shape is fixed, and neither an axis nor the count of elements is over `most`. */
+bool dnk_type_is_small(const dnk_type *type, size_t most, size_t *out_count);
+
+/* False unless the shape is fixed. The data is NULL unless the value is a constant. */
+bool dnk_value_tensor(const dnk_value *value, dnk_tensor *out);
+
+/* What an expression may be as an element of an integer or bool type. */
+dnk_range dnk_dtype_range(dnk_dtype dtype);
 
 static inline dnk_value *dnk_value_current(dnk_value *value) {
     while (value && value->replacement) value = value->replacement;

@@ -14,6 +14,9 @@ static const void *copy_attrs(dnk_graph *graph, const dnk_op *op, const void *at
         if (field->kind == DNK_FIELD_INTS) {
             dnk_ints *ints = member;
             if (ints->items) ints->items = dnk_graph_copy(graph, ints->items, ints->count, sizeof *ints->items);
+        } else if (field->kind == DNK_FIELD_DIMS) {
+            dnk_dim_list *list = member;
+            if (list->items) list->items = dnk_graph_copy(graph, list->items, list->count, sizeof *list->items);
         } else if (field->kind == DNK_FIELD_STRING) {
             const char **text = member;
             if (*text) *text = dnk_graph_name(graph, *text);
@@ -42,7 +45,7 @@ static dnk_status check_signature(const dnk_node *node, dnk_error *err) {
     return DNK_OK;
 }
 
-static void link_node(dnk_graph *graph, dnk_node *node) {
+void dnk_graph_link(dnk_graph *graph, dnk_node *node) {
     node->next = graph->cursor;
     node->previous = graph->cursor ? graph->cursor->previous : graph->last;
     *(node->previous ? &node->previous->next : &graph->first) = node;
@@ -53,8 +56,8 @@ static void link_node(dnk_graph *graph, dnk_node *node) {
     }
 }
 
-dnk_node *dnk_graph_node(dnk_graph *graph, const dnk_op *op, const char *name, dnk_value *const *inputs,
-                         size_t input_count, const void *attrs, size_t output_count) {
+dnk_node *dnk_graph_draft(dnk_graph *graph, const dnk_op *op, const char *name, dnk_value *const *inputs,
+                          size_t input_count, const void *attrs, size_t output_count) {
     if (graph->node_count >= DNK_MAX_NODES) {
         dnk_graph_fail(graph, DNK_LIMIT_EXCEEDED, "the graph is over the limit of %d nodes", DNK_MAX_NODES);
     }
@@ -84,8 +87,13 @@ dnk_node *dnk_graph_node(dnk_graph *graph, const dnk_op *op, const char *name, d
         status = op->infer(graph, node, &cause);
     }
     if (status != DNK_OK) dnk_graph_fail(graph, status, "%s node '%.150s': %s", op->name, node->name, cause.message);
-    if (dnk_graph_status(graph, NULL) != DNK_OK) return NULL;
-    link_node(graph, node);
+    return dnk_graph_status(graph, NULL) == DNK_OK ? node : NULL;
+}
+
+dnk_node *dnk_graph_node(dnk_graph *graph, const dnk_op *op, const char *name, dnk_value *const *inputs,
+                         size_t input_count, const void *attrs, size_t output_count) {
+    dnk_node *node = dnk_graph_draft(graph, op, name, inputs, input_count, attrs, output_count);
+    if (node) dnk_graph_link(graph, node);
     return node;
 }
 

@@ -11,11 +11,17 @@ typedef struct dnk_ints {
     size_t count;
 } dnk_ints;
 
+typedef struct dnk_dim_list {
+    const dnk_dim *const *items;
+    size_t count;
+} dnk_dim_list;
+
 typedef enum dnk_field_kind {
     DNK_FIELD_INT,    /* int64_t */
     DNK_FIELD_FLOAT,  /* float */
     DNK_FIELD_INTS,   /* dnk_ints */
     DNK_FIELD_STRING, /* const char *, which may be NULL */
+    DNK_FIELD_DIMS,   /* dnk_dim_list; no ONNX attribute is one */
 } dnk_field_kind;
 
 typedef struct dnk_field {
@@ -52,6 +58,7 @@ typedef struct dnk_call {
     size_t output_count;
     const dnk_run *runs;
     size_t run_count;
+    const int64_t *symbols; /* This run's value of each. */
 } dnk_call;
 
 static inline const dnk_tensor *dnk_call_input(const dnk_call *call, size_t index) {
@@ -76,6 +83,10 @@ struct dnk_op {
 
     /* Plain and exact: it folds constants and judges every back end. Allocates nothing. Fails on bad data only. */
     dnk_status (*reference)(const dnk_call *call, dnk_error *err);
+
+    /* For an op with a size that depends on data: returns that size, from the inputs alone. The attributes start with
+     * a dnk_dim_list of the one symbol that stands for it, which dnk_frame_run sets before it calls the kernel. */
+    size_t (*measure)(const dnk_call *call);
 };
 
 #endif

@@ -14,13 +14,18 @@
 
 enum { MAX_SHOWN_INTS = 16 };
 
-static void print_type(const dnk_graph *graph, const dnk_type *type, dnk_buffer *out) {
-    dnk_buffer_printf(out, "%s[", dnk_dtype_name(type->dtype));
-    for (size_t axis = 0; axis < type->rank; axis++) {
-        if (axis > 0) dnk_buffer_printf(out, ", ");
-        dnk_dim_print(graph->dims, type->dims[axis], out);
+static void print_dims(const dnk_graph *graph, dnk_dim_list list, dnk_buffer *out) {
+    dnk_buffer_printf(out, "[");
+    for (size_t i = 0; i < list.count; i++) {
+        if (i > 0) dnk_buffer_printf(out, ", ");
+        dnk_dim_print(graph->dims, list.items[i], out);
     }
     dnk_buffer_printf(out, "]");
+}
+
+static void print_type(const dnk_graph *graph, const dnk_type *type, dnk_buffer *out) {
+    dnk_buffer_printf(out, "%s", dnk_dtype_name(type->dtype));
+    print_dims(graph, (dnk_dim_list){type->dims, type->rank}, out);
 }
 
 dnk_dim_text dnk_type_show(const dnk_graph *graph, const dnk_type *type) {
@@ -49,7 +54,7 @@ static void print_ints(dnk_ints ints, dnk_buffer *out) {
 }
 
 /* Leaves out lists and strings that are not given. */
-static void print_attrs(const dnk_node *node, dnk_buffer *out) {
+static void print_attrs(const dnk_graph *graph, const dnk_node *node, dnk_buffer *out) {
     size_t shown = 0;
     for (const dnk_field *field = node->op->fields; field && field->name; field++) {
         const void *member = (const char *)node->attrs + field->offset;
@@ -60,6 +65,7 @@ static void print_attrs(const dnk_node *node, dnk_buffer *out) {
         case DNK_FIELD_INT: dnk_buffer_printf(out, "%" PRId64, *(const int64_t *)member); break;
         case DNK_FIELD_FLOAT: print_float(*(const float *)member, out); break;
         case DNK_FIELD_INTS: print_ints(*(const dnk_ints *)member, out); break;
+        case DNK_FIELD_DIMS: print_dims(graph, *(const dnk_dim_list *)member, out); break;
         case DNK_FIELD_STRING: dnk_name_print(dnk_str_of(*(const char *const *)member), out); break;
         }
     }
@@ -97,7 +103,7 @@ static void print_node(const dnk_graph *graph, const dnk_node *node, dnk_buffer 
         }
     }
     dnk_buffer_printf(out, ")");
-    print_attrs(node, out);
+    print_attrs(graph, node, out);
     if (*node->name) {
         dnk_buffer_printf(out, "  # ");
         dnk_name_print(dnk_str_of(node->name), out);

@@ -73,6 +73,19 @@ static dnk_dtype get_dtype(reader *r, const json_t *object) {
     return dtype;
 }
 
+/* Empty after a failure. */
+static dnk_dim_list dims_of(reader *r, const json_t *list, const char *what) {
+    if (!json_is_array(list)) fail_invalid(r, what);
+    const dnk_dim **items = dnk_graph_alloc(r->graph, json_array_size(list), sizeof *items);
+    const size_t count = items ? json_array_size(list) : 0;
+    for (size_t i = 0; i < count; i++) {
+        dnk_error error;
+        const dnk_str text = dnk_str_of(text_of(r, json_array_get(list, i), what));
+        if (!passed(r, dnk_dim_parse(r->graph->dims, text, &items[i], &error), &error, what)) return (dnk_dim_list){0};
+    }
+    return (dnk_dim_list){items, count};
+}
+
 static void define(reader *r, dnk_value *value) {
     if (DNK_RESERVE(r->values, r->value_capacity, r->value_count + 1)) {
         r->values[r->value_count++] = value;
@@ -107,16 +120,26 @@ static void read_slot(reader *r, json_t *item) {
                                         get_size(r, item, "head_size", 1, DNK_MAX_HEAD_SIZE)});
 }
 
+/* A symbol for each element of an input. */
+static void read_elements(reader *r, const json_t *list, dnk_value *input) {
+    const dnk_dim_list elements = dims_of(r, list, "elements");
+    size_t count = 0;
+    bool valid = !dnk_dtype_is_float(input->type.dtype) && dnk_type_is_small(&input->type, DNK_MAX_ELEMENTS, &count) &&
+                 count == elements.count;
+    for (size_t i = 0; valid && i < count; i++) valid = dnk_dim_is_symbol(elements.items[i], NULL);
+    if (!valid) fail_invalid(r, "elements");
+    input->elements = elements.items;
+}
+
 static void read_input(reader *r, json_t *item) {
     const char *name = get_text(r, item, "name");
-    const json_t *dims = get_list(r, item, "dims", DNK_MAX_RANK);
-    dnk_type type = {.dtype = get_dtype(r, item), .rank = json_array_size(dims)};
-    for (size_t axis = 0; axis < type.rank; axis++) {
-        dnk_error error;
-        const dnk_str text = dnk_str_of(text_of(r, json_array_get(dims, axis), "dims"));
-        if (!passed(r, dnk_dim_parse(r->graph->dims, text, &type.dims[axis], &error), &error, name)) return;
-    }
-    define(r, dnk_graph_input(r->graph, name, &type));
+    const dnk_dim_list dims = dims_of(r, get_list(r, item, "dims", DNK_MAX_RANK), name);
+    dnk_type type = {.dtype = get_dtype(r, item), .rank = dims.count};
+    for (size_t axis = 0; axis < type.rank; axis++) type.dims[axis] = dims.items[axis];
+    dnk_value *input = dnk_graph_input(r->graph, name, &type);
+    const json_t *elements = json_object_get(item, "elements");
+    if (input && elements) read_elements(r, elements, input);
+    define(r, input);
 }
 
 static void read_output(reader *r, json_t *item) {
@@ -183,6 +206,7 @@ static void read_field(reader *r, const dnk_field *field, const json_t *value, v
         *(float *)member = dnk_f32_from_bits((uint32_t)size_of(r, value, field->name, 0, UINT32_MAX));
         break;
     case DNK_FIELD_INTS: *(dnk_ints *)member = ints_of(r, value, field->name); break;
+    case DNK_FIELD_DIMS: *(dnk_dim_list *)member = dims_of(r, value, field->name); break;
     case DNK_FIELD_STRING:
         *(const char **)member = json_is_null(value) ? NULL : dnk_graph_name(r->graph, text_of(r, value, field->name));
         break;

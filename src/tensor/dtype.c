@@ -68,3 +68,16 @@ void dnk_floats_store(dnk_dtype dtype, void *data, size_t first, size_t count, c
         }
     }
 }
+
+int64_t dnk_integer_load(dnk_dtype dtype, const void *data, size_t index) {
+    switch (dtype) {
+    case DNK_BOOL: return ((const uint8_t *)data)[index] != 0;
+    case DNK_I8: return ((const int8_t *)data)[index];
+    case DNK_I16: return ((const int16_t *)data)[index];
+    case DNK_I32: return ((const int32_t *)data)[index];
+    case DNK_U8: return ((const uint8_t *)data)[index];
+    case DNK_U16: return ((const uint16_t *)data)[index];
+    case DNK_U32: return ((const uint32_t *)data)[index];
+    default: return ((const int64_t *)data)[index];
+    }
+}

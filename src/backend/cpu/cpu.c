@@ -66,7 +66,7 @@ static dnk_status compile(const dnk_graph *graph, const dnk_program_options *opt
     cpu_program *program = calloc(1, sizeof *program);
     if (!program) return dnk_fail_memory(err);
     const size_t chunk = dnk_min(options->chunk ? options->chunk : DEFAULT_CHUNK, options->context);
-    dnk_status status = dnk_feed_create(graph, chunk, &program->frame, &program->feed, err);
+    dnk_status status = dnk_feed_create(graph, chunk, options->context, &program->frame, &program->feed, err);
     if (status == DNK_OK)
         status = dnk_cpu_schedule_create(&program->frame, kernels, options->threads, &program->schedule, err);
     if (status != DNK_OK) {

@@ -65,10 +65,7 @@ typedef struct execution {
 
 /* Worker 0's part of a node, beyond what its routine does. */
 static dnk_status lead(const execution *e, const task *t, const dnk_call *call) {
-    if (!t->routine) {
-        const dnk_status status = t->node->op->reference(call, e->err);
-        if (status != DNK_OK) return dnk_annotate(e->err, status, "%s node '%s'", t->node->op->name, t->node->name);
-    }
+    if (!t->routine) DNK_TRY(dnk_frame_run(e->schedule->frame, t->node, call, e->err));
     return dnk_step_cancelled(e->step) ? dnk_fail(e->err, DNK_CANCELLED, "cancelled") : DNK_OK;
 }
 

@@ -44,7 +44,8 @@ static dnk_status compile(const dnk_graph *graph, const dnk_program_options *opt
     program->kv = options->kv;
     program->runs = calloc(chunk, sizeof *program->runs);
     const dnk_status status =
-        program->runs ? dnk_feed_create(graph, chunk, &program->frame, &program->feed, err) : dnk_fail_memory(err);
+        program->runs ? dnk_feed_create(graph, chunk, options->context, &program->frame, &program->feed, err)
+                      : dnk_fail_memory(err);
     if (status != DNK_OK) {
         destroy(&program->base);
         return status;
@@ -99,8 +100,7 @@ static dnk_status run_step(dnk_program *base, const dnk_step *step, dnk_error *e
         if (dnk_step_cancelled(step)) return dnk_fail(err, DNK_CANCELLED, "cancelled");
         call->runs = program->runs;
         call->run_count = step->segment_count;
-        const dnk_status status = node->op->reference(call, err);
-        if (status != DNK_OK) return dnk_annotate(err, status, "%s node '%s'", node->op->name, node->name);
+        DNK_TRY(dnk_frame_run(&program->frame, node, call, err));
     }
     return DNK_OK;
 }
