@@ -105,7 +105,7 @@ static void parse_filter_block(parser *p, node *n) {
 
 static void parse_with(parser *p, node *n) {
     for (node **tail = &n->left; p->current.kind != T_CLOSE_TAG;) {
-        if (n->left) dnk_tpl_expect(p, ",");
+        if (tail != &n->left) dnk_tpl_expect(p, ",");
         node *binding = dnk_tpl_node(p, N_SET, parse_target(p, false));
         dnk_tpl_expect(p, "=");
         binding->right = dnk_tpl_parse_expression(p);
@@ -119,7 +119,7 @@ static node *parse_parameters(parser *p) {
     bool needs_default = false;
     dnk_tpl_expect(p, "(");
     for (node **tail = &first; !dnk_tpl_accept(p, ")");) {
-        if (first) dnk_tpl_expect(p, ",");
+        if (tail != &first) dnk_tpl_expect(p, ",");
         node *parameter = dnk_tpl_node(p, N_PARAMETER, NULL);
         parameter->constant = expect_variable(p);
         if (dnk_tpl_accept(p, "=")) parameter->left = dnk_tpl_parse_expression(p);
@@ -161,7 +161,7 @@ static void parse_generation(parser *p, node *n) {
 static void parse_print(parser *p, node *n) {
     n->left = dnk_tpl_node(p, N_CONCAT, NULL);
     for (node **tail = &n->left->left; p->current.kind != T_CLOSE_TAG;) {
-        if (n->left->left) dnk_tpl_expect(p, ",");
+        if (tail != &n->left->left) dnk_tpl_expect(p, ",");
         chain(&tail, dnk_tpl_parse_expression(p));
     }
 }
