@@ -7,6 +7,7 @@
 #include "base/size.h"
 #include "export/graph_section.h"
 #include "platform/pool.h"
+#include "tensor/importance.h"
 
 enum { BATCH_BYTES = 4 << 20 }; /* Packed between two writes, unless the threads need more panels than that. */
 
@@ -18,12 +19,15 @@ typedef struct exporter {
     dnk_arena arena;
     dnk_pool *pool;
     dnk_buffer packed;
+    float *importance;
+    size_t importance_capacity;
     uint64_t done; /* This and `total` count the matrices' source bytes. */
     uint64_t total;
 } exporter;
 
 typedef struct batch {
     const dnk_value *value;
+    const dnk_packing *packing;
     size_t first;
     size_t count;
     size_t panel_bytes;
@@ -39,7 +43,7 @@ static dnk_panels measure(const dnk_value *value) {
 static void pack_batch(void *context, dnk_worker *worker) {
     batch *b = context;
     for (size_t item = 0; dnk_worker_claim(worker, b->count, &item);) {
-        if (!dnk_panels_pack(b->value->matrix, &b->value->packing, b->first + item, b->out + item * b->panel_bytes)) {
+        if (!dnk_panels_pack(b->value->matrix, b->packing, b->first + item, b->out + item * b->panel_bytes)) {
             atomic_store(&b->failed, true);
         }
     }
@@ -77,6 +81,17 @@ static dnk_status report(const exporter *e, uint64_t done, dnk_error *err) {
     return dnk_fail(err, DNK_CANCELLED, "cancelled");
 }
 
+/* The value's packing, with an estimated importance where its quantizer would use one and has none. */
+static dnk_status complete_packing(exporter *e, const dnk_value *value, dnk_packing *out, dnk_error *err) {
+    const dnk_matrix *matrix = value->matrix;
+    *out = value->packing;
+    if (!out->format->weighs || out->importance || dnk_packing_keeps(out, matrix)) return DNK_OK;
+    if (!DNK_RESERVE(e->importance, e->importance_capacity, 2 * matrix->depth)) return dnk_fail_memory(err);
+    dnk_importance_estimate(matrix, e->importance + matrix->depth, e->importance);
+    out->importance = e->importance;
+    return DNK_OK;
+}
+
 static dnk_status write_matrix(void *context, size_t index, dnk_sink *sink, dnk_error *err) {
     exporter *e = context;
     const dnk_value *value = e->graph.weights[index - e->first_weight];
@@ -85,11 +100,12 @@ static dnk_status write_matrix(void *context, size_t index, dnk_sink *sink, dnk_
     const dnk_panels panels = measure(value);
     const size_t step = dnk_min(panels.count, dnk_max(BATCH_BYTES / panels.panel_bytes, dnk_pool_size(e->pool)));
     if (!dnk_buffer_reserve(&e->packed, step * panels.panel_bytes)) return dnk_fail_memory(err);
+    dnk_packing packing;
+    DNK_TRY(complete_packing(e, value, &packing, err));
 
     for (size_t first = 0; first < panels.count; first += step) {
-        batch b = {
-            value,          first, dnk_min(step, panels.count - first), panels.panel_bytes, (uint8_t *)e->packed.data,
-            .failed = false};
+        const size_t count = dnk_min(step, panels.count - first);
+        batch b = {value, &packing, first, count, panels.panel_bytes, (uint8_t *)e->packed.data, false};
         dnk_pool_run(e->pool, pack_batch, &b);
         if (atomic_load(&b.failed)) return explain_failure(&b, err);
         DNK_TRY(dnk_sink_append(sink, b.out, b.count * b.panel_bytes, err));
@@ -139,6 +155,7 @@ dnk_status dnk_export_dnk(const dnk_graph *graph, const dnk_export_options *opti
     const dnk_status status = write_all(&e, graph, sink, err);
     dnk_pool_destroy(e.pool);
     dnk_buffer_free(&e.packed);
+    free(e.importance);
     dnk_arena_free(&e.arena);
     dnk_graph_section_free(&e.graph);
     return status;

@@ -19,7 +19,7 @@ dnk_status dnk_pass_optimize(dnk_graph *graph, dnk_error *err);
 dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t group, dnk_error *err);
 
 /* Changes whenever a pass or a quantizer would give another packed model, so that cached ones are made again. */
-enum { DNK_PASSES_REVISION = 1 };
+enum { DNK_PASSES_REVISION = 2 };
 
 typedef struct dnk_weights_summary {
     uint64_t parameters;

@@ -32,6 +32,7 @@ typedef struct dnk_format {
     float zero_step;         /* 0 if no zero point is stored. */
     size_t default_group;    /* 0 for a float format. */
     dnk_quantizer *quantize; /* NULL for a float format, and for one that only holds what others quantized. */
+    bool weighs;             /* Its quantizer heeds the importance. */
 } dnk_format;
 
 extern const dnk_format dnk_format_e0m4, dnk_format_q4, dnk_format_q8, dnk_format_f16, dnk_format_f32;

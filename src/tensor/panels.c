@@ -168,7 +168,7 @@ bool dnk_panels_pack(const dnk_matrix *source, const dnk_packing *packing, size_
     if (format->bits == 0) return pack_floats(source, format->dtype, panel, out);
 
     const dnk_panels panels = dnk_panels_measure(format, packing->group, source->channels, source->depth);
-    const bool keep = source->format == format && source->group == packing->group;
+    const bool keep = dnk_packing_keeps(packing, source);
     for (size_t index = 0; index < panels.groups; index++) {
         dnk_block block;
         if (keep) {

@@ -43,7 +43,12 @@ typedef struct dnk_packing {
     const float *importance; /* [depth], positive: how much an error at each depth matters. NULL: all alike. */
 } dnk_packing;
 
-/* Writes one panel of `source`. A source that has this format and group keeps its values; any other is quantized.
+/* Whether `source` has that format and group already, so that packing keeps its values. */
+static inline bool dnk_packing_keeps(const dnk_packing *packing, const dnk_matrix *source) {
+    return source->format == packing->format && source->group == packing->group;
+}
+
+/* Writes one panel of `source`, which is quantized unless the packing keeps it.
  * False if a weight is not finite or is too large for the format. Threads may pack different panels at once. */
 bool dnk_panels_pack(const dnk_matrix *source, const dnk_packing *packing, size_t panel, uint8_t *out);
 

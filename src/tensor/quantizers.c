@@ -7,7 +7,7 @@
 void dnk_block_range(const float *restrict weights, size_t group, float *restrict low, float *restrict high) {
     for (size_t lane = 0; lane < DNK_PANEL; lane++) low[lane] = high[lane] = 0;
     for (size_t k = 0; k < group; k++) {
-        for (size_t lane = 0; lane < DNK_PANEL; lane++) {
+        DNK_EACH_LANE (lane) {
             const float weight = weights[k * DNK_PANEL + lane];
             low[lane] = weight < low[lane] ? weight : low[lane];
             high[lane] = weight > high[lane] ? weight : high[lane];
@@ -30,7 +30,7 @@ void dnk_block_encode(const float *restrict weights, size_t group, size_t bits, 
         zero[lane] = (float)block->zeros[lane] * zero_step;
     }
     for (size_t k = 0; k < group; k++) {
-        for (size_t lane = 0; lane < DNK_PANEL; lane++) {
+        DNK_EACH_LANE (lane) {
             const float code =
                 dnk_clamp(dnk_round(weights[k * DNK_PANEL + lane] * inverse[lane] + zero[lane]), -most - 1, most);
             block->codes[k][lane] = (int8_t)(int)code;

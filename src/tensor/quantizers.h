@@ -6,6 +6,9 @@
 /* The zero_step of the 4-bit formats. In eighths, 8 * code - zero fits a byte for any zero point among the codes. */
 #define DNK_EIGHTHS 0.125F
 
+/* A loop across a panel's channels. Left to itself, GCC unrolls one whole and then fails to vectorise it. */
+#define DNK_EACH_LANE(lane) _Pragma("GCC unroll 4") for (size_t lane = 0; (lane) < DNK_PANEL; (lane)++)
+
 dnk_quantizer dnk_quantize_e0m4, dnk_quantize_q4, dnk_quantize_q8;
 
 /* The least and greatest weight of each channel, widened to include 0. */
