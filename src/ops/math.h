@@ -38,7 +38,7 @@ extern const dnk_op dnk_op_equal, dnk_op_less, dnk_op_less_or_equal, dnk_op_grea
 /* Where(condition, x, y) and Clip(x, min?, max?) */
 extern const dnk_op dnk_op_where, dnk_op_clip;
 
-/* Cast(x). A float that an integer type cannot hold saturates, and NaN becomes 0. */
+/* Cast(x), as ops/element.h loads and stores. */
 typedef struct dnk_cast_attrs {
     int64_t to; /* A dnk_dtype, not ONNX's number. */
 } dnk_cast_attrs;
