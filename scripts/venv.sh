@@ -1,23 +1,23 @@
 #!/bin/sh
 # Usage: venv.sh COMMAND...
 # Runs a command in the Python environment of tests/python/requirements.txt, which is created on first use.
-# It lives in the user's cache folder, so checkouts with the same pins share it.
+# It lives in the user's cache folder, where checkouts share it, and is brought up to date when the pins change.
 set -eu
 
 requirements=$(dirname "$0")/../tests/python/requirements.txt
 python=${PYTHON:-python3}
-key=$({ "$python" --version && grep '^[^#]' "$requirements"; } | sha256sum | cut -c1-12)
+key=$("$python" -c 'import platform; print(platform.python_version())')
 venv=${XDG_CACHE_HOME:-$HOME/.cache}/dunnock-dev/venv-$key
 
-if [ ! -e "$venv/complete" ]; then
+if ! cmp -s "$requirements" "$venv/installed.txt"; then
     mkdir -p "$(dirname "$venv")"
     (
         flock 9
-        [ ! -e "$venv/complete" ] || exit 0
+        ! cmp -s "$requirements" "$venv/installed.txt" || exit 0
         echo "Installing the Python test packages (about 6 GB) into $venv"
-        "$python" -m venv --clear "$venv"
+        "$python" -m venv "$venv"
         "$venv/bin/python" -m pip install --quiet --no-compile --requirement "$requirements"
-        touch "$venv/complete"
+        cp "$requirements" "$venv/installed.txt"
     ) 9>"$venv.lock" >&2
 fi
 

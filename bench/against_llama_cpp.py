@@ -1,0 +1,118 @@
+"""Measures Dunnock's q4 against native llama.cpp's Q4_0: speed in interleaved runs, weight bytes and KL divergence.
+
+Prints Markdown, and exits with status 1 if a figure misses its target.
+"""
+
+import argparse
+import json
+import re
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import llama_cpp
+
+MODELS = ["HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"]
+PROMPT, STEPS, WINDOW = 512, 128, 512
+# Ours over theirs: the least and the most.
+TARGETS = {"prefill": (1.5, None), "decode": (1.1, None), "weights": (None, 1.05), "KL": (None, 1.1)}
+
+
+def dunnock(options: argparse.Namespace, *words: object) -> Any:
+    command = (options.dunnock, *words, "--weights", "q4", "--threads", options.threads, "--json")
+    return json.loads(llama_cpp.output(*command))
+
+
+def their_round(options: argparse.Namespace, model: str) -> dict[str, float]:
+    """One warmed-up sample of each speed: the better of flash attention off and on."""
+    command = (llama_cpp.tool("llama-bench"), "-m", llama_cpp.gguf(model, "Q4_0"), "-t", options.threads)
+    rows = json.loads(llama_cpp.output(*command, "-p", PROMPT, "-n", STEPS, "-r", 1, "-fa", "off,on", "-o", "json"))
+    return {
+        "prefill": max(row["avg_ts"] for row in rows if row["n_prompt"]),
+        "decode": max(row["avg_ts"] for row in rows if row["n_gen"]),
+        "weights": rows[0]["model_size"] / 1e6,
+    }
+
+
+def our_round(options: argparse.Namespace, model: str) -> dict[str, float]:
+    result = dunnock(options, "bench", model, "-p", PROMPT, "-n", STEPS, "-r", 1)
+    return {
+        "prefill": result["prefill_tokens_per_s"],
+        "decode": result["decode_tokens_per_s"],
+        "weights": result["weight_bytes"] / 1e6,
+    }
+
+
+def speeds(options: argparse.Namespace, model: str) -> dict[str, tuple[float, float]]:
+    """Medians, ours then theirs. The two take turns at going first."""
+    rounds: dict[object, list[dict[str, float]]] = {our_round: [], their_round: []}
+    for index in range(options.rounds):
+        for measure in (our_round, their_round)[:: -1 if index % 2 else 1]:
+            rounds[measure].append(measure(options, model))
+            print(model, measure.__name__, rounds[measure][-1], file=sys.stderr)
+    ours, theirs = rounds.values()
+    return {key: (median(r[key] for r in ours), median(r[key] for r in theirs)) for key in ours[0]}
+
+
+def divergences(options: argparse.Namespace, model: str) -> tuple[float, float]:
+    """Each engine against its own unquantized model, over the same tokens."""
+    common = ("-f", options.text, "-c", WINDOW, "-b", WINDOW, "--chunks", options.windows, "-t", options.threads)
+    with tempfile.TemporaryDirectory() as folder:
+        command = (llama_cpp.tool("llama-perplexity"), *common, "--kl-divergence-base", Path(folder, "base"))
+        llama_cpp.output(*command, "-m", llama_cpp.gguf(model, "F16"))
+        report = llama_cpp.output(*command, "-m", llama_cpp.gguf(model, "Q4_0"), "--kl-divergence")
+    theirs = re.search(r"Mean\s+KLD:\s+([\d.]+)", report)
+    if not theirs:
+        sys.exit(f"llama-perplexity gave no KL divergence:\n{report}")
+    scoring = ("--text", options.text, "--context", WINDOW, "--windows", options.windows)
+    return dunnock(options, "perplexity", model, "--against", model, *scoring)["kl_divergence"], float(theirs[1])
+
+
+def capacity_cost(options: argparse.Namespace, model: str) -> tuple[float, float]:
+    """Decode speed after the same short prompt, with a large context and with a small one (R61)."""
+    samples: dict[int, list[float]] = {8192: [], 256: []}
+    for _ in range(options.rounds):
+        for context, rates in samples.items():
+            result = dunnock(options, "bench", model, "-d", 32, "-p", 0, "-n", 64, "-r", 1, "--context", context)
+            rates.append(result["decode_tokens_per_s"])
+    return median(samples[8192]), median(samples[256])
+
+
+def row(name: str, figure: str, pair: tuple[float, float], target: tuple[float | None, float | None]) -> bool:
+    least, most = target
+    ratio = pair[0] / pair[1]
+    met = (least is None or ratio >= least) and (most is None or ratio <= most)
+    goal = f"at least {least}" if least else f"at most {most}"
+    print(f"| {name} | {figure} | {pair[0]:.4g} | {pair[1]:.4g} | {ratio:.2f} | {goal}{'' if met else ': MISSED'} |")
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS, help="Hugging Face ids")
+    parser.add_argument("--dunnock", type=Path, default=Path(__file__).resolve().parents[1] / "build/dunnock")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3, help="0 leaves out the speeds")
+    parser.add_argument("--text", type=Path, help="such as WikiText-2's wiki.test.raw; without it, no KL divergence")
+    parser.add_argument("--windows", type=int, default=4)
+    options = parser.parse_args()
+
+    device = dunnock(options, "bench", options.models[0], "-p", 1, "-n", 0, "-r", 1)["device"]
+    print(f"{device}; {options.threads} threads; llama.cpp {llama_cpp.COMMIT}. Speeds in tokens/s, weights in MB.\n")
+    print("| Model | Figure | Dunnock q4 | Compared with | Ratio | Target |\n|---|---|---|---|---|---|")
+    met = []
+    for model in options.models:
+        name = Path(model).name
+        figures = speeds(options, model) if options.rounds else {}
+        if options.text:
+            figures["KL"] = divergences(options, model)
+        met += [row(name, f"{key} against Q4_0", pair, TARGETS[key]) for key, pair in figures.items()]
+        if options.rounds:
+            met.append(row(name, "decode, context 8192 against 256", capacity_cost(options, model), (0.8, None)))
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
