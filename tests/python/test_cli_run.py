@@ -71,7 +71,7 @@ def test_a_seed_repeats_and_no_seed_does_not(model):
     assert sample("--top-k", 1) == sample("--top-p", "1e-6") == sample("--min-p", 1) == greedy
 
 
-@pytest.mark.parametrize("saved", ["Café\n你好", "Café\n你好\n", "\ufeffCafé\r\n你好\r\n"])
+@pytest.mark.parametrize("saved", ["Café\n你好", "Café\n你好\n", "\ufeffCafé\r\n你好\r\n", "Café\r你好\r"])
 def test_a_piped_prompt_equals_an_argument(model, saved):
     prompt, reply = reference_chat(model, user("Café\n你好"), 4)
     result = dunnock_json("run", model, "-n", 4, *EXACT, stdin=saved)

@@ -10,12 +10,23 @@ struct dnk_cli_editor {
     EditLine *line;
     History *history;
     bool continues; /* Whether the line being read is not the first of its message. */
+    bool abandoned;
 };
 
-static const char *prompt(EditLine *line) {
+static dnk_cli_editor *editor_of(EditLine *line) {
     dnk_cli_editor *editor = NULL;
     el_get(line, EL_CLIENTDATA, &editor);
-    return editor->continues ? ". " : "> ";
+    return editor;
+}
+
+static const char *prompt(EditLine *line) {
+    return editor_of(line)->continues ? ". " : "> ";
+}
+
+static unsigned char abandon(EditLine *line, wint_t key) {
+    (void)key;
+    editor_of(line)->abandoned = true;
+    return CC_EOF;
 }
 
 dnk_status dnk_cli_editor_create(dnk_cli_editor **out, dnk_error *err) {
@@ -38,6 +49,10 @@ dnk_status dnk_cli_editor_create(dnk_cli_editor **out, dnk_error *err) {
     el_set(editor->line, EL_PROMPT, prompt);
     el_set(editor->line, EL_EDITOR, "emacs");
     el_set(editor->line, EL_SIGNAL, 1); /* Restores the terminal before a signal takes effect. */
+    /* While a line is edited, Ctrl-C is a key: libedit misses a signal that comes between two of its reads. */
+    el_set(editor->line, EL_SETTY, "-d", "-intr", NULL);
+    el_wset(editor->line, EL_ADDFN, L"abandon", L"Abandon the message", abandon); /* el_set would leak the names. */
+    el_set(editor->line, EL_BIND, "^C", "abandon", NULL);
     el_source(editor->line, NULL);
     *out = editor;
     return DNK_OK;
@@ -69,12 +84,13 @@ static dnk_status add_line(dnk_cli_editor *editor, const char *line, dnk_cli_tex
 dnk_status dnk_cli_editor_read(dnk_cli_editor *editor, dnk_cli_text *out, dnk_error *err) {
     *out = (dnk_cli_text){0};
     editor->continues = false;
+    editor->abandoned = false;
     dnk_status status = DNK_OK;
     do {
         int count = 0;
         const char *line = el_gets(editor->line, &count);
         if (!line) {
-            const bool interrupted = count < 0 && errno == EINTR;
+            const bool interrupted = editor->abandoned || (count < 0 && errno == EINTR);
             fputc('\n', stderr);
             free(out->data);
             *out = (dnk_cli_text){0};

@@ -58,7 +58,11 @@ dnk_status dnk_cli_read_text(const char *path, dnk_cli_text *out, dnk_error *err
     }
     size_t size = 0;
     for (const char *next = out->data + (starts_with(out, "\xEF\xBB\xBF") ? 3 : 0); *next; next++) {
-        if (next[0] != '\r' || next[1] != '\n') out->data[size++] = *next;
+        if (*next != '\r') {
+            out->data[size++] = *next;
+        } else if (next[1] != '\n') {
+            out->data[size++] = '\n';
+        }
     }
     out->data[size] = '\0';
     out->size = size;

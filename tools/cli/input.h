@@ -15,7 +15,7 @@ const char *dnk_cli_input_name(const char *path);
 /* Every byte, unchanged. UTF-16 is refused by name. */
 dnk_status dnk_cli_read_bytes(const char *path, dnk_cli_text *out, dnk_error *err);
 
-/* The text, whichever editor saved it: with no byte-order mark, and LF for CRLF. A NUL is refused. */
+/* The text, whichever editor saved it: with no byte-order mark, and LF for CRLF and CR. A NUL is refused. */
 dnk_status dnk_cli_read_text(const char *path, dnk_cli_text *out, dnk_error *err);
 
 void dnk_cli_text_drop_final_newline(dnk_cli_text *text);
