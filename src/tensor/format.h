@@ -2,7 +2,8 @@
  *
  *     weight = scale * (code - zero * zero_step)
  *
- * Codes are signed, from -2^(bits-1) up to 2^(bits-1) - 1, and so is the one-byte zero point. */
+ * Codes are signed, from -2^(bits-1) up to 2^(bits-1) - 1. The zero point is a signed byte, and zero * zero_step lies
+ * in the range of the codes: kernels rely on that. */
 #ifndef DNK_TENSOR_FORMAT_H
 #define DNK_TENSOR_FORMAT_H
 
