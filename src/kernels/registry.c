@@ -1,8 +1,10 @@
 #include "kernels/portable/portable.h"
 #include "kernels/x86/avx2.h"
+#include "kernels/x86/avx512.h"
 
 const dnk_kernels *const dnk_kernel_sets[] = {
 #if defined(__x86_64__)
+    &dnk_kernels_avx512,
     &dnk_kernels_avx2,
 #endif
     &dnk_kernels_portable,
