@@ -18,3 +18,20 @@ foreach(source ${programs})
         add_test(NAME ${name} COMMAND ${name})
     endif()
 endforeach()
+
+# Few machines have AVX-512, so its kernels are also compiled for AVX2, through SIMDe. The linker takes these objects
+# instead of the library's, and the same tests then run on that one kernel set.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+    find_path(SIMDE_INCLUDE_DIR simde/x86/avx512.h REQUIRED)
+    add_library(avx512_simde OBJECT ${avx512_sources} simde/registry.c)
+    target_include_directories(avx512_simde SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
+    target_link_libraries(avx512_simde PRIVATE test_base)
+    target_compile_options(avx512_simde PRIVATE -Og -g0 -mavx2 -mfma -mf16c -Wno-psabi)
+    set_source_files_properties(${avx512_sources} PROPERTIES
+        COMPILE_OPTIONS "-include;${CMAKE_CURRENT_SOURCE_DIR}/simde/intrinsics.h")
+    foreach(name test_kernels test_backends)
+        add_executable(${name}_simde unit/${name}.c)
+        target_link_libraries(${name}_simde PRIVATE avx512_simde test_support)
+        add_test(NAME ${name}_simde COMMAND ${name}_simde)
+    endforeach()
+endif()

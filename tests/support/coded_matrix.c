@@ -57,6 +57,11 @@ dnk_matrix coded_matrix_create(const dnk_format *format, size_t group, size_t ch
     return (dnk_matrix){&layout, channels, depth, data, .format = format, .group = group};
 }
 
+dnk_matrix plain_matrix(const float *values, size_t channels, size_t depth) {
+    const dnk_bytes data = {(const uint8_t *)values, channels * depth * sizeof *values};
+    return (dnk_matrix){&dnk_layout_rows, channels, depth, data, .dtype = DNK_F32};
+}
+
 dnk_matrix packed_matrix_create(const dnk_matrix *source, const dnk_packing *packing) {
     const dnk_panels panels = dnk_panels_measure(packing->format, packing->group, source->channels, source->depth);
     const size_t size = panels.count * panels.panel_bytes;

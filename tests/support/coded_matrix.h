@@ -12,10 +12,13 @@ dnk_matrix coded_matrix_create(const dnk_format *format, size_t group, size_t ch
 /* The block that holds a weight. */
 const dnk_block *coded_matrix_block(const dnk_matrix *matrix, size_t channel, size_t depth);
 
+/* A view of F32 [channels][depth]. */
+dnk_matrix plain_matrix(const float *values, size_t channels, size_t depth);
+
 /* Any matrix in the packed layout. */
 dnk_matrix packed_matrix_create(const dnk_matrix *source, const dnk_packing *packing);
 
-/* Frees either kind. */
+/* Frees a coded or a packed one. */
 void test_matrix_free(dnk_matrix *matrix);
 
 #endif

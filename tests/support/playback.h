@@ -1,0 +1,34 @@
+/* Plays a fixed list of steps on a sketched graph, through the back-end interface. */
+#ifndef DNK_TESTS_PLAYBACK_H
+#define DNK_TESTS_PLAYBACK_H
+
+#include <stdbool.h>
+
+#include "backend/backend.h"
+
+enum { PLAYBACK_SEQUENCES = 3, PLAYBACK_CONTEXT = 300 };
+
+/* One segment, with seeded tokens. A count of 0 ends a list. */
+typedef struct cue {
+    size_t sequence;
+    size_t position;
+    size_t count;
+    size_t wanted;
+    bool joined;   /* It shares a step with the one before. */
+    bool poisoned; /* Its tokens embed as NaNs. */
+} cue;
+
+/* The logits of all steps. */
+typedef struct recording {
+    float *values;
+    size_t rows;
+    size_t width;
+} recording;
+
+/* The context and the chunk of `options` are not used. */
+recording play(const dnk_backend *backend, dnk_program_options options, const struct dnk_graph *graph, const cue *cues);
+
+/* Each value is within `tolerance` times the largest of its row, or of 1. Frees `actual`. */
+void assert_plays_alike(recording actual, const recording *expected, double tolerance);
+
+#endif

@@ -1,0 +1,318 @@
+/* The conformance suite: each back end, in each variant that runs here, against the reference back end. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backend/cpu/cpu.h"
+#include "backend/reference/reference.h"
+#include "base/size.h"
+#include "passes/passes.h"
+#include "support/check.h"
+#include "support/numbers.h"
+#include "support/playback.h"
+#include "support/sketch.h"
+
+/* A new back end is one more row. */
+static const dnk_backend *const backends[] = {&dnk_backend_cpu};
+
+enum { MOST_THREADS = 3 };
+
+/* Of a row's largest value. */
+#define EXACT 2e-5
+#define HALF_CACHE 2e-3 /* A key may round to the next half. */
+#define INT8_ROWS 8e-2  /* Activations that are rounded, at each of several matrices. */
+
+static void conform(const char *what, const dnk_graph *graph, const cue *cues, dnk_dtype kv, double tolerance) {
+    const recording expected = play(&dnk_backend_reference, (dnk_program_options){.kv = kv}, graph, cues);
+    require(isfinite(expected.values[expected.rows * expected.width - 1]));
+    for (size_t i = 0; i < DNK_COUNT_OF(backends); i++) {
+        dnk_device_info info = {0};
+        backends[i]->describe(&info);
+        require(info.variants[0]);
+        char *rest = NULL;
+        for (char *variant = strtok_r(info.variants, ",", &rest); variant; variant = strtok_r(NULL, ",", &rest)) {
+            for (size_t threads = 1; threads <= MOST_THREADS; threads++) {
+                name_case("%s on %s, %s, %zu threads, %s cache", what, backends[i]->kind, variant, threads,
+                          dnk_dtype_name(kv));
+                const dnk_program_options options = {.threads = threads, .kv = kv, .variant = variant};
+                assert_plays_alike(play(backends[i], options, graph, cues), &expected, tolerance);
+            }
+        }
+    }
+    free(expected.values);
+}
+
+/* Fuses the graph, which must then hold `op`, and destroys it. */
+static void conform_fused(const char *what, sketch *s, const dnk_op *op, const cue *cues) {
+    assert_ok(dnk_pass_fuse(s->graph, &test_error));
+    const dnk_node *node = s->graph->first;
+    while (node && node->op != op) node = node->next;
+    require(node);
+    conform(what, s->graph, cues, DNK_F32, EXACT);
+    dnk_graph_destroy(s->graph);
+}
+
+/* ---- The linear ops ---- */
+
+/* Row counts for the streaming kernels, and for whole and partial tiles. */
+static const cue few_rows[] = {{.count = 1, .wanted = 1}, {.count = 2, .wanted = 2},   {.count = 4, .wanted = 4},
+                               {.count = 5, .wanted = 5}, {.count = 6, .wanted = 6},   {.count = 7, .wanted = 7},
+                               {.count = 3, .wanted = 0}, {.count = 15, .wanted = 15}, {0}};
+
+static void conform_linear(const char *what, const dnk_packing *packings, size_t count, size_t depth, size_t channels,
+                           const cue *cues) {
+    sketch s = sketch_begin(packings, count);
+    dnk_value *product = sketch_linear(&s, sketch_norm(&s, sketch_embedding(&s, depth), depth), channels, true);
+    sketch_end(&s, sketch_residual(&s, sketch_embedding(&s, channels), product));
+    conform_fused(what, &s, &dnk_op_linear, cues);
+}
+
+static void conform_gated(const char *what, const dnk_packing *packings, size_t count, dnk_activation kind,
+                          const cue *cues) {
+    sketch s = sketch_begin(packings, count);
+    dnk_value *x = sketch_embedding(&s, 45);
+    if (kind != DNK_GELU) x = sketch_norm(&s, x, 45);
+    dnk_value *gate = sketch_activation(&s, sketch_linear(&s, x, 71, kind != DNK_SILU), kind);
+    sketch_end(&s, sketch_gate(&s, gate, sketch_linear(&s, x, 71, kind == DNK_GELU)));
+    conform_fused(what, &s, &dnk_op_gated_linear, cues);
+}
+
+/* The parts have different widths, and each in turn is the graph's result. */
+static void conform_split(const char *what, const dnk_packing *packings, size_t count, size_t parts, const cue *cues) {
+    static const size_t widths[] = {83, 7, 33};
+    for (size_t shown = 0; shown < parts; shown++) {
+        sketch s = sketch_begin(packings, count);
+        dnk_value *x = sketch_norm(&s, sketch_embedding(&s, 75), 75);
+        dnk_value *results[DNK_COUNT_OF(widths)];
+        for (size_t part = 0; part < parts; part++) results[part] = sketch_linear(&s, x, widths[part], part != 1);
+        /* As outputs, the other parts outlast the fusion. */
+        sketch_end(&s, results[shown]);
+        for (size_t part = 0; part < parts; part++) dnk_graph_output(s.graph, "part", results[part]);
+        assert_ok(dnk_pass_fuse(s.graph, &test_error));
+        while (s.graph->output_count > 1) s.graph->outputs[--s.graph->output_count].value->uses--;
+        conform_fused(what, &s, &dnk_op_split_linear, cues);
+    }
+}
+
+TEST(linear_ops_in_every_format) {
+    for (const dnk_format *const *format = dnk_formats; *format; format++) {
+        const dnk_packing packing = {*format, (*format)->default_group, NULL};
+        conform_linear((*format)->name, &packing, 1, 77, 147, few_rows);
+        conform_gated((*format)->name, &packing, 1, DNK_SILU, few_rows);
+    }
+}
+
+TEST(linear_in_every_group_and_deeper_than_one_slice) {
+    static const cue cues[] = {{.count = 1, .wanted = 1}, {.count = 7, .wanted = 7}, {0}};
+    static const dnk_packing packings[] = {{&dnk_format_q4, 16, NULL},
+                                           {&dnk_format_q8, 32, NULL},
+                                           {&dnk_format_q4, 128, NULL},
+                                           {&dnk_format_q8, 256, NULL},
+                                           {&dnk_format_f16, 0, NULL}};
+    for (size_t i = 0; i < DNK_COUNT_OF(packings); i++) {
+        conform_linear(packings[i].format->name, &packings[i], 1, 2100, 19, cues);
+    }
+}
+
+TEST(the_smallest_linear) {
+    conform_linear("q4", &(dnk_packing){&dnk_format_q4, 256, NULL}, 1, 1, 1, few_rows);
+    conform_linear("f16", &(dnk_packing){&dnk_format_f16, 0, NULL}, 1, 1, 1, few_rows);
+}
+
+/* Any two or three neighbours make one node. */
+static const dnk_packing mixed[] = {{&dnk_format_q4, 128, NULL},  {&dnk_format_q4, 16, NULL},
+                                    {&dnk_format_f16, 0, NULL},   {&dnk_format_q8, 64, NULL},
+                                    {&dnk_format_e0m4, 32, NULL}, {&dnk_format_f32, 0, NULL}};
+
+TEST(fused_nodes_with_mixed_formats) {
+    for (size_t i = 0; i + 2 <= DNK_COUNT_OF(mixed); i++) {
+        conform_gated("mixed gate", mixed + i, 2, (dnk_activation)(i % DNK_ACTIVATION_COUNT), few_rows);
+    }
+    conform_split("three mixed parts", mixed, 3, 3, few_rows);
+    conform_split("two mixed parts", mixed + 3, 2, 2, few_rows);
+}
+
+/* The CPU takes rows 264 at a time. These leave a few rows, and then many, for a second round. */
+TEST(more_rows_than_one_round) {
+    static const cue cues[] = {{.count = 266, .wanted = 266}, {.count = 277, .wanted = 30}, {0}};
+    conform_linear("q4", mixed, 1, 20, 35, cues);
+    conform_gated("q4 and f16", mixed + 1, 2, DNK_GELU_TANH, cues);
+}
+
+/* ---- Attention ---- */
+
+typedef struct attention_shape {
+    size_t kv_heads;
+    size_t group;
+    size_t head_size;
+    size_t pairs; /* 0: no RoPE. */
+    bool interleaved;
+} attention_shape;
+
+static void conform_attention(attention_shape shape, const cue *cues) {
+    sketch s = sketch_begin(NULL, 0);
+    dnk_value *q = sketch_embedding(&s, shape.kv_heads * shape.group * shape.head_size);
+    dnk_value *k = sketch_embedding(&s, shape.kv_heads * shape.head_size);
+    dnk_value *v = sketch_embedding(&s, shape.kv_heads * shape.head_size);
+    if (shape.pairs) {
+        const dnk_node *angles = sketch_angles(&s, shape.pairs);
+        q = sketch_rope(&s, q, angles, shape.head_size, shape.interleaved);
+        k = sketch_rope(&s, k, angles, shape.head_size, shape.interleaved);
+    }
+    sketch_end(&s, sketch_attention(&s, q, k, v, shape.head_size));
+    assert_ok(dnk_pass_fuse(s.graph, &test_error));
+    char what[96];
+    snprintf(what, sizeof what, "%zu x %zu heads of %zu", shape.kv_heads, shape.group, shape.head_size);
+    conform(what, s.graph, cues, DNK_F32, EXACT);
+    conform(what, s.graph, cues, DNK_F16, shape.pairs ? HALF_CACHE : EXACT);
+    dnk_graph_destroy(s.graph);
+}
+
+TEST(attention_across_pages) {
+    /* Steps end just before, at and just after the edges of pages of 64. */
+    static const cue cues[] = {
+        {0, 0, 1, .wanted = 1},   {0, 1, 62, .wanted = 62}, {0, 63, 1, .wanted = 1},  {0, 64, 1, .wanted = 1},
+        {0, 65, 60, .wanted = 0}, {0, 125, 9, .wanted = 9}, {0, 134, 1, .wanted = 1}, {0}};
+    static const attention_shape shapes[] = {
+        {3, 1, 16, 8, false}, {2, 3, 10, 3, true}, {1, 7, 22, 4, false}, {1, 2, 80, 40, true}, {2, 1, 1, 0, false}};
+    for (size_t i = 0; i < DNK_COUNT_OF(shapes); i++) conform_attention(shapes[i], cues);
+}
+
+TEST(attention_with_a_very_large_group) {
+    static const cue cues[] = {{0, 0, 5, .wanted = 5}, {0, 5, 1, .wanted = 1}, {0}};
+    conform_attention((attention_shape){1, 53, 6, 3, false}, cues);
+}
+
+static const cue batches[] = {
+    {0, 0, 70, .wanted = 2},
+    {1, 0, 3, .wanted = 0, .joined = true},
+    {2, 0, 20, .wanted = 20, .joined = true},
+    {2, 20, 1, .wanted = 1},
+    {0, 70, 1, .wanted = 1, .joined = true},
+    {1, 3, 1, .wanted = 1, .joined = true},
+    {1, 4, 1, .wanted = 0},
+    {0, 71, 1, .wanted = 1},
+    {1, 5, 30, .wanted = 1, .joined = true},
+    {0},
+};
+
+TEST(attention_over_several_segments) {
+    conform_attention((attention_shape){2, 3, 12, 6, false}, batches);
+}
+
+TEST(a_rewind_hides_what_the_cache_held) {
+    static const cue cues[] = {{0, 0, 90, .wanted = 1},
+                               {0, 50, 3, .wanted = 3},
+                               {0, 53, 90, .wanted = 1, .poisoned = true},
+                               {0, 53, 1, .wanted = 1},
+                               {0, 54, 13, .wanted = 13},
+                               {0, 67, 1, .wanted = 1},
+                               {0, 0, 20, .wanted = 1, .poisoned = true},
+                               {0, 0, 1, .wanted = 1},
+                               {0, 1, 7, .wanted = 7},
+                               {0}};
+    conform_attention((attention_shape){2, 1, 20, 10, false}, cues);
+    conform_attention((attention_shape){1, 7, 6, 0, false}, cues);
+}
+
+/* ---- Whole models ---- */
+
+static sketch model(const dnk_packing *packings, size_t count) {
+    sketch s = sketch_begin(packings, count);
+    sketch_end(&s, sketch_linear(&s, sketch_transformer(&s, 2), 37, false));
+    return s;
+}
+
+TEST(a_model_before_and_after_the_passes) {
+    sketch s = model(&(dnk_packing){&dnk_format_f32, 0, NULL}, 1);
+    conform("plain model", s.graph, batches, DNK_F32, EXACT);
+    assert_ok(dnk_pass_optimize(s.graph, &test_error));
+    conform("optimized model", s.graph, batches, DNK_F32, EXACT);
+    conform("optimized model", s.graph, batches, DNK_F16, HALF_CACHE);
+    dnk_graph_destroy(s.graph);
+}
+
+TEST(a_quantized_model) {
+    sketch s = model(mixed, DNK_COUNT_OF(mixed));
+    assert_ok(dnk_pass_optimize(s.graph, &test_error));
+    conform("mixed model", s.graph, batches, DNK_F16, INT8_ROWS);
+    dnk_graph_destroy(s.graph);
+}
+
+TEST(ops_that_fusion_leaves_alone) {
+    for (int kind = 0; kind < DNK_ACTIVATION_COUNT; kind++) {
+        sketch s = sketch_begin(NULL, 0);
+        sketch_end(&s, sketch_activation(&s, sketch_norm(&s, sketch_embedding(&s, 57), 19), (dnk_activation)kind));
+        conform_fused("a norm of each head, and an activation", &s, &dnk_op_rms_norm, few_rows);
+    }
+}
+
+/* ---- Refusals ---- */
+
+static void check_failed_steps(const dnk_backend *backend, const dnk_graph *graph) {
+    dnk_program *program = NULL;
+    dnk_state *state = NULL;
+    const dnk_program_options options = {.threads = MOST_THREADS, .context = 8, .chunk = 2, .kv = DNK_F32};
+    assert_ok(backend->compile(graph, &options, &program, &test_error));
+    assert_ok(backend->create_state(program, 8, &state, &test_error));
+    int32_t tokens[] = {1, 2, 3};
+    float before[37];
+    float after[37];
+    atomic_bool cancel = false;
+    dnk_segment segment = {state, tokens, .count = 2, .wanted = 1};
+    dnk_step step = {&segment, 1, before, &cancel};
+    assert_ok(backend->step(program, &step, &test_error));
+
+    step.logits = after;
+    segment.count = 3;
+    assert_fails(backend->step(program, &step, &test_error), DNK_INVALID_ARGUMENT, "from 1 to 2 tokens");
+    segment.count = 2;
+    tokens[1] = 1000;
+    assert_fails(backend->step(program, &step, &test_error), DNK_INVALID_ARGUMENT, "id 1000");
+    tokens[1] = 2;
+    cancel = true;
+    assert_fails(backend->step(program, &step, &test_error), DNK_CANCELLED, "cancelled");
+    cancel = false;
+    assert_ok(backend->step(program, &step, &test_error));
+    assert_memory_equal(after, before, sizeof before);
+    backend->destroy_state(state);
+    backend->destroy(program);
+}
+
+TEST(a_failed_step_leaves_the_program_usable) {
+    sketch s = model(mixed, DNK_COUNT_OF(mixed));
+    check_failed_steps(&dnk_backend_reference, s.graph);
+    for (size_t i = 0; i < DNK_COUNT_OF(backends); i++) check_failed_steps(backends[i], s.graph);
+    dnk_graph_destroy(s.graph);
+}
+
+TEST(the_cpu_refuses_what_it_cannot_run) {
+    sketch s = model(NULL, 0);
+    dnk_program *program = NULL;
+    dnk_program_options options = {.context = 8, .kv = DNK_F32};
+    assert_fails(dnk_backend_cpu.compile(s.graph, &options, &program, &test_error), DNK_UNSUPPORTED, "not packed");
+    options.variant = "mmx";
+    assert_fails(dnk_backend_cpu.compile(s.graph, &options, &program, &test_error), DNK_INVALID_ARGUMENT, "'mmx'");
+    assert_null(program);
+    dnk_graph_destroy(s.graph);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(linear_ops_in_every_format),
+        cmocka_unit_test(linear_in_every_group_and_deeper_than_one_slice),
+        cmocka_unit_test(the_smallest_linear),
+        cmocka_unit_test(fused_nodes_with_mixed_formats),
+        cmocka_unit_test(more_rows_than_one_round),
+        cmocka_unit_test(attention_across_pages),
+        cmocka_unit_test(attention_with_a_very_large_group),
+        cmocka_unit_test(attention_over_several_segments),
+        cmocka_unit_test(a_rewind_hides_what_the_cache_held),
+        cmocka_unit_test(a_model_before_and_after_the_passes),
+        cmocka_unit_test(a_quantized_model),
+        cmocka_unit_test(ops_that_fusion_leaves_alone),
+        cmocka_unit_test(a_failed_step_leaves_the_program_usable),
+        cmocka_unit_test(the_cpu_refuses_what_it_cannot_run),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
