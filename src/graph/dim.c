@@ -71,6 +71,11 @@ dnk_status dnk_dims_status(const dnk_dims *dims, dnk_error *err) {
     return dims->status;
 }
 
+void dnk_dims_forgive(dnk_dims *dims) {
+    const bool spent = dims->work > MAX_TABLE_WORK || dims->arena.total > (size_t)MAX_TABLE_MIB << 20;
+    if (dims->status == DNK_LIMIT_EXCEEDED && !spent) dims->status = DNK_OK;
+}
+
 bool dnk_dims_failed(const dnk_dims *dims) {
     return dims->status != DNK_OK;
 }

@@ -31,6 +31,10 @@ dnk_dims *dnk_dims_create(void);
 void dnk_dims_destroy(dnk_dims *dims);
 dnk_status dnk_dims_status(const dnk_dims *dims, dnk_error *err);
 
+/* For a caller that can do without what it has computed since the table was last sound: forgets a failure that was
+ * about one expression's limits. The table's own limits and a lack of memory stay. */
+void dnk_dims_forgive(dnk_dims *dims);
+
 /* ---- Symbols, numbered from 0 in order of creation ---- */
 
 /* Makes a new symbol. Simplification relies on `range`. The name is any text without a NUL; one that is taken gets

@@ -54,7 +54,8 @@ void dnk_value_learn_elements(dnk_graph *graph, dnk_value *value) {
     if (!value || value->elements || value->producer || dnk_dtype_is_float(value->type.dtype)) return;
     if (!dnk_type_is_small(&value->type, DNK_MAX_ELEMENTS, &count)) return;
     const dnk_dtype dtype = value->type.dtype;
-    if (dtype == DNK_U64 && !value->data) return;
+    /* A symbol that is never negative counts as a size, which these are too large for. */
+    if ((dtype == DNK_U32 || dtype == DNK_U64) && !value->data) return;
     const dnk_dim **elements = dnk_graph_alloc(graph, count, sizeof *elements);
     for (size_t i = 0; elements && i < count; i++) {
         const int64_t number = value->data ? dnk_integer_load(dtype, value->data, i) : 0;

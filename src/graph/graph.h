@@ -82,6 +82,8 @@ typedef struct dnk_graph {
     const char *architecture; /* Such as "llama". */
     size_t context_limit;     /* The most positions that the model is made for. */
 
+    size_t folding_work; /* Elements that constant folding has read and written. */
+
     dnk_status status;
     dnk_error error;
     bool needs_constant; /* The failure is that a shape depends on a value that is not known at load. */

@@ -45,6 +45,18 @@ static dnk_status check_signature(const dnk_node *node, dnk_error *err) {
     return DNK_OK;
 }
 
+static dnk_status check_results(const dnk_graph *graph, const dnk_node *node, dnk_error *err) {
+    for (size_t i = 0; i < node->output_count; i++) {
+        const dnk_type *type = &node->outputs[i]->type;
+        for (size_t axis = 0; axis < type->rank; axis++) {
+            if (dnk_dim_range(type->dims[axis]).high >= 0) continue;
+            return dnk_fail(err, DNK_INVALID_MODEL, "axis %zu of a result has the negative size %s", axis,
+                            dnk_dim_show(graph->dims, type->dims[axis]).text);
+        }
+    }
+    return DNK_OK;
+}
+
 void dnk_graph_link(dnk_graph *graph, dnk_node *node) {
     node->next = graph->cursor;
     node->previous = graph->cursor ? graph->cursor->previous : graph->last;
@@ -86,6 +98,7 @@ dnk_node *dnk_graph_draft(dnk_graph *graph, const dnk_op *op, const char *name, 
         }
         status = op->infer(graph, node, &cause);
     }
+    if (status == DNK_OK) status = check_results(graph, node, &cause);
     if (status != DNK_OK) dnk_graph_fail(graph, status, "%s node '%.150s': %s", op->name, node->name, cause.message);
     return dnk_graph_status(graph, NULL) == DNK_OK ? node : NULL;
 }
@@ -99,7 +112,8 @@ dnk_node *dnk_graph_node(dnk_graph *graph, const dnk_op *op, const char *name, d
 
 /* Unlinks `node` if nothing reads it, and pushes it on `pending`, a stack that is linked through `previous`. */
 static void unlink_if_unused(dnk_graph *graph, dnk_node *node, dnk_node **pending) {
-    if (!node || node->removed) return;
+    /* A node that measures stays, since its symbol may live on where its results do not. */
+    if (!node || node->removed || node->op->measure) return;
     for (size_t i = 0; i < node->output_count; i++) {
         if (node->outputs[i]->uses > 0) return;
     }
