@@ -1,17 +1,32 @@
 #include "ops/registry.h"
 
-#include "base/size.h"
+#include "ops/math.h"
 #include "ops/model.h"
+#include "ops/movement.h"
 
-static const dnk_op *const ops[] = {
-    &dnk_op_activation,   &dnk_op_attention,   &dnk_op_embedding,   &dnk_op_gate,
-    &dnk_op_gated_linear, &dnk_op_linear,      &dnk_op_residual,    &dnk_op_rms_norm,
-    &dnk_op_rope,         &dnk_op_rope_angles, &dnk_op_select_rows, &dnk_op_split_linear,
+static const dnk_op *const model_ops[] = {
+    &dnk_op_activation,
+    &dnk_op_attention,
+    &dnk_op_embedding,
+    &dnk_op_gate,
+    &dnk_op_gated_linear,
+    &dnk_op_linear,
+    &dnk_op_residual,
+    &dnk_op_rms_norm,
+    &dnk_op_rope,
+    &dnk_op_rope_angles,
+    &dnk_op_select_rows,
+    &dnk_op_split_linear,
+    NULL,
 };
 
+static const dnk_op *const *const tables[] = {model_ops, dnk_math_ops, dnk_movement_ops, NULL};
+
 const dnk_op *dnk_op_find(dnk_str name) {
-    for (size_t i = 0; i < DNK_COUNT_OF(ops); i++) {
-        if (dnk_str_is(name, ops[i]->name)) return ops[i];
+    for (const dnk_op *const *const *table = tables; *table; table++) {
+        for (const dnk_op *const *op = *table; *op; op++) {
+            if (dnk_str_is(name, (*op)->name)) return *op;
+        }
     }
     return NULL;
 }

@@ -21,8 +21,8 @@ static const dnk_dim *remaining_size(dnk_dims *dims, dnk_type from, const dnk_ty
 }
 
 /* Whether the caller's data could make it -1. Such a shape is no use without that data. */
-static bool may_be_open(const dnk_dim *size) {
-    return dnk_dim_range(size).low < 0 && !dnk_dim_is_of_sizes(size);
+static bool may_be_open(dnk_dims *dims, const dnk_dim *size) {
+    return !dnk_dim_is_of_sizes(size) && !dnk_dim_at_most(dims, dnk_dim_constant(dims, 0), size);
 }
 
 static dnk_status read_shape(dnk_graph *graph, const dnk_node *node, dnk_type *out, size_t *open, dnk_error *err) {
@@ -39,7 +39,7 @@ static dnk_status read_shape(dnk_graph *graph, const dnk_node *node, dnk_type *o
             if (axis >= x->rank)
                 return dnk_fail(err, DNK_INVALID_MODEL, "the shape copies axis %zu of %zu", axis, x->rank);
             out->dims[axis] = x->dims[axis];
-        } else if (may_be_open(size)) {
+        } else if (may_be_open(graph->dims, size)) {
             return dnk_needs_constant(graph, "shape", err);
         }
     }
