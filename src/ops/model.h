@@ -18,6 +18,9 @@ typedef struct dnk_norm_attrs {
 } dnk_norm_attrs;
 extern const dnk_op dnk_op_rms_norm;
 
+/* LayerNorm(x, gain [width], bias? [width]) = (x - mean(x)) / sqrt(variance(x) + epsilon) * gain + bias */
+extern const dnk_op dnk_op_layer_norm;
+
 /* Activation(x), element by element. */
 typedef enum dnk_activation { DNK_SILU, DNK_GELU, DNK_GELU_TANH, DNK_ACTIVATION_COUNT } dnk_activation;
 typedef struct dnk_activation_attrs {

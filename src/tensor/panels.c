@@ -118,31 +118,12 @@ static bool all_below(const float *values, size_t count, float limit) {
     return !faults;
 }
 
-/* Fills `out`, [count][DNK_PANEL], from depth `first` on, with zeros past the matrix's edges. */
-static void gather(const dnk_matrix *source, size_t panel, size_t first, size_t count, float *out) {
-    const size_t lanes = dnk_min(DNK_PANEL, source->channels - panel * DNK_PANEL);
-    const size_t present = dnk_min(count, source->depth - first);
-    if (lanes < DNK_PANEL || present < count) memset(out, 0, count * DNK_PANEL * sizeof *out);
-    if (source->layout == &dnk_layout_columns) {
-        for (size_t k = 0; k < present; k++) {
-            const size_t start = (first + k) * source->channels + panel * DNK_PANEL;
-            dnk_floats_load(source->dtype, source->data.data, start, lanes, &out[k * DNK_PANEL]);
-        }
-        return;
-    }
-    for (size_t lane = 0; lane < lanes; lane++) {
-        float channel[DNK_MAX_GROUP];
-        dnk_matrix_read(source, panel * DNK_PANEL + lane, first, present, channel);
-        for (size_t k = 0; k < present; k++) out[k * DNK_PANEL + lane] = channel[k];
-    }
-}
-
 static bool pack_floats(const dnk_matrix *source, dnk_dtype dtype, size_t panel, uint8_t *out) {
     const float limit = dtype == DNK_F16 ? 65520.0F : INFINITY; /* From here on, a value rounds to infinity. */
     float weights[DNK_MAX_GROUP * DNK_PANEL];
     for (size_t first = 0; first < source->depth; first += DNK_MAX_GROUP) {
         const size_t count = dnk_min(DNK_MAX_GROUP, source->depth - first);
-        gather(source, panel, first, count, weights);
+        dnk_matrix_read_panel(source, panel, first, count, weights);
         if (!all_below(weights, count * DNK_PANEL, limit)) return false;
         dnk_floats_store(dtype, out, first * DNK_PANEL, count * DNK_PANEL, weights);
     }
@@ -154,7 +135,7 @@ static bool quantize_block(const dnk_matrix *source, const dnk_packing *packing,
     const size_t first = index * packing->group;
     float weights[DNK_MAX_GROUP * DNK_PANEL];
     float importance[DNK_MAX_GROUP];
-    gather(source, panel, first, packing->group, weights);
+    dnk_matrix_read_panel(source, panel, first, packing->group, weights);
     if (!all_below(weights, packing->group * DNK_PANEL, 1e7F)) return false; /* No F16 scale reaches further. */
     for (size_t k = 0; k < packing->group; k++) {
         importance[k] = first + k >= source->depth ? 0 : packing->importance ? packing->importance[first + k] : 1;

@@ -115,6 +115,7 @@ TEST(either_plain_layout_packs_alike_and_missing_channels_are_zero) {
     const dnk_matrix rows = plain_matrix(weights, CHANNELS, DEPTH);
     dnk_matrix columns = plain_matrix(transposed, CHANNELS, DEPTH);
     columns.layout = &dnk_layout_columns;
+    columns.stride = CHANNELS;
     for (const dnk_format *const *format = dnk_formats; *format; format++) {
         if (!takes_floats(*format)) continue;
         const dnk_packing packing = {*format, (*format)->default_group, NULL};

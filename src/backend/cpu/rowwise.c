@@ -15,6 +15,44 @@ static void run_rms_norm(const dnk_cpu_context *context, const dnk_call *call) {
     }
 }
 
+/* Separate sums, so that the loop vectorises. */
+static float mean_of(const float *x, size_t count) {
+    enum { LANES = 16 };
+    float sums[LANES] = {0};
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        for (size_t lane = 0; lane < LANES; lane++) sums[lane] += x[i + lane];
+    }
+    float sum = 0;
+    for (; i < count; i++) sum += x[i];
+    for (size_t lane = 0; lane < LANES; lane++) sum += sums[lane];
+    return sum / (float)count;
+}
+
+static dnk_status prepare_layer_norm(const dnk_graph *graph, const dnk_call *call, const dnk_kernels *kernels,
+                                     dnk_cpu_scratch *out, dnk_error *err) {
+    (void)graph, (void)kernels, (void)err;
+    out->own = call->inputs[1]->dims[0] * sizeof(float);
+    return DNK_OK;
+}
+
+/* The RMS norm of a row less its mean. */
+static void run_layer_norm(const dnk_cpu_context *context, const dnk_call *call) {
+    const dnk_norm_attrs *attrs = call->attrs;
+    const size_t width = dnk_tensor_width(call->inputs[0]);
+    const dnk_tensor *shift = dnk_call_input(call, 2);
+    const float *bias = shift ? shift->data : NULL;
+    float *centred = (void *)context->own;
+    for (size_t row = 0; dnk_worker_claim(context->worker, dnk_tensor_rows(call->inputs[0]), &row);) {
+        const float *x = dnk_tensor_row(call->inputs[0], row);
+        float *y = dnk_tensor_row(call->outputs[0], row);
+        const float mean = mean_of(x, width);
+        for (size_t i = 0; i < width; i++) centred[i] = x[i] - mean;
+        context->kernels->normalize(centred, call->inputs[1]->data, width, attrs->epsilon, y);
+        for (size_t i = 0; bias && i < width; i++) y[i] += bias[i];
+    }
+}
+
 void dnk_cpu_activate(const dnk_kernels *kernels, int64_t kind, const float *x, const float *up, size_t count,
                       float *out) {
     if (kind == DNK_SILU) {
@@ -37,4 +75,5 @@ static void run_activation(const dnk_cpu_context *context, const dnk_call *call)
 }
 
 const dnk_cpu_routine dnk_cpu_rms_norm = {&dnk_op_rms_norm, NULL, run_rms_norm};
+const dnk_cpu_routine dnk_cpu_layer_norm = {&dnk_op_layer_norm, prepare_layer_norm, run_layer_norm};
 const dnk_cpu_routine dnk_cpu_activation = {&dnk_op_activation, NULL, run_activation};

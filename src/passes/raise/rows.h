@@ -5,13 +5,13 @@
 
 #include "graph/graph.h"
 
-/* Linear, Embedding, RMSNorm, LayerNorm and Activation. Only a table that the result of a Gather shows to be weights
- * becomes an Embedding: one whose rows are summed into what a norm or a Linear reads. So RoPE's tables stay Gathers.
+/* Linear, Embedding, RMSNorm, LayerNorm and Activation. A packed QKV product becomes three Linears.
+ * A table that is gathered by position becomes an Embedding only if its rows are added, so RoPE's stay Gathers.
  * A norm of each head is an RMSNorm with a short gain on [rows, heads * head_size], if its input was that before. */
 dnk_status dnk_raise_rows(dnk_graph *graph, dnk_error *err);
 
-/* Gate and Residual, for each Mul and Add of two computed F32 tensors of one shape. It comes last, as RoPE and
- * attention are made of such ops too. */
+/* Gate and Residual, for each Mul and Add of two computed F32 tensors of one shape, and two Linears for a packed gate
+ * and up. It comes last, as RoPE and attention are made of such products, sums and halves too. */
 dnk_status dnk_raise_pairwise(dnk_graph *graph, dnk_error *err);
 
 #endif
