@@ -25,7 +25,7 @@ static void read_block(const dnk_matrix *matrix, size_t panel, size_t index, dnk
     *out = *coded_matrix_block(matrix, panel * DNK_PANEL, index * matrix->group);
 }
 
-static const dnk_layout layout = {read_values, read_block};
+static const dnk_layout layout = {.read = read_values, .read_block = read_block};
 
 static void fill_lane(const dnk_format *format, size_t depth, size_t lane, bool extreme, dnk_random *random,
                       dnk_block *block) {
