@@ -92,27 +92,49 @@ static uint64_t pop(dnk_bpe *bpe) {
     return least;
 }
 
-/* Notes, and queues, the merge of the symbol at this position with the next. */
-static void consider(dnk_bpe *bpe, const dnk_image *image, uint32_t at) {
+/* Notes the merge of the symbol at this position with the next. */
+static void note_merge(dnk_bpe *bpe, const dnk_image *image, uint32_t at) {
     symbol *left = &bpe->symbols[at];
     left->merge = left->next == NONE ? NONE : find_merge(image, left->id, bpe->symbols[left->next].id);
-    if (left->merge != NONE) push(bpe, (uint64_t)image->merges[left->merge].rank << 32 | at);
+}
+
+static uint32_t rank_at(const dnk_bpe *bpe, const dnk_image *image, uint32_t at) {
+    return at == NONE || bpe->symbols[at].merge == NONE ? NONE : image->merges[bpe->symbols[at].merge].rank;
+}
+
+/* Looks at `count` symbols from `at` on. Only a merge that comes before both of its neighbours can be the next one, so
+ * only those are queued, and a long run of one character keeps the queue short. */
+static void queue_merges(dnk_bpe *bpe, const dnk_image *image, uint32_t at, size_t count) {
+    uint32_t before = rank_at(bpe, image, bpe->symbols[at].previous), rank = rank_at(bpe, image, at);
+    for (; count > 0 && at != NONE; count--, at = bpe->symbols[at].next) {
+        const uint32_t after = rank_at(bpe, image, bpe->symbols[at].next);
+        if (rank < before && rank <= after) push(bpe, (uint64_t)rank << 32 | at);
+        before = rank;
+        rank = after;
+    }
+}
+
+static void merge_at(dnk_bpe *bpe, const dnk_image *image, uint32_t at) {
+    symbol *left = &bpe->symbols[at], *right = &bpe->symbols[left->next];
+    left->id = image->merges[left->merge].result;
+    left->next = right->next;
+    right->merge = NONE;
+    if (left->next != NONE) bpe->symbols[left->next].previous = at;
+    if (left->previous != NONE) note_merge(bpe, image, left->previous);
+    note_merge(bpe, image, at);
+
+    /* Two merges have changed, and with them the standing of the one on either side. */
+    size_t count = 2;
+    for (; count < 4 && bpe->symbols[at].previous != NONE; count++) at = bpe->symbols[at].previous;
+    queue_merges(bpe, image, at, count);
 }
 
 static void merge_all(dnk_bpe *bpe, const dnk_image *image) {
-    for (uint32_t at = 0; at < bpe->symbol_count; at++) consider(bpe, image, at);
+    for (uint32_t at = 0; at < bpe->symbol_count; at++) note_merge(bpe, image, at);
+    queue_merges(bpe, image, 0, bpe->symbol_count);
     while (bpe->queue_count > 0) {
         const uint64_t key = pop(bpe);
-        const uint32_t at = (uint32_t)key;
-        symbol *left = &bpe->symbols[at];
-        if (left->merge == NONE || image->merges[left->merge].rank != key >> 32) continue; /* Out of date. */
-        symbol *right = &bpe->symbols[left->next];
-        left->id = image->merges[left->merge].result;
-        left->next = right->next;
-        right->merge = NONE;
-        if (left->next != NONE) bpe->symbols[left->next].previous = at;
-        if (left->previous != NONE) consider(bpe, image, left->previous);
-        consider(bpe, image, at);
+        if (rank_at(bpe, image, (uint32_t)key) == key >> 32) merge_at(bpe, image, (uint32_t)key); /* Else stale. */
     }
 }
 
@@ -124,7 +146,7 @@ dnk_status dnk_bpe_encode(dnk_bpe *bpe, const dnk_vocabulary *vocabulary, dnk_st
     }
     DNK_TRY(spell(bpe, vocabulary, word, err));
     if (bpe->symbol_count == 0) return DNK_OK;
-    /* Each merge takes one entry from the queue, and adds two at most. */
+    /* Each merge takes one entry from the queue, and adds two at most, since no two neighbours both qualify. */
     if (!DNK_RESERVE(bpe->queue, bpe->queue_capacity, 2 * bpe->symbol_count)) return dnk_fail_memory(err);
     merge_all(bpe, image);
     for (uint32_t at = 0; at != NONE; at = bpe->symbols[at].next) {
