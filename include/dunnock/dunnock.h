@@ -119,7 +119,8 @@ DNK_API dnk_status dnk_model_tokenizer(const dnk_model *model, const dnk_tokeniz
 
 /* ---- Text ---- */
 
-/* Opens only the tokenizer and chat template of a model folder or .dnk file. */
+/* Opens only the tokenizer and chat template. `path` is any that dnk_model_open takes, or a folder with no more than
+ * the tokenizer's files. */
 DNK_API dnk_status dnk_tokenizer_open(const char *path, dnk_tokenizer **out, dnk_error *err);
 DNK_API void dnk_tokenizer_close(dnk_tokenizer *tokenizer);
 

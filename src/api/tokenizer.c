@@ -5,6 +5,7 @@
 #include "api/sized.h"
 #include "chat/prompt.h"
 #include "formats/dnk_file.h"
+#include "import/import.h"
 
 struct dnk_tokenizer {
     dnk_vocabulary *vocabulary;
@@ -67,24 +68,37 @@ static dnk_status attach_container(dnk_tokenizer *tokenizer, const dnk_container
     return attach(tokenizer, vocabulary, chat, err);
 }
 
-static dnk_status load(dnk_tokenizer *tokenizer, const char *path, dnk_error *err) {
-    dnk_file_info info;
-    DNK_TRY(dnk_file_stat(path, &info, err));
-    if (info.is_folder) {
-        dnk_text_sections *packed = &tokenizer->packed;
-        DNK_TRY(dnk_text_pack(path, packed, err));
-        return attach(tokenizer, dnk_buffer_bytes(&packed->vocabulary), dnk_buffer_bytes(&packed->chat), err);
-    }
-    const char *extension = strrchr(path, '.');
-    if (extension && strcmp(extension, ".json") == 0) {
-        return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s: give the folder that holds this file", path);
-    }
+static dnk_status load_folder(dnk_tokenizer *tokenizer, const char *folder, dnk_error *err) {
+    dnk_text_sections *packed = &tokenizer->packed;
+    DNK_TRY(dnk_text_pack(folder, packed, err));
+    return attach(tokenizer, dnk_buffer_bytes(&packed->vocabulary), dnk_buffer_bytes(&packed->chat), err);
+}
+
+static dnk_status load_packed(dnk_tokenizer *tokenizer, const char *path, dnk_error *err) {
     DNK_TRY(dnk_file_map(path, UINT64_MAX, &tokenizer->mapping, err));
     dnk_container container = {0};
     dnk_status status = dnk_container_open(tokenizer->mapping, &container, err);
     if (status == DNK_OK) status = attach_container(tokenizer, &container, err);
     dnk_container_close(&container);
     return dnk_annotate(err, status, "%s", path);
+}
+
+/* Looks where dnk_model_open would, except that a folder need not hold a model. */
+static dnk_status load(dnk_tokenizer *tokenizer, const char *path, dnk_error *err) {
+    dnk_file_info info;
+    DNK_TRY(dnk_file_stat(path, &info, err));
+    if (!info.is_folder && dnk_path_has_extension(path, ".json")) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s: give the folder that holds this file", path);
+    }
+    dnk_source source;
+    dnk_status status = dnk_source_locate(path, &source, err);
+    if (status == DNK_OK) {
+        status = (source.kind->packed ? load_packed : load_folder)(tokenizer, source.path.text, err);
+    } else if (info.is_folder && status != DNK_OUT_OF_MEMORY) {
+        status = load_folder(tokenizer, path, err);
+    }
+    dnk_source_free(&source);
+    return status;
 }
 
 dnk_status dnk_tokenizer_open(const char *path, dnk_tokenizer **out, dnk_error *err) {

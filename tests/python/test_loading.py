@@ -303,6 +303,16 @@ def expect_no_text(model, *words):
     expect_error(dunnock("run", model, "Hello", "-n", 1, check=False), *words)
 
 
+def test_tokenize_takes_the_paths_that_run_does(folder, sharded, tmp_path, monkeypatch):
+    expected = dunnock("tokenize", folder, stdin="Hello").stdout
+    monkeypatch.chdir(folder)
+    for path in (WEIGHTS, sorted(sharded.glob("*.safetensors"))[1], convert(folder, tmp_path / "no extension")):
+        assert dunnock("tokenize", path, stdin="Hello").stdout == expected
+    (folder / "m.gguf").write_bytes(b"GGUF" * 100)
+    expect_error(dunnock("tokenize", "m.gguf", check=False), "GGUF")
+    expect_error(dunnock("tokenize", "tokenizer.json", check=False), "give the folder")
+
+
 def test_model_without_a_tokenizer():
     expect_no_text(tiny_model(tokenizer=False), "no tokenizer")
 
