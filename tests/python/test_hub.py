@@ -172,6 +172,12 @@ def test_tokenizer_first_and_weights_later(hub):
     assert hub.offsets("tokenizer.json") == [0]
 
 
+def test_template_for_tools_comes_too(hub):
+    files = SMALL | {"additional_chat_templates/tool_use.jinja": b"tools"}
+    hub.publish(files)
+    assert contents(fetch(what="tokenizer")) == files
+
+
 def test_shards_on_a_branch_with_slashes(hub):
     shards = {"one.safetensors": b"1", "sub/two #2?.safetensors": b"2"}
     files = SMALL | shards | {INDEX: b"\xef\xbb\xbf" + index_of(*shards, *shards)}

@@ -12,8 +12,14 @@
 enum { MAX_INDEX_BYTES = 64 << 20 };
 
 static const char *const small_files[] = {
-    "config.json",         "generation_config.json", "tokenizer.json",          "tokenizer_config.json",
-    "chat_template.jinja", "chat_template.json",     "special_tokens_map.json",
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "chat_template.json",
+    "special_tokens_map.json",
+    "additional_chat_templates/tool_use.jinja",
 };
 
 /* What to do about a file of which the cache knows nothing. */
