@@ -1,6 +1,7 @@
 #include "chat/settings.h"
 
 #include "platform/file.h"
+#include "tokenizer/config.h"
 #include "tokenizer/unicode.h"
 
 enum { SETTINGS_VERSION = 1, TEMPLATE_BYTES = 1 << 20 };
@@ -8,7 +9,6 @@ enum { SETTINGS_VERSION = 1, TEMPLATE_BYTES = 1 << 20 };
 typedef struct packer {
     const char *folder;
     json_t *templates, *tokens, *end_ids;
-    bool skip_tokens_map;
     dnk_error *err;
 } packer;
 
@@ -17,9 +17,9 @@ static dnk_status set(packer *p, json_t *object, const char *key, json_t *value)
 }
 
 /* Gives the file's object to `read`, unless there is no such file. */
-static dnk_status read_json(packer *p, const char *name, size_t flags, dnk_status (*read)(packer *, json_t *)) {
+static dnk_status read_json(packer *p, const char *name, dnk_status (*read)(packer *, json_t *)) {
     json_t *root = NULL;
-    dnk_status status = dnk_json_load(p->folder, name, DNK_JSON_CONFIG_BYTES, flags, &root, p->err);
+    dnk_status status = dnk_json_load(p->folder, name, DNK_JSON_CONFIG_BYTES, 0, &root, p->err);
     if (status != DNK_OK) return status == DNK_NOT_FOUND ? DNK_OK : status;
     status = read(p, root);
     json_decref(root);
@@ -59,23 +59,14 @@ static dnk_status read_templates(packer *p, json_t *root) {
                                 : dnk_fail(p->err, DNK_INVALID_MODEL, "chat_template must be a string or a list");
 }
 
-/* A token is a string, or an object whose content is; null takes back what an earlier file said. */
-static dnk_status read_token(packer *p, const char *key, json_t *value) {
-    json_t *spelling = json_is_object(value) ? json_object_get(value, "content") : value;
-    if (json_is_null(value)) json_object_del(p->tokens, key);
-    return json_is_string(spelling) ? set(p, p->tokens, key, spelling) : DNK_OK;
-}
-
-static dnk_status read_tokens(packer *p, json_t *root) {
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(root, key, value) {
-        const char *suffix = strrchr(key, '_');
-        if (suffix && strcmp(suffix, "_token") == 0) DNK_TRY(read_token(p, key, value));
+static dnk_status read_tokens(packer *p, json_t *config) {
+    json_t *named = dnk_tokenizer_config_named(config);
+    dnk_status status = named ? DNK_OK : dnk_fail_memory(p->err);
+    for (void *at = json_object_iter(named); at && status == DNK_OK; at = json_object_iter_next(named, at)) {
+        status = set(p, p->tokens, json_object_iter_key(at), dnk_tokenizer_config_spelling(json_object_iter_value(at)));
     }
-    json_t *extra = json_object_get(root, "extra_special_tokens");
-    json_object_foreach(extra, key, value) DNK_TRY(read_token(p, key, value));
-    return DNK_OK;
+    json_decref(named);
+    return status;
 }
 
 static dnk_status read_end_ids(packer *p, json_t *root) {
@@ -93,27 +84,25 @@ static dnk_status read_end_ids(packer *p, json_t *root) {
     return DNK_OK;
 }
 
-/* As in transformers, special_tokens_map.json counts only beside the older kind of tokenizer_config.json. */
-static dnk_status read_tokenizer_config(packer *p, json_t *root) {
-    DNK_TRY(read_templates(p, root));
-    DNK_TRY(read_tokens(p, root));
-    p->skip_tokens_map = json_object_get(root, "added_tokens_decoder") != NULL;
-    return DNK_OK;
+static dnk_status read_tokenizer_config(packer *p) {
+    json_t *config = NULL;
+    dnk_status status = dnk_tokenizer_config_load(p->folder, &config, p->err);
+    if (status == DNK_OK) {
+        status = read_templates(p, config);
+        status = dnk_annotate(p->err, status, "%s/tokenizer_config.json", p->folder);
+    }
+    if (status == DNK_OK) status = read_tokens(p, config);
+    json_decref(config);
+    return status;
 }
 
 static dnk_status gather(packer *p) {
     DNK_TRY(read_template_file(p, "chat_template.jinja", "default"));
     DNK_TRY(read_template_file(p, "additional_chat_templates/tool_use.jinja", "tool_use"));
-    /* Transformers saves an unlimited model_max_length as an integer of 31 digits. We need no number from that file. */
-    DNK_TRY(read_json(p, "tokenizer_config.json", JSON_DECODE_INT_AS_REAL, read_tokenizer_config));
-    if (!p->skip_tokens_map) DNK_TRY(read_json(p, "special_tokens_map.json", 0, read_tokens));
-    DNK_TRY(read_json(p, "chat_template.json", 0, read_templates));
-    DNK_TRY(read_json(p, "config.json", 0, read_end_ids));
-    return read_json(p, "generation_config.json", 0, read_end_ids);
-}
-
-static int append_json(const char *text, size_t size, void *buffer) {
-    return dnk_buffer_append(buffer, text, size) ? 0 : -1;
+    DNK_TRY(read_tokenizer_config(p));
+    DNK_TRY(read_json(p, "chat_template.json", read_templates));
+    DNK_TRY(read_json(p, "config.json", read_end_ids));
+    return read_json(p, "generation_config.json", read_end_ids);
 }
 
 dnk_status dnk_chat_settings_pack(const char *folder, dnk_buffer *out, dnk_error *err) {
@@ -125,9 +114,7 @@ dnk_status dnk_chat_settings_pack(const char *folder, dnk_buffer *out, dnk_error
                 .end_ids = json_object_get(root, "end_ids"),
                 .err = err};
     dnk_status status = gather(&p);
-    if (status == DNK_OK && (json_dump_callback(root, append_json, out, JSON_COMPACT) != 0 || out->failed)) {
-        status = dnk_fail_memory(err);
-    }
+    if (status == DNK_OK && !dnk_json_write(root, out)) status = dnk_fail_memory(err);
     json_decref(root);
     return status;
 }

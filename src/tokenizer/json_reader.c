@@ -1,4 +1,4 @@
-/* tokenizer.json: the model and the added tokens. */
+/* tokenizer.json: the file, and the model in it. */
 #include "tokenizer/json_reader.h"
 
 #include "base/size.h"
@@ -152,31 +152,6 @@ static dnk_status read_merges(dnk_json_reader *reader, const json_t *merges) {
     return DNK_OK;
 }
 
-/* Like `tokenizers`, this passes over the id that the file gives. */
-static dnk_status read_added_token(dnk_json_reader *reader, const json_t *value, dnk_source_added *out) {
-    DNK_TRY(dnk_reader_string(reader, json_object_get(value, "content"), "content", &out->spelling));
-    DNK_TRY(dnk_reader_flag(reader, value, "special", false, DNK_ADDED_SPECIAL, &out->flags));
-    DNK_TRY(dnk_reader_flag(reader, value, "normalized", out->flags == 0, DNK_ADDED_NORMALIZED, &out->flags));
-    DNK_TRY(dnk_reader_flag(reader, value, "lstrip", false, DNK_ADDED_STRIP_LEFT, &out->flags));
-    DNK_TRY(dnk_reader_flag(reader, value, "rstrip", false, DNK_ADDED_STRIP_RIGHT, &out->flags));
-    return dnk_reader_flag(reader, value, "single_word", false, DNK_ADDED_SINGLE_WORD, &out->flags);
-}
-
-static dnk_status read_added(dnk_json_reader *reader, const json_t *list) {
-    dnk_tokenizer_source *source = reader->source;
-    if (is_set(list) && !json_is_array(list)) {
-        return dnk_fail(reader->err, DNK_INVALID_MODEL, "added_tokens must be a list");
-    }
-    source->added_count = json_array_size(list);
-    source->added = dnk_arena_alloc(&source->arena, source->added_count, sizeof *source->added);
-    if (!source->added) return dnk_fail_memory(reader->err);
-    for (size_t i = 0; i < source->added_count; i++) {
-        const dnk_status status = read_added_token(reader, json_array_get(list, i), &source->added[i]);
-        if (status != DNK_OK) return dnk_annotate(reader->err, status, "added token %zu", i);
-    }
-    return DNK_OK;
-}
-
 static dnk_status read_root(dnk_json_reader *reader, const json_t *root) {
     const char *version = json_string_value(json_object_get(root, "version"));
     if (version && strcmp(version, "1.0") != 0) {
@@ -187,7 +162,7 @@ static dnk_status read_root(dnk_json_reader *reader, const json_t *root) {
     DNK_TRY(dnk_reader_components(reader, root));
     DNK_TRY(read_tokens(reader, json_object_get(model, "vocab")));
     DNK_TRY(read_merges(reader, json_object_get(model, "merges")));
-    return read_added(reader, json_object_get(root, "added_tokens"));
+    return dnk_reader_added(reader, json_object_get(root, "added_tokens"));
 }
 
 dnk_status dnk_source_read_json(const char *folder, dnk_tokenizer_source *source, dnk_error *err) {

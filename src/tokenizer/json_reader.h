@@ -1,4 +1,4 @@
-/* What the two halves of the tokenizer.json reader share. */
+/* What the parts of the tokenizer.json reader share. */
 #ifndef DNK_TOKENIZER_JSON_READER_H
 #define DNK_TOKENIZER_JSON_READER_H
 
@@ -23,5 +23,7 @@ dnk_status dnk_reader_id(dnk_json_reader *reader, const json_t *value, uint32_t 
 
 /* Reads the normalizer, pre-tokenizer, post-processor and decoder. */
 dnk_status dnk_reader_components(dnk_json_reader *reader, const json_t *root);
+
+dnk_status dnk_reader_added(dnk_json_reader *reader, const json_t *list);
 
 #endif

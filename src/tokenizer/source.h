@@ -58,6 +58,9 @@ typedef struct dnk_tokenizer_source {
 /* Reads FOLDER/tokenizer.json. DNK_NOT_FOUND if it is absent. */
 dnk_status dnk_source_read_json(const char *folder, dnk_tokenizer_source *source, dnk_error *err);
 
+/* Then adds the tokens that transformers would from FOLDER/tokenizer_config.json, which may be absent. */
+dnk_status dnk_source_read_config(const char *folder, dnk_tokenizer_source *source, dnk_error *err);
+
 /* DNK_LIMIT_EXCEEDED, naming `what`, if the count is over its limit. */
 dnk_status dnk_source_check_count(const char *what, uint64_t count, size_t limit, dnk_error *err);
 

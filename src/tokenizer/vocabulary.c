@@ -11,6 +11,7 @@
 dnk_status dnk_vocabulary_compile(const char *folder, dnk_buffer *image, dnk_error *err) {
     dnk_tokenizer_source source = {0};
     dnk_status status = dnk_source_read_json(folder, &source, err);
+    if (status == DNK_OK) status = dnk_source_read_config(folder, &source, err);
     if (status == DNK_OK) {
         status = dnk_image_build(&source, image, err);
         status = dnk_annotate(err, status, "%s/tokenizer.json", folder);

@@ -7,7 +7,7 @@ from tokenizers import AddedToken, Tokenizer, normalizers, processors
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from harness import shared_data
-from text_support import ask, assemble_qwen, save, train_byte_level
+from text_support import PLAIN, ask, assemble_qwen, save, train_byte_level
 
 TEMPLATE_ERROR = 10
 TURNS = "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content | trim }}<|end|>\n{% endfor %}"
@@ -107,6 +107,34 @@ def test_special_tokens_map(tmp_path, config):
         json.dumps({"bos_token": {"content": "<s>"}, "eos_token": "</s>"})
     )
     assert_same(tmp_path)
+
+
+def token(content, **settings):
+    return {"content": content, "special": False, "normalized": False, **settings}
+
+
+@pytest.mark.parametrize(
+    ("config", "tokens_map"),
+    [
+        ({"added_tokens_decoder": {"1000": token("<b>", special=True), "999": token("<a>"), "5": token("the")}}, {}),
+        ({"added_tokens_decoder": {"700": token("<|start|>", special=True, lstrip=True, rstrip=True)}}, {}),
+        ({"added_tokens_decoder": {"800": token("<a>")}, "eos_token": "<a>"}, {"bos_token": "<b>"}),
+        ({"image_token": "<c>", "pad_token": "<b>", "bos_token": "<a>", "unk_token": "the"}, {}),
+        ({"additional_special_tokens": ["<b>", "<|end|>", "<a>"], "extra_special_tokens": {}}, {}),
+        ({"extra_special_tokens": ["<c>", "<a>"], "eos_token": {"__type": "AddedToken", **token("<b>")}}, {}),
+        ({"extra_special_tokens": {"audio_token": "<c>"}}, {"eos_token": {"content": "<a>", "lstrip": True}}),
+    ],
+    ids=["numbered", "new settings", "named and numbered", "named", "additional", "extra", "map"],
+)
+def test_tokens_that_only_the_configuration_lists(tmp_path, config, tokens_map):
+    make_model(tmp_path, "<a> <b> <c> <|start|> other <a>{{ messages[0].content }}", **config)
+    (tmp_path / "special_tokens_map.json").write_text(json.dumps(tokens_map))
+    answer = assert_same(tmp_path)
+    assert answer["ids"] != Tokenizer.from_file(str(tmp_path / "tokenizer.json")).encode(answer["text"]).ids[1:]
+
+    reference = PreTrainedTokenizerFast.from_pretrained(tmp_path, split_special_tokens=True)
+    plain = ask(tmp_path, [{"encode": answer["text"], "flags": PLAIN}])[0]
+    assert plain["ids"] == reference.encode(answer["text"], add_special_tokens=False)
 
 
 def test_named_templates_and_the_files_that_override_them(tmp_path):

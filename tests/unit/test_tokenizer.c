@@ -104,6 +104,10 @@ TEST(a_bad_settings_file_is_named) {
     static const char *const cases[][3] = {
         {"generation_config.json", "{\"eos_token_id\": \"2\"}", "generation_config.json: eos_token_id must be"},
         {"tokenizer_config.json", "{\"chat_template\": [{}]}", "tokenizer_config.json: chat_template 0 needs"},
+        {"tokenizer_config.json", "{\"added_tokens_decoder\": {\"x\": \"a\"}}",
+         "'x' in added_tokens_decoder: that is not"},
+        {"tokenizer_config.json", "{\"added_tokens_decoder\": {\"9\": {}}}",
+         "'9' in added_tokens_decoder: content must"},
         {"special_tokens_map.json", "{", "special_tokens_map.json: invalid JSON"},
         {"chat_template.jinja", "caf\xE9", "chat_template.jinja: invalid UTF-8"},
     };
