@@ -68,7 +68,10 @@ static dnk_status place(layout *l, const dnk_value *value, dnk_error *err) {
         l->stage->end = frame->axis_count;
         dnk_dim_any_symbol(value->type.dims[axis], note_symbol, l);
     }
-    return DNK_OK;
+    const size_t item_size = dnk_dtype_size(tensor->dtype);
+    if ((uintptr_t)value->data % item_size == 0) return DNK_OK;
+    tensor->data = dnk_arena_copy(&frame->arena, value->data, dnk_tensor_count(tensor), item_size);
+    return tensor->data ? DNK_OK : dnk_fail_memory(err);
 }
 
 static dnk_status place_list(layout *l, dnk_value *const *values, size_t count, const dnk_tensor *const **out,

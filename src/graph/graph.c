@@ -102,7 +102,7 @@ dnk_value *dnk_graph_constant(dnk_graph *graph, const char *name, const dnk_tens
     if (!value) return NULL;
     const size_t size = dnk_dtype_size(tensor->dtype);
     const size_t count = dnk_tensor_count(tensor);
-    const bool usable = count > 0 && (uintptr_t)tensor->data % size == 0;
+    const bool usable = count > DNK_MAX_ALIGNED || (count > 0 && (uintptr_t)tensor->data % size == 0);
     value->type = fixed_type(graph, tensor->dtype, tensor->dims, tensor->rank);
     value->data = usable ? tensor->data : dnk_graph_copy(graph, tensor->data, count, size);
     if (!value->data) return NULL;

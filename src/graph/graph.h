@@ -10,7 +10,7 @@
 #include "tensor/panels.h"
 #include "tensor/tensor.h"
 
-enum { DNK_MAX_NODES = 1 << 20, DNK_MAX_ELEMENTS = 64 };
+enum { DNK_MAX_NODES = 1 << 20, DNK_MAX_ELEMENTS = 64, DNK_MAX_ALIGNED = 1 << 16 };
 
 typedef struct dnk_op dnk_op;
 typedef struct dnk_node dnk_node;
@@ -27,7 +27,7 @@ typedef struct dnk_value {
     const char *name; /* For people: it may be empty, and need not be unique. */
     dnk_type type;
     dnk_node *producer;
-    const void *data;         /* Aligned for its type. */
+    const void *data;         /* Aligned for its type, unless it is large: see dnk_graph_constant. */
     const dnk_matrix *matrix; /* Its type is F32 [channels, depth], whatever is stored. */
     dnk_packing packing;      /* What the matrix becomes when it is written. */
     size_t uses;              /* Node inputs and graph outputs that read it. */
@@ -113,7 +113,8 @@ dnk_value *dnk_graph_value(dnk_graph *graph, const char *name);
 dnk_value *dnk_graph_input(dnk_graph *graph, const char *name, const dnk_type *type);
 void dnk_graph_output(dnk_graph *graph, const char *name, dnk_value *value);
 
-/* Data that is not aligned for its type is copied too. */
+/* Data that is not aligned for its type is copied too, up to DNK_MAX_ALIGNED elements. More stays where it lies, as
+ * the weights in an ONNX file do, so passes read it with dnk_load_real or dnk_floats_load. Kernels get it aligned. */
 dnk_value *dnk_graph_constant(dnk_graph *graph, const char *name, const dnk_tensor *tensor);
 
 /* Gives a small integer or bool input a new symbol for each element, which dnk_frame_bind sets from the data: `name`

@@ -18,13 +18,15 @@ static float round_to_odd(double value) {
 }
 
 double dnk_load_real(const dnk_tensor *tensor, size_t index) {
-    const void *data = tensor->data;
+    const uint8_t *data = tensor->data;
+    float single = 0;
+    double wide = 0;
     switch (tensor->dtype) {
-    case DNK_F32: return ((const float *)data)[index];
-    case DNK_F16: return dnk_f32_from_f16(((const uint16_t *)data)[index]);
-    case DNK_BF16: return dnk_f32_from_bf16(((const uint16_t *)data)[index]);
-    case DNK_F64: return ((const double *)data)[index];
-    case DNK_U64: return (double)((const uint64_t *)data)[index];
+    case DNK_F32: memcpy(&single, data + index * sizeof single, sizeof single); return single;
+    case DNK_F64: memcpy(&wide, data + index * sizeof wide, sizeof wide); return wide;
+    case DNK_F16: return dnk_f32_from_f16((uint16_t)dnk_integer_load(DNK_U16, data, index));
+    case DNK_BF16: return dnk_f32_from_bf16((uint16_t)dnk_integer_load(DNK_U16, data, index));
+    case DNK_U64: return (double)(uint64_t)dnk_integer_load(DNK_U64, data, index);
     default: return (double)dnk_integer_load(tensor->dtype, data, index);
     }
 }

@@ -4,7 +4,8 @@
 
 #include "tensor/tensor.h"
 
-/* A bool reads as 0 or 1. As an integer, a U64 keeps its bits, and a float is truncated and saturates; NaN is 0. */
+/* A bool reads as 0 or 1. As an integer, a U64 keeps its bits, and a float is truncated and saturates; NaN is 0.
+ * The data need not be aligned. */
 double dnk_load_real(const dnk_tensor *tensor, size_t index);
 int64_t dnk_load_int(const dnk_tensor *tensor, size_t index);
 

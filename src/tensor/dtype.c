@@ -70,14 +70,22 @@ void dnk_floats_store(dnk_dtype dtype, void *data, size_t first, size_t count, c
 }
 
 int64_t dnk_integer_load(dnk_dtype dtype, const void *data, size_t index) {
+    const uint8_t *bytes = data;
+    uint16_t half = 0;
+    uint32_t word = 0;
+    int64_t whole = 0;
     switch (dtype) {
-    case DNK_BOOL: return ((const uint8_t *)data)[index] != 0;
-    case DNK_I8: return ((const int8_t *)data)[index];
-    case DNK_I16: return ((const int16_t *)data)[index];
-    case DNK_I32: return ((const int32_t *)data)[index];
-    case DNK_U8: return ((const uint8_t *)data)[index];
-    case DNK_U16: return ((const uint16_t *)data)[index];
-    case DNK_U32: return ((const uint32_t *)data)[index];
-    default: return ((const int64_t *)data)[index];
+    case DNK_BOOL: return bytes[index] != 0;
+    case DNK_I8: return (int8_t)bytes[index];
+    case DNK_U8: return bytes[index];
+    case DNK_I16:
+    case DNK_U16:
+        memcpy(&half, bytes + index * sizeof half, sizeof half);
+        return dtype == DNK_I16 ? (int16_t)half : half;
+    case DNK_I32:
+    case DNK_U32:
+        memcpy(&word, bytes + index * sizeof word, sizeof word);
+        return dtype == DNK_I32 ? (int64_t)(int32_t)word : (int64_t)word;
+    default: memcpy(&whole, bytes + index * sizeof whole, sizeof whole); return whole;
     }
 }

@@ -35,7 +35,7 @@ static inline bool dnk_dtype_is_float(dnk_dtype dtype) {
 void dnk_floats_load(dnk_dtype dtype, const void *data, size_t first, size_t count, float *out);
 void dnk_floats_store(dnk_dtype dtype, void *data, size_t first, size_t count, const float *values);
 
-/* Element `index` of aligned integer or bool data. A bool is 0 or 1, and a U64 keeps its bits. */
+/* Element `index` of integer or bool data, which need not be aligned. A bool is 0 or 1, and a U64 keeps its bits. */
 int64_t dnk_integer_load(dnk_dtype dtype, const void *data, size_t index);
 
 #endif
