@@ -87,8 +87,7 @@ static dnk_status locate(const char *path, bool is_folder, dnk_source *source, d
     } else {
         const char *slash = strrchr(path, '/');
         chosen = slash ? slash + 1 : path;
-        DNK_TRY(dnk_path_join(slash ? "" : ".", path, &source->path, err));
-        source->path.text[strlen(source->path.text) - strlen(chosen)] = '\0';
+        DNK_TRY(dnk_path_folder(path, &source->path, err));
     }
     DNK_TRY(add_file(source, CONFIG, err));
     source->first_weights = source->file_count;

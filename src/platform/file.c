@@ -1,5 +1,6 @@
 #include "platform/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -28,6 +29,13 @@ dnk_status dnk_path_join(const char *folder, const char *name, dnk_path *out, dn
         return dnk_fail(err, DNK_LIMIT_EXCEEDED, "a path is over the limit of %d bytes: %.200s...", DNK_PATH_BYTES - 1,
                         out->text);
     }
+    return DNK_OK;
+}
+
+dnk_status dnk_path_folder(const char *file, dnk_path *out, dnk_error *err) {
+    DNK_TRY(dnk_path_join(strchr(file, '/') ? "" : ".", file, out, err));
+    char *slash = strrchr(out->text, '/');
+    if (slash) slash[1] = '\0';
     return DNK_OK;
 }
 
@@ -95,6 +103,23 @@ dnk_status dnk_folder_create(const char *path, dnk_error *err) {
         if (mkdir(partial.text, 0777) != 0 && errno != EEXIST) return dnk_file_fail(err, "create", partial.text);
         *slash = '/';
     }
+    return DNK_OK;
+}
+
+static int compare_entries(const struct dirent **a, const struct dirent **b) {
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+dnk_status dnk_folder_list(const char *path, void (*visit)(const char *name, void *context), void *context,
+                           dnk_error *err) {
+    struct dirent **entries = NULL;
+    const int count = scandir(path, &entries, NULL, compare_entries);
+    if (count < 0) return dnk_file_fail(err, "list", path);
+    for (int i = 0; i < count; i++) {
+        if (entries[i]->d_name[0] != '.') visit(entries[i]->d_name, context);
+        free(entries[i]);
+    }
+    free(entries);
     return DNK_OK;
 }
 

@@ -14,6 +14,9 @@ typedef struct dnk_path {
 
 dnk_status dnk_path_join(const char *folder, const char *name, dnk_path *out, dnk_error *err);
 
+/* The folder that holds `file`, ending in a slash. */
+dnk_status dnk_path_folder(const char *file, dnk_path *out, dnk_error *err);
+
 /* For a name that a model's file supplies. Refuses absolute names, "..", and links that lead anywhere but the
  * folder itself or the blobs of the Hugging Face cache in which the folder is a snapshot. */
 dnk_status dnk_path_resolve_inside(const char *folder, const char *name, dnk_path *out, dnk_error *err);
@@ -29,6 +32,10 @@ dnk_status dnk_file_stat(const char *path, dnk_file_info *out, dnk_error *err);
 
 /* Makes the folder and its missing parents. */
 dnk_status dnk_folder_create(const char *path, dnk_error *err);
+
+/* Calls `visit` with each name in the folder, in the order of their bytes. Hidden ones are left out. */
+dnk_status dnk_folder_list(const char *path, void (*visit)(const char *name, void *context), void *context,
+                           dnk_error *err);
 
 /* Maps a regular file for reading; DNK_LIMIT_EXCEEDED if it is over `limit` bytes. An empty file gives no bytes. */
 dnk_status dnk_file_map(const char *path, uint64_t limit, dnk_bytes *out, dnk_error *err);

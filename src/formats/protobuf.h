@@ -1,0 +1,29 @@
+/* A cursor over one message in Protocol Buffers' wire format. It copies nothing. */
+#ifndef DNK_FORMATS_PROTOBUF_H
+#define DNK_FORMATS_PROTOBUF_H
+
+#include "base/bytes.h"
+
+typedef enum dnk_wire { DNK_WIRE_VARINT = 0, DNK_WIRE_64 = 1, DNK_WIRE_BYTES = 2, DNK_WIRE_32 = 5 } dnk_wire;
+
+typedef enum dnk_proto_fault { DNK_PROTO_OK, DNK_PROTO_CUT, DNK_PROTO_MALFORMED } dnk_proto_fault;
+
+typedef struct dnk_proto {
+    dnk_bytes rest;        /* After a fault, it starts at what could not be read. */
+    dnk_proto_fault fault; /* Sticks. */
+} dnk_proto;
+
+typedef struct dnk_proto_field {
+    uint32_t number;
+    dnk_wire wire;
+    uint64_t value;  /* The bits of a number. */
+    dnk_bytes bytes; /* The contents or, for a number, its encoding. */
+} dnk_proto_field;
+
+/* Both return false at the end and at a fault. */
+bool dnk_proto_next(dnk_proto *cursor, dnk_proto_field *out);
+
+/* The next bare number of type `wire`. A cursor over the `bytes` of a repeated field gives its items, packed or not. */
+bool dnk_proto_number(dnk_proto *cursor, dnk_wire wire, uint64_t *out);
+
+#endif
