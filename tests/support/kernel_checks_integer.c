@@ -26,7 +26,7 @@ static void check_record(const uint8_t *record, const float *x, size_t count, si
     int pairs[2] = {0};
     for (size_t k = 0; k < span; k++) {
         const double value = k < count ? x[k] : 0;
-        const int code = (int8_t)record[k];
+        const int code = (record[k] ^ 0x80) - 0x80;
         require(code >= -127 && (value != 0 || code == 0));
         assert_near((double)code * trailer.scale, value, 0.5001 * trailer.scale + 2e-34);
         largest = fmax(largest, fabs(value));
@@ -104,7 +104,7 @@ static void quantize_rows(problem *p, filling fill, dnk_random *random) {
         random_floats(random, (float)(row + 1), p->depth, x);
         /* Codes of 127, of -127, and of both, changing with each pair of depths. */
         for (size_t k = 0; k < p->depth && fill == EXTREME; k++) x[k] = (row & 2 ? k / 2 + row : row) & 1 ? -2 : 2;
-        if (fill == NAN_IN_ODD_ROWS && row % 2) x[dnk_random_next(random) % p->depth] = row & 2 ? -NAN : NAN;
+        if (fill == NAN_IN_ODD_ROWS && row % 2) x[random_between(random, 0, (int)p->depth - 1)] = row & 2 ? -NAN : NAN;
         p->kernels->quantize(x, p->depth, p->span, p->records + row * dnk_record_bytes(p->span));
     }
     guarded_free(x);

@@ -60,7 +60,8 @@ dnk_value *sketch_embedding(sketch *s, size_t width) {
     float *table = new_floats(s, 127, (SKETCH_TOKENS + 1) * width);
     for (size_t i = 0; i < (SKETCH_TOKENS + 1) * width; i++) {
         const float code = i % width % 16 == 0 ? copysignf(127, table[i]) : rintf(table[i]);
-        table[i] = i / width == SKETCH_NAN_TOKEN ? NAN : code / (float)(64 + i / width);
+        const size_t token = i / width;
+        table[i] = token == SKETCH_NAN_TOKEN ? NAN : code / (float)(64 + token);
     }
     const dnk_matrix matrix = plain_matrix(table, SKETCH_TOKENS + 1, width);
     return checked(

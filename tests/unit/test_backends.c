@@ -80,6 +80,7 @@ static void conform_gated(const char *what, const dnk_packing *packings, size_t 
 /* The parts have different widths, and each in turn is the graph's result. */
 static void conform_split(const char *what, const dnk_packing *packings, size_t count, size_t parts, const cue *cues) {
     static const size_t widths[] = {83, 7, 33};
+    require(parts <= DNK_COUNT_OF(widths));
     for (size_t shown = 0; shown < parts; shown++) {
         sketch s = sketch_begin(packings, count);
         dnk_value *x = sketch_norm(&s, sketch_embedding(&s, 75), 75);

@@ -166,7 +166,7 @@ TEST(packed_bytes_from_a_file_are_checked) {
 
 TEST(float_formats_and_q8_round_to_the_nearest) {
     float weights[COUNT];
-    float back[COUNT];
+    float back[COUNT] = {0};
     fill_weights(weights);
     round_trip(weights, (dnk_packing){&dnk_format_f32, 0, NULL}, back);
     assert_memory_equal(back, weights, sizeof back);
@@ -182,7 +182,7 @@ TEST(float_formats_and_q8_round_to_the_nearest) {
 TEST(awkward_groups_come_back_close) {
     static const dnk_format *const formats[] = {&dnk_format_e0m4, &dnk_format_q4, &dnk_format_q8};
     float weights[COUNT];
-    float back[COUNT];
+    float back[COUNT] = {0};
     fill_weights(weights);
     for (size_t i = 0; i < COUNT; i++) {
         const float w = weights[i];
@@ -216,7 +216,7 @@ static int e0m4_code(double weight, double low, double k, int *out_zero) {
 TEST(e0m4_follows_its_definition) {
     enum { GROUP = 128 };
     float weights[COUNT];
-    float back[COUNT];
+    float back[COUNT] = {0};
     fill_weights(weights);
     for (size_t i = 0; i < COUNT; i += 17) weights[i] = 0;
     const dnk_matrix plain = plain_matrix(weights, CHANNELS, DEPTH);
@@ -257,7 +257,7 @@ static double squared_error(const float *weights, const float *back, const float
 
 TEST(q4_beats_plain_rounding_between_the_least_and_the_greatest) {
     float weights[COUNT];
-    float back[COUNT];
+    float back[COUNT] = {0};
     float plain[COUNT];
     fill_weights(weights);
     for (size_t group = DNK_MIN_GROUP; group <= DNK_MAX_GROUP; group *= 4) {

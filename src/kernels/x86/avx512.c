@@ -150,7 +150,7 @@ static void narrow(const float *x, size_t count, uint16_t *halves) {
 
 const dnk_kernels dnk_kernels_avx512 = {
     .name = "avx512",
-    .needs = DNK_CPU_AVX2 | DNK_CPU_AVX512_VNNI,
+    .needs = DNK_CPU_AVX512_VNNI,
     .tile_rows = DNK_AVX512_TILE_ROWS,
     .tile_panels = 2,
     .stream_rows = DNK_AVX512_TILE_ROWS,

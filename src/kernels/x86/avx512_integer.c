@@ -196,11 +196,12 @@ INLINE void unpack_span_4(const dnk_panel_set *weights, const uint8_t *block, co
     _mm512_storeu_ps(out, _mm512_mul_ps(load_scales(weights, block), _mm512_set1_ps(0.125F)));
     /* What to add to 8 * (code + 8): from 8 to 128, in each of a channel's four bytes. */
     const __m512 offsets = _mm512_fnmadd_ps(load_zeros(weights, block), _mm512_set1_ps(8), _mm512_set1_ps(64));
-    const __m512i bytes = _mm512_mullo_epi32(_mm512_cvtps_epi32(offsets), _mm512_set1_epi32(0x01010101));
+    const __m128i lowest = _mm_setr_epi8(0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12);
+    const __m512i bytes = _mm512_shuffle_epi8(_mm512_cvtps_epi32(offsets), _mm512_broadcast_i32x4(lowest));
     for (size_t k = 0; k < span; k += 8, codes += VECTOR, out += 2 * PAIR) {
         const __m512i nibbles = load_codes(codes);
-        _mm512_storeu_si512(out + PAIR, _mm512_add_epi8(keep_bits(_mm512_slli_epi16(nibbles, 3), 0x78), bytes));
-        _mm512_storeu_si512(out + 2 * PAIR, _mm512_add_epi8(keep_bits(_mm512_srli_epi16(nibbles, 1), 0x78), bytes));
+        _mm512_storeu_si512(out + PAIR, _mm512_adds_epu8(keep_bits(_mm512_slli_epi16(nibbles, 3), 0x78), bytes));
+        _mm512_storeu_si512(out + 2 * PAIR, _mm512_adds_epu8(keep_bits(_mm512_srli_epi16(nibbles, 1), 0x78), bytes));
     }
 }
 

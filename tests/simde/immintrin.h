@@ -1,9 +1,9 @@
-/* Comes ahead of each AVX-512 source file when that is compiled for AVX2. SIMDe supplies the intrinsics; those that
- * version 0.7.4 lacks are written here from Intel's definitions. */
-#ifndef DNK_TESTS_SIMDE_INTRINSICS_H
-#define DNK_TESTS_SIMDE_INTRINSICS_H
+/* Stands in for the compiler's header when the AVX-512 files are compiled for AVX2. SIMDe supplies the intrinsics;
+ * those that version 0.7.4 lacks are written here from Intel's definitions. */
+#ifndef DNK_TESTS_SIMDE_IMMINTRIN_H
+#define DNK_TESTS_SIMDE_IMMINTRIN_H
 
-#include <immintrin.h>
+#include_next <immintrin.h>
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_INLINE /* Inlined into unrolled kernels, it takes minutes to compile. */
