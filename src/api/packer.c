@@ -41,21 +41,24 @@ static dnk_status choose_formats(dnk_packer *packer, dnk_error *err) {
     dnk_graph *graph = packer->imported.graph;
     const dnk_format *format = packer->settings->format;
     const size_t group = packer->settings->options.group;
+    dnk_weights_summary weights;
+    DNK_TRY(dnk_weights_summarize(graph, &weights, err));
+    const dnk_format *stored = weights.format;
     packer->repack = true;
-    if (!packer->source.kind->packed) return dnk_pass_quantize(graph, format, group, err);
-
-    dnk_weights_summary stored;
-    DNK_TRY(dnk_weights_summarize(graph, &stored, err));
-    if (!format) format = stored.format;
-    packer->repack = stored.format && (format != stored.format || (format->bits && group && group != stored.group));
-    if (!packer->repack) return DNK_OK;
-    if (stored.format->bits) {
+    if (packer->source.kind->packed) {
+        if (!format) format = stored;
+        packer->repack = stored && (format != stored || (format->bits && group && group != weights.group));
+        if (!packer->repack) return DNK_OK;
+    }
+    DNK_TRY(dnk_pass_quantize(graph, format, group, err));
+    DNK_TRY(dnk_weights_summarize(graph, &weights, err));
+    if (format && weights.changed) {
         dnk_buffer_printf(&packer->imported.notes,
                           "these %s weights were made from %s ones, %s; the original model would give better ones\n",
-                          format->name, stored.format->name,
+                          format->name, (stored && stored->bits ? stored : weights.changed)->name,
                           format->bits ? "so they are quantized twice" : "and keep their rounding errors");
     }
-    return dnk_pass_quantize(graph, format, group, err);
+    return DNK_OK;
 }
 
 /* A tokenizer that cannot be read does not stop the model: the reason is kept for whoever asks for it. */

@@ -40,6 +40,12 @@ static dnk_panels measure(const dnk_value *value) {
                               value->matrix->depth);
 }
 
+/* A view of some columns spans the others too, which do not count. */
+static uint64_t source_bytes(const dnk_matrix *matrix) {
+    if (!matrix->format) return (uint64_t)matrix->channels * matrix->depth * dnk_dtype_size(matrix->dtype);
+    return (uint64_t)matrix->data.size + matrix->scales.size + matrix->zeros.size;
+}
+
 static void pack_batch(void *context, dnk_worker *worker) {
     batch *b = context;
     for (size_t item = 0; dnk_worker_claim(worker, b->count, &item);) {
@@ -69,11 +75,18 @@ static dnk_status explain_failure(const batch *b, dnk_error *err) {
 }
 
 /* Evicting any other memory would zero it. */
-static bool is_mapped(const dnk_export_options *options, dnk_bytes data) {
+static void evict_if_mapped(const dnk_export_options *options, dnk_bytes data) {
     for (size_t i = 0; i < options->mapping_count; i++) {
-        if ((uintptr_t)data.data - (uintptr_t)options->mappings[i].data < options->mappings[i].size) return true;
+        if ((uintptr_t)data.data - (uintptr_t)options->mappings[i].data < options->mappings[i].size)
+            dnk_file_evict(data);
     }
-    return false;
+}
+
+/* The whole matrix, because a batch of channels may be spread all over it. */
+static void evict(const dnk_export_options *options, const dnk_matrix *matrix) {
+    evict_if_mapped(options, matrix->data);
+    evict_if_mapped(options, matrix->scales);
+    evict_if_mapped(options, matrix->zeros);
 }
 
 static dnk_status report(const exporter *e, uint64_t done, dnk_error *err) {
@@ -95,8 +108,7 @@ static dnk_status complete_packing(exporter *e, const dnk_value *value, dnk_pack
 static dnk_status write_matrix(void *context, size_t index, dnk_sink *sink, dnk_error *err) {
     exporter *e = context;
     const dnk_value *value = e->graph.weights[index - e->first_weight];
-    const dnk_bytes source = value->matrix->data;
-    const bool mapped = is_mapped(e->options, source);
+    const uint64_t source = source_bytes(value->matrix);
     const dnk_panels panels = measure(value);
     const size_t step = dnk_min(panels.count, dnk_max(BATCH_BYTES / panels.panel_bytes, dnk_pool_size(e->pool)));
     if (!dnk_buffer_reserve(&e->packed, step * panels.panel_bytes)) return dnk_fail_memory(err);
@@ -109,12 +121,11 @@ static dnk_status write_matrix(void *context, size_t index, dnk_sink *sink, dnk_
         dnk_pool_run(e->pool, pack_batch, &b);
         if (atomic_load(&b.failed)) return explain_failure(&b, err);
         DNK_TRY(dnk_sink_append(sink, b.out, b.count * b.panel_bytes, err));
-        /* From the start each time, because touching a page also maps its neighbours. */
-        const size_t read = first + b.count == panels.count ? source.size : source.size / panels.count * (first + step);
-        if (mapped) dnk_file_evict((dnk_bytes){source.data, read});
+        evict(e->options, value->matrix);
+        const uint64_t read = first + count == panels.count ? source : source / panels.count * (first + count);
         DNK_TRY(report(e, e->done + read, err));
     }
-    e->done += source.size;
+    e->done += source;
     return DNK_OK;
 }
 
@@ -124,7 +135,7 @@ static dnk_status list_weight(exporter *e, size_t index, dnk_section *out, dnk_e
     if (!out->name) return dnk_fail_memory(err);
     if (value->matrix) {
         const dnk_panels panels = measure(value);
-        e->total += value->matrix->data.size;
+        e->total += source_bytes(value->matrix);
         if (dnk_size_mul(panels.count, panels.panel_bytes, &out->size)) return DNK_OK;
         return dnk_fail(err, DNK_LIMIT_EXCEEDED, "tensor '%s' is too large for this machine", value->name);
     }
@@ -145,6 +156,8 @@ static dnk_status write_all(exporter *e, const dnk_graph *graph, dnk_sink *sink,
     for (size_t i = 0; i < e->graph.weight_count; i++) {
         DNK_TRY(list_weight(e, i, &e->sections[e->first_weight + i], err));
     }
+    /* Whatever the importer read goes too, such as the second copy of a tied table. */
+    for (size_t i = 0; i < e->options->mapping_count; i++) dnk_file_evict(e->options->mappings[i]);
     DNK_TRY(report(e, 0, err));
     DNK_TRY(dnk_pool_create(e->options->threads, &e->pool, err));
     return dnk_container_write(e->sections, count, write_matrix, e, sink, err);

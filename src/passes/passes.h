@@ -15,7 +15,8 @@ dnk_status dnk_pass_optimize(dnk_graph *graph, dnk_error *err);
 
 /* Sets each matrix's `packing`; no weight is read until the graph is written. A NULL `format` is "auto": quantized
  * weights stay as they are, and float ones become q8 below half a billion parameters and q4 above. A `group` of 0 is
- * the format's default. Under a 4-bit format, the embedding and the head get 8 bits. */
+ * the format's default. Under a 4-bit format, the embedding and the head get 8 bits. Tables of positions
+ * stay floats. */
 dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t group, dnk_error *err);
 
 /* Changes whenever a pass or a quantizer would give another packed model, so that cached ones are made again. */
@@ -26,6 +27,7 @@ typedef struct dnk_weights_summary {
     uint64_t bytes;           /* Of the constants and, as `packing` says, of the matrices. */
     const dnk_format *format; /* With `group`: the packing of the layers. NULL if there is no matrix. */
     size_t group;
+    const dnk_format *changed; /* That of some quantized matrix which its packing does not keep, or NULL. */
 } dnk_weights_summary;
 
 dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *out, dnk_error *err);

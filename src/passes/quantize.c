@@ -8,10 +8,21 @@
 /* Four bits hurt small models most, and they are fast enough with eight. */
 #define SMALL_MODEL_PARAMETERS 500000000U
 
-/* The embedding and the head: each of their channels is a token. */
-static bool is_token_table(const dnk_graph *graph, const dnk_node *node) {
+/* What a node's matrices are for. Where one has several uses, the last of these decides. */
+typedef enum role {
+    LAYER,
+    TOKEN_TABLE,    /* The embedding and the head: each of their channels is a token. */
+    POSITION_TABLE, /* Learned positions, or RoPE's angles. A token reads one row, so fewer bits would gain no speed. */
+    ROLE_COUNT
+} role;
+
+static role role_of(const dnk_graph *graph, const dnk_node *node) {
+    if (node->op == &dnk_op_embedding) {
+        const dnk_value *tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens");
+        return node->inputs[0] == tokens ? TOKEN_TABLE : POSITION_TABLE;
+    }
     const dnk_value *logits = dnk_port_find(graph->outputs, graph->output_count, "logits");
-    return node->op == &dnk_op_embedding || (logits && logits->producer == node);
+    return logits && logits->producer == node ? TOKEN_TABLE : LAYER;
 }
 
 static uint64_t constant_count(const dnk_value *value) {
@@ -42,8 +53,12 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
             const uint64_t count = constant_count(value);
             out->bytes += stored_bytes(value);
             if (node->op != &dnk_op_rope_angles) out->parameters += count;
-            const uint64_t rank = is_token_table(graph, node) ? 1 : 1 + count;
-            if (!value->matrix || rank <= largest) continue;
+            if (!value->matrix) continue;
+            const dnk_format *source = value->matrix->format;
+            if (source && source->bits && !dnk_packing_keeps(&value->packing, value->matrix)) out->changed = source;
+            const role use = role_of(graph, node);
+            const uint64_t rank = use == LAYER ? 1 + count : use == TOKEN_TABLE;
+            if (rank <= largest) continue;
             largest = rank;
             out->format = value->packing.format;
             out->group = value->packing.group;
@@ -53,9 +68,18 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
     return DNK_OK;
 }
 
-static void choose(dnk_value *value, const dnk_format *format, size_t group) {
-    value->packing.format = format;
-    value->packing.group = format->bits == 0 ? 0 : group ? group : format->default_group;
+static dnk_packing packing_of(const dnk_format *format, size_t group) {
+    return (dnk_packing){format, format->bits == 0 ? 0 : group ? group : format->default_group, NULL};
+}
+
+static void choose(dnk_value *value, role use, const dnk_format *format, size_t group) {
+    dnk_packing chosen = packing_of(use == POSITION_TABLE ? &dnk_format_f32 : format, group);
+    /* More bits do nothing for a table that has the wanted format already. */
+    if (use == TOKEN_TABLE && format->bits == 4 && !dnk_packing_keeps(&chosen, value->matrix)) {
+        chosen = packing_of(&dnk_format_q8, group);
+    }
+    value->packing.format = chosen.format;
+    value->packing.group = chosen.group;
 }
 
 dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t group, dnk_error *err) {
@@ -64,14 +88,13 @@ dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t 
     const bool keep = !format;
     if (keep) format = summary.parameters < SMALL_MODEL_PARAMETERS ? &dnk_format_q8 : &dnk_format_q4;
 
-    /* Token tables come second, so that their choice holds for a matrix that has both uses. */
-    for (int tables = 0; tables < 2; tables++) {
+    for (role use = LAYER; use < ROLE_COUNT; use++) {
         for (const dnk_node *node = graph->first; node; node = node->next) {
-            if (is_token_table(graph, node) != tables) continue;
+            if (role_of(graph, node) != use) continue;
             for (size_t i = 0; i < node->input_count; i++) {
                 dnk_value *value = node->inputs[i];
                 if (!value || !value->matrix || (keep && value->matrix->format)) continue;
-                choose(value, tables && format->bits == 4 ? &dnk_format_q8 : format, group);
+                choose(value, use, format, group);
             }
         }
     }

@@ -230,6 +230,26 @@ TEST(auto_goes_by_size_and_keeps_what_is_quantized) {
     require(is(choose(64, &dnk_format_q4_wide, true, &dnk_format_q8, 128).layer, &dnk_format_q8, 128));
 }
 
+TEST(the_summary_tells_of_weights_that_are_quantized_again) {
+    require(choose(64, &dnk_format_q4_wide, true, &dnk_format_q4, 16).summary.changed == &dnk_format_q4_wide);
+    require(choose(64, &dnk_format_q4, true, &dnk_format_q4, 32).summary.changed == &dnk_format_q4);
+    require(!choose(64, &dnk_format_q4, true, &dnk_format_q4, 16).summary.changed);
+    require(!choose(64, &dnk_format_q4_wide, true, NULL, 0).summary.changed);
+}
+
+TEST(a_table_of_positions_is_never_quantized) {
+    sketch s = sketch_begin(NULL, 0);
+    dnk_value *table = sketch_matrix(&s, 300, 16);
+    dnk_value *places = DNK_APPLY(s.graph, &dnk_op_embedding, "", NULL, s.ports.positions, table);
+    sketch_end(&s, sketch_residual(&s, places, sketch_embedding(&s, 16)));
+    assert_ok(dnk_pass_quantize(s.graph, &dnk_format_q4, 16, &test_error));
+    require(is(table->packing, &dnk_format_f32, 0));
+    dnk_weights_summary summary;
+    assert_ok(dnk_weights_summarize(s.graph, &summary, &test_error));
+    require(summary.format == &dnk_format_q8);
+    dnk_graph_destroy(s.graph);
+}
+
 TEST(the_summary_counts_a_tied_matrix_once_and_names_the_layers_format) {
     const dnk_weights_summary summary = choose(16, NULL, true, &dnk_format_q4, 16).summary;
     assert_int_equal(summary.parameters, 32 * 16 + 16 * 16);
@@ -252,6 +272,8 @@ int main(void) {
         cmocka_unit_test(a_layer_becomes_five_nodes),
         cmocka_unit_test(token_tables_get_eight_bits_under_a_four_bit_format),
         cmocka_unit_test(auto_goes_by_size_and_keeps_what_is_quantized),
+        cmocka_unit_test(the_summary_tells_of_weights_that_are_quantized_again),
+        cmocka_unit_test(a_table_of_positions_is_never_quantized),
         cmocka_unit_test(the_summary_counts_a_tied_matrix_once_and_names_the_layers_format),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
