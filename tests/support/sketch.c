@@ -38,6 +38,10 @@ static dnk_value *vector_of(sketch *s, float *values, size_t size) {
     return dnk_graph_constant(s->graph, "", &(dnk_tensor){DNK_F32, 1, {size}, .data = values});
 }
 
+dnk_value *sketch_vector(sketch *s, size_t size) {
+    return checked(s, vector_of(s, new_floats(s, 1, size), size));
+}
+
 dnk_value *sketch_matrix(sketch *s, size_t channels, size_t depth) {
     const dnk_matrix plain = plain_matrix(new_floats(s, 2 / sqrtf((float)depth), channels * depth), channels, depth);
     if (s->packing_count == 0) return checked(s, dnk_graph_matrix(s->graph, "", &plain));
@@ -77,7 +81,7 @@ dnk_value *sketch_norm(sketch *s, dnk_value *x, size_t size) {
 
 dnk_value *sketch_linear(sketch *s, dnk_value *x, size_t channels, bool biased) {
     dnk_value *weights = sketch_matrix(s, channels, width_of(x));
-    dnk_value *bias = biased ? vector_of(s, new_floats(s, 1, channels), channels) : NULL;
+    dnk_value *bias = biased ? sketch_vector(s, channels) : NULL;
     return checked(s, DNK_APPLY(s->graph, &dnk_op_linear, "", NULL, x, weights, bias));
 }
 

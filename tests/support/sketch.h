@@ -23,6 +23,7 @@ sketch sketch_begin(const dnk_packing *packings, size_t packing_count);
 /* The wanted rows of `x` are the logits. */
 void sketch_end(sketch *s, dnk_value *x);
 
+dnk_value *sketch_vector(sketch *s, size_t size);
 dnk_value *sketch_matrix(sketch *s, size_t channels, size_t depth);
 
 /* Rows that int8 holds exactly in any span, so that an integer product of them is exact too. */

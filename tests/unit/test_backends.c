@@ -248,6 +248,17 @@ TEST(ops_that_fusion_leaves_alone) {
     }
 }
 
+TEST(layer_norm) {
+    enum { WIDTH = 57 };
+    for (int biased = 0; biased < 2; biased++) {
+        sketch s = sketch_begin(NULL, 0);
+        dnk_value *x = sketch_activation(&s, sketch_embedding(&s, WIDTH), DNK_SILU); /* Its mean is not 0. */
+        sketch_end(&s, DNK_APPLY(s.graph, &dnk_op_layer_norm, "", &(dnk_norm_attrs){0.05F}, x, sketch_vector(&s, WIDTH),
+                                 biased ? sketch_vector(&s, WIDTH) : NULL));
+        conform_fused("a layer norm", &s, &dnk_op_layer_norm, few_rows);
+    }
+}
+
 /* ---- Refusals ---- */
 
 static void check_failed_steps(const dnk_backend *backend, const dnk_graph *graph) {
@@ -312,6 +323,7 @@ int main(void) {
         cmocka_unit_test(a_model_before_and_after_the_passes),
         cmocka_unit_test(a_quantized_model),
         cmocka_unit_test(ops_that_fusion_leaves_alone),
+        cmocka_unit_test(layer_norm),
         cmocka_unit_test(a_failed_step_leaves_the_program_usable),
         cmocka_unit_test(the_cpu_refuses_what_it_cannot_run),
     };

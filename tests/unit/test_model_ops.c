@@ -123,6 +123,16 @@ TEST(rms_norm) {
     refuses(op, CALL(NULL, x, x), "the gain is F32[1, 4]");
 }
 
+TEST(layer_norm) {
+    const dnk_op *op = &dnk_op_layer_norm;
+    const dnk_tensor *x = FLOATS(1, 4, 13, 13, 11, 3); /* The mean is 10, and the variance 17. */
+    const dnk_tensor *gain = VECTOR(4, 5, 10, 5, 5);
+    gives(op, CALL(&(dnk_norm_attrs){8}, x, gain), FLOATS(1, 4, 3, 6, 1, -7));
+    gives(op, CALL(&(dnk_norm_attrs){8}, x, gain, VECTOR(4, 1, 2, 3, 4)), FLOATS(1, 4, 4, 8, 4, -3));
+    refuses(op, CALL(NULL, x, VECTOR(2, 1, 1)), "the gain is F32[2]");
+    refuses(op, CALL(NULL, x, gain, VECTOR(2, 1, 1)), "the bias is F32[2]");
+}
+
 TEST(activation) {
     const dnk_op *op = &dnk_op_activation;
     const dnk_tensor *x = VECTOR(4, -1000, -1, 0, 2);
@@ -254,10 +264,19 @@ TEST(attention_refusals) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(embedding),    cmocka_unit_test(select_rows),       cmocka_unit_test(rms_norm),
-        cmocka_unit_test(activation),   cmocka_unit_test(residual_and_gate), cmocka_unit_test(linear),
-        cmocka_unit_test(gated_linear), cmocka_unit_test(split_linear),      cmocka_unit_test(rope_angles),
-        cmocka_unit_test(rope),         cmocka_unit_test(attention),         cmocka_unit_test(attention_refusals),
+        cmocka_unit_test(embedding),
+        cmocka_unit_test(select_rows),
+        cmocka_unit_test(rms_norm),
+        cmocka_unit_test(layer_norm),
+        cmocka_unit_test(activation),
+        cmocka_unit_test(residual_and_gate),
+        cmocka_unit_test(linear),
+        cmocka_unit_test(gated_linear),
+        cmocka_unit_test(split_linear),
+        cmocka_unit_test(rope_angles),
+        cmocka_unit_test(rope),
+        cmocka_unit_test(attention),
+        cmocka_unit_test(attention_refusals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
