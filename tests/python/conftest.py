@@ -18,6 +18,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # Packed models go to a temporary folder. Downloads stay where they were, though HF_HOME follows XDG_CACHE_HOME.
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
+    os.environ.setdefault("DUNNOCK_EXPORTS", str(user_cache / "dunnock-exports"))
     cache = tempfile.TemporaryDirectory(prefix="dunnock-test-cache-")
     config.add_cleanup(cache.cleanup)
     os.environ["XDG_CACHE_HOME"] = cache.name
