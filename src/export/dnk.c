@@ -118,7 +118,7 @@ static dnk_status write_matrix(void *context, size_t index, dnk_sink *sink, dnk_
     for (size_t first = 0; first < panels.count; first += step) {
         const size_t count = dnk_min(step, panels.count - first);
         batch b = {value, &packing, first, count, panels.panel_bytes, (uint8_t *)e->packed.data, false};
-        dnk_pool_run(e->pool, pack_batch, &b);
+        dnk_pool_run(e->pool, (dnk_job){.work = pack_batch, .context = &b});
         if (atomic_load(&b.failed)) return explain_failure(&b, err);
         DNK_TRY(dnk_sink_append(sink, b.out, b.count * b.panel_bytes, err));
         evict(e->options, value->matrix);

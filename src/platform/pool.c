@@ -1,7 +1,6 @@
 #include "platform/pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -13,107 +12,151 @@
 #include "platform/cpu.h"
 
 enum {
-    LINE = 128,        /* Two cache lines, since prefetchers fetch them in pairs. */
-    SPINS = 256,       /* Before each look at the clock: a few microseconds. */
-    SPIN_NS = 1000000, /* Outlasts sampling between two steps; waking a sleeper costs some 50 microseconds. */
+    LINE = 128,       /* Two cache lines, since prefetchers fetch them in pairs. */
+    SPINS = 128,      /* Between looks at the clock. */
+    SPIN_NS = 500000, /* Outlasts the sampling between two steps, and most items of a prefill. */
     STACK_BYTES = 1 << 20
 };
 
+/* The state is one word: the phase's number, two flags, and a count of the workers inside. A worker may enter only
+ * while another is inside, and the last to leave ends the phase. */
+enum { INSIDE = (1 << 12) - 1, DONE = 1 << 12, STOPPING = 1 << 13, PHASE_SHIFT = 14 };
+
 typedef struct seat {
-    /* Items taken from this worker's share, for even and for odd phases. One is cleared while the other is used. */
-    alignas(LINE) atomic_size_t taken[2];
+    alignas(LINE) atomic_size_t taken; /* Items of this worker's share, in this phase. */
     alignas(LINE) dnk_worker worker;
+    uint64_t phase; /* The last that it entered. */
     pthread_t thread;
 } seat;
 
-/* A job starts and ends with a barrier, so barriers are the only way in which threads wait. */
 struct dnk_pool {
-    alignas(LINE) atomic_size_t arrivals; /* At all barriers so far. Phase p is over once it reaches count * (p + 1). */
-    atomic_size_t sleepers;
-    alignas(LINE) atomic_bool stopping;
+    alignas(LINE) _Atomic uint64_t state;
+    alignas(LINE) dnk_job job;
     size_t count;
     size_t started; /* Seats that have a thread, the caller's included. */
-    bool crowded;   /* More threads than cores: a spinner would hold up the thread that it waits for. */
-    dnk_job_fn *job;
-    void *context;
+    size_t surplus; /* Threads beyond the cores. That many are left asleep, as they could only get in the way. */
+
+    /* Changed under the lock. */
+    atomic_size_t helpers_asleep;
+    atomic_bool caller_asleep;
+    size_t summons; /* Helpers that were called, and have not yet woken. */
     pthread_mutex_t lock;
-    pthread_cond_t wake;
+    pthread_cond_t helper_wanted;
+    pthread_cond_t caller_wanted;
     seat seats[];
 };
 
-static bool reached(dnk_pool *pool, size_t target) {
-    return atomic_load(&pool->arrivals) - target <= SIZE_MAX / 2 || atomic_load(&pool->stopping);
+/* ---- Waiting ---- */
+
+/* The caller leaves when the job is done; a helper, when the pool stops. */
+static bool is_over(const seat *me, uint64_t state) {
+    return state & (me->worker.index == 0 ? DONE : STOPPING);
 }
 
-static void wake_sleepers(dnk_pool *pool) {
+static bool has_news(const seat *me, uint64_t state) {
+    return is_over(me, state) || ((state & INSIDE) && state >> PHASE_SHIFT != me->phase);
+}
+
+/* A sleeper counts itself before it looks at the state, and `publish` does the reverse, so one sees the other. */
+static void doze(dnk_pool *pool, const seat *me) {
     pthread_mutex_lock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
+    if (me->worker.index == 0) {
+        atomic_store(&pool->caller_asleep, true);
+        if (!has_news(me, atomic_load(&pool->state))) pthread_cond_wait(&pool->caller_wanted, &pool->lock);
+        atomic_store(&pool->caller_asleep, false);
+    } else {
+        atomic_fetch_add(&pool->helpers_asleep, 1);
+        if (has_news(me, atomic_load(&pool->state))) {
+            atomic_fetch_sub(&pool->helpers_asleep, 1);
+        } else {
+            while (pool->summons == 0) pthread_cond_wait(&pool->helper_wanted, &pool->lock);
+            pool->summons--;
+        }
+    }
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void await(dnk_pool *pool, size_t target) {
-    for (uint64_t deadline = 0; !pool->crowded;) {
+static uint64_t await_news(dnk_pool *pool, const seat *me) {
+    for (uint64_t deadline = 0;;) {
         for (int spin = 0; spin < SPINS; spin++) {
-            if (reached(pool, target)) return;
+            const uint64_t state = atomic_load(&pool->state);
+            if (has_news(me, state)) return state;
             dnk_cpu_relax();
         }
         const uint64_t now = dnk_clock_ns();
         if (deadline == 0) deadline = now + SPIN_NS;
-        if (now >= deadline) break;
-        sched_yield(); /* On a busy machine, the late thread may be waiting for this very core. */
+        if (now < deadline) continue;
+        doze(pool, me);
+        deadline = 0;
     }
+}
+
+static void publish(dnk_pool *pool, uint64_t state) {
+    atomic_store(&pool->state, state);
+    const size_t stay_asleep = state & STOPPING ? 0 : state & DONE ? SIZE_MAX : pool->surplus;
+    if (atomic_load(&pool->helpers_asleep) <= stay_asleep && !atomic_load(&pool->caller_asleep)) return;
     pthread_mutex_lock(&pool->lock);
-    atomic_fetch_add(&pool->sleepers, 1);
-    while (!reached(pool, target)) pthread_cond_wait(&pool->wake, &pool->lock);
-    atomic_fetch_sub(&pool->sleepers, 1);
+    pthread_cond_signal(&pool->caller_wanted);
+    for (; atomic_load(&pool->helpers_asleep) > stay_asleep; pool->summons++) {
+        atomic_fetch_sub(&pool->helpers_asleep, 1);
+        pthread_cond_signal(&pool->helper_wanted);
+    }
     pthread_mutex_unlock(&pool->lock);
 }
 
-void dnk_worker_barrier(dnk_worker *worker) {
-    dnk_pool *pool = worker->pool;
-    worker->phase++;
-    worker->victim = 0;
-    atomic_store_explicit(&pool->seats[worker->index].taken[worker->phase & 1], 0, memory_order_relaxed);
-    const size_t target = worker->phase * worker->count;
-    if (atomic_fetch_add(&pool->arrivals, 1) + 1 != target) {
-        await(pool, target);
-    } else if (atomic_load(&pool->sleepers) > 0) {
-        wake_sleepers(pool);
+/* ---- Working ---- */
+
+/* Starts the next phase, with its opener inside. */
+static void open_phase(dnk_pool *pool, seat *me) {
+    for (size_t i = 0; i < pool->count; i++) atomic_store_explicit(&pool->seats[i].taken, 0, memory_order_relaxed);
+    me->phase = (atomic_load(&pool->state) >> PHASE_SHIFT) + 1;
+    publish(pool, me->phase << PHASE_SHIFT | 1);
+}
+
+/* From inside a phase: goes on for as long as this worker is the last to leave. */
+static void work(dnk_pool *pool, seat *me) {
+    const dnk_job job = pool->job;
+    for (;; open_phase(pool, me)) {
+        me->worker.victim = 0;
+        job.work(job.context, &me->worker);
+        if ((atomic_fetch_sub(&pool->state, 1) & INSIDE) > 1) return;
+        if (!job.advance || !job.advance(job.context)) break;
     }
+    publish(pool, me->phase << PHASE_SHIFT | DONE);
+}
+
+static void *serve(void *argument) {
+    seat *me = argument;
+    dnk_pool *pool = me->worker.pool;
+    for (uint64_t state = await_news(pool, me); !is_over(me, state); state = await_news(pool, me)) {
+        if (!atomic_compare_exchange_weak(&pool->state, &state, state + 1)) continue;
+        me->phase = state >> PHASE_SHIFT;
+        work(pool, me);
+    }
+    return NULL;
+}
+
+void dnk_pool_run(dnk_pool *pool, dnk_job job) {
+    pool->job = job;
+    open_phase(pool, pool->seats);
+    work(pool, pool->seats);
+    serve(pool->seats);
 }
 
 bool dnk_worker_claim(dnk_worker *worker, size_t count, size_t *out_item) {
-    for (; worker->victim < worker->count; worker->victim++) {
-        const size_t owner = (worker->index + worker->victim) % worker->count;
-        const size_t first = count * owner / worker->count;
-        const size_t end = count * (owner + 1) / worker->count;
+    const size_t workers = worker->pool->count;
+    for (; worker->victim < workers; worker->victim++) {
+        const size_t owner = (worker->index + worker->victim) % workers;
+        const size_t first = count * owner / workers;
+        const size_t end = count * (owner + 1) / workers;
         if (first == end) continue;
-        atomic_size_t *taken = &worker->pool->seats[owner].taken[worker->phase & 1];
-        *out_item = first + atomic_fetch_add_explicit(taken, 1, memory_order_relaxed);
+        *out_item = first + atomic_fetch_add_explicit(&worker->pool->seats[owner].taken, 1, memory_order_relaxed);
         if (*out_item < end) return true;
     }
     return false;
 }
 
-static void *serve(void *argument) {
-    dnk_worker *worker = argument;
-    dnk_pool *pool = worker->pool;
-    for (;;) {
-        dnk_worker_barrier(worker);
-        if (atomic_load(&pool->stopping)) return NULL;
-        pool->job(pool->context, worker);
-        dnk_worker_barrier(worker);
-    }
-}
-
-void dnk_pool_run(dnk_pool *pool, dnk_job_fn *job, void *context) {
-    dnk_worker *worker = &pool->seats[0].worker;
-    pool->job = job;
-    pool->context = context;
-    dnk_worker_barrier(worker);
-    job(context, worker);
-    dnk_worker_barrier(worker);
-}
+/* ---- Lifetime ---- */
 
 /* Returns an errno value. The threads block the host's signals, which are not theirs to handle. */
 static int start_threads(dnk_pool *pool) {
@@ -129,7 +172,7 @@ static int start_threads(dnk_pool *pool) {
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
     while (cause == 0 && pool->started < pool->count) {
         seat *next = &pool->seats[pool->started];
-        cause = pthread_create(&next->thread, &attributes, serve, &next->worker);
+        cause = pthread_create(&next->thread, &attributes, serve, next);
         pool->started += cause == 0;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -150,11 +193,11 @@ dnk_status dnk_pool_create(size_t threads, dnk_pool **out, dnk_error *err) {
     dnk_pool *pool = memset(memory, 0, size);
     pool->count = threads;
     pool->started = 1;
-    pool->crowded = threads > cores;
+    pool->surplus = threads - dnk_min(threads, cores);
     pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
-    for (size_t i = 0; i < threads; i++)
-        pool->seats[i].worker = (dnk_worker){.pool = pool, .index = i, .count = threads};
+    pthread_cond_init(&pool->helper_wanted, NULL);
+    pthread_cond_init(&pool->caller_wanted, NULL);
+    for (size_t i = 0; i < threads; i++) pool->seats[i].worker = (dnk_worker){.pool = pool, .index = i};
 
     const int cause = start_threads(pool);
     if (cause != 0) {
@@ -167,10 +210,10 @@ dnk_status dnk_pool_create(size_t threads, dnk_pool **out, dnk_error *err) {
 
 void dnk_pool_destroy(dnk_pool *pool) {
     if (!pool) return;
-    atomic_store(&pool->stopping, true);
-    wake_sleepers(pool);
+    publish(pool, STOPPING);
     for (size_t i = 1; i < pool->started; i++) pthread_join(pool->seats[i].thread, NULL);
-    pthread_cond_destroy(&pool->wake);
+    pthread_cond_destroy(&pool->helper_wanted);
+    pthread_cond_destroy(&pool->caller_wanted);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
 }

@@ -9,46 +9,47 @@
 
 enum { MOST_ITEMS = 41, PHASES = 60, JOBS = 3 };
 
-/* The arrays are plain memory, so only the pool orders the accesses to them. */
+/* Plain memory, so only the pool orders the accesses to it. */
 typedef struct ledger {
-    size_t threads;
-    unsigned claims[PHASES][MOST_ITEMS];
-    unsigned visits[DNK_MAX_THREADS];
-    atomic_uint faults;
+    size_t phase;
+    unsigned round;
+    unsigned claims[PHASES][MOST_ITEMS + 1];
+    unsigned faults;
 } ledger;
 
 static size_t items_in(size_t phase) {
     return phase * 7 % (MOST_ITEMS + 1);
 }
 
-static void claim_and_audit(void *context, dnk_worker *worker) {
+static void claim(void *context, dnk_worker *worker) {
     ledger *book = context;
-    book->faults += worker->count != book->threads;
-    const unsigned round = ++book->visits[worker->index];
-    for (size_t phase = 0; phase < PHASES; phase++) {
-        /* In some phases a worker claims nothing, so the others must take its share. */
-        const bool idle = worker->count > 1 && phase % (worker->count + 1) == worker->index;
-        for (size_t item = 0; !idle && dnk_worker_claim(worker, items_in(phase), &item);) {
-            if (item < items_in(phase)) book->claims[phase][item]++;
-            book->faults += item >= items_in(phase);
-        }
-        dnk_worker_barrier(worker);
-        for (size_t item = 0; item < items_in(phase); item++) book->faults += book->claims[phase][item] != round;
+    for (size_t item = 0; dnk_worker_claim(worker, items_in(book->phase), &item);) {
+        book->claims[book->phase][dnk_min(item, MOST_ITEMS)]++;
+        if (item == 3 && book->phase % 8 == 0) usleep(1000); /* Others turn up, finish and fall asleep. */
     }
+}
+
+static bool audit(void *context) {
+    ledger *book = context;
+    for (size_t item = 0; item <= MOST_ITEMS; item++) {
+        book->faults += book->claims[book->phase][item] != (item < items_in(book->phase) ? book->round : 0);
+    }
+    return ++book->phase < PHASES;
 }
 
 static void check_claims(size_t threads) {
     dnk_pool *pool = NULL;
     assert_ok(dnk_pool_create(threads, &pool, &test_error));
     assert_int_equal(dnk_pool_size(pool), threads);
-    ledger book = {.threads = threads};
-    for (int job = 0; job < JOBS; job++) {
-        dnk_pool_run(pool, claim_and_audit, &book);
-        if (job == 0) usleep(3000); /* The workers stop spinning, and sleep. */
+    ledger book = {0};
+    for (book.round = 1; book.round <= JOBS; book.round++) {
+        book.phase = 0;
+        dnk_pool_run(pool, (dnk_job){claim, audit, &book});
+        assert_int_equal(book.phase, PHASES);
+        if (book.round == 1) usleep(3000); /* The workers stop spinning, and sleep. */
     }
     dnk_pool_destroy(pool);
     assert_int_equal(book.faults, 0);
-    for (size_t i = 0; i < threads; i++) assert_int_equal(book.visits[i], JOBS);
 }
 
 TEST(every_item_is_claimed_once) {
@@ -59,41 +60,43 @@ TEST(more_threads_than_cores) {
     check_claims(dnk_min(2 * dnk_cpu_cores() + 13, DNK_MAX_THREADS));
 }
 
-static void take_turns_at_being_late(void *context, dnk_worker *worker) {
-    size_t *counter = context;
-    for (size_t phase = 0; phase < 2 * worker->count; phase++) {
-        if (phase % worker->count == worker->index) {
-            usleep(3000);
-            *counter += *counter == phase;
-        }
-        dnk_worker_barrier(worker);
-    }
-}
+typedef struct meeting {
+    atomic_int present;
+    size_t late; /* The worker that stays on, long enough for the other to fall asleep. */
+    int blocks_interrupts[2];
+} meeting;
 
-TEST(a_barrier_wakes_those_who_fell_asleep) {
-    dnk_pool *pool = NULL;
-    size_t counter = 0;
-    assert_ok(dnk_pool_create(2, &pool, &test_error));
-    dnk_pool_run(pool, take_turns_at_being_late, &counter);
-    assert_int_equal(counter, 4);
-    dnk_pool_destroy(pool);
-}
-
-static void note_whether_interrupts_are_blocked(void *context, dnk_worker *worker) {
+static void meet(void *context, dnk_worker *worker) {
+    meeting *m = context;
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
-    ((int *)context)[worker->index] = sigismember(&blocked, SIGINT);
+    m->blocks_interrupts[worker->index] = sigismember(&blocked, SIGINT);
+    m->present++;
+    while (m->present < 2) usleep(100);
+    if (worker->index == m->late) usleep(3000);
 }
 
-TEST(only_the_callers_thread_takes_signals) {
+static bool meet_again(void *context) {
+    meeting *m = context;
+    m->present = 0;
+    m->late = 1 - m->late;
+    return m->late == 1;
+}
+
+/* Each phase waits for both workers, so a lost wake-up would hang. */
+TEST(sleepers_wake_and_only_the_caller_takes_signals) {
+    if (dnk_cpu_cores() < 2) skip();
     sigset_t none;
     sigemptyset(&none);
     pthread_sigmask(SIG_SETMASK, &none, NULL);
     dnk_pool *pool = NULL;
-    int blocked[2] = {-1, -1};
     assert_ok(dnk_pool_create(2, &pool, &test_error));
-    dnk_pool_run(pool, note_whether_interrupts_are_blocked, blocked);
-    require(blocked[0] == 0 && blocked[1] == 1);
+    for (int job = 0; job < JOBS; job++) {
+        meeting m = {.blocks_interrupts = {-1, -1}};
+        usleep(3000);
+        dnk_pool_run(pool, (dnk_job){meet, meet_again, &m});
+        require(m.blocks_interrupts[0] == 0 && m.blocks_interrupts[1] == 1);
+    }
     dnk_pool_destroy(pool);
 }
 
@@ -111,8 +114,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_item_is_claimed_once),
         cmocka_unit_test(more_threads_than_cores),
-        cmocka_unit_test(a_barrier_wakes_those_who_fell_asleep),
-        cmocka_unit_test(only_the_callers_thread_takes_signals),
+        cmocka_unit_test(sleepers_wake_and_only_the_caller_takes_signals),
         cmocka_unit_test(the_default_is_a_thread_for_each_core_and_there_is_a_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -172,28 +172,32 @@ static item find_item(const job *j, size_t blocks, size_t index) {
     return it;
 }
 
+static size_t item_tokens(const dnk_call *call) {
+    return dnk_max(1, ITEM_ROWS / group_of(call));
+}
+
+/* The first round stores and the last attends. With one block to a segment, as in decode, an item reads only what it
+ * stored itself, so they can be the same round. */
+static size_t rounds(const dnk_kernels *kernels, const dnk_step *step, const dnk_call *call) {
+    (void)kernels;
+    for (size_t i = 0; i < step->segment_count; i++) {
+        if (step->segments[i].count > item_tokens(call)) return 2;
+    }
+    return 1;
+}
+
 static void run(const dnk_cpu_context *context, const dnk_call *call) {
     const dnk_step *step = context->step;
-    job j = {context, call, call->attrs, .group = group_of(call)};
-    j.item_tokens = dnk_max(1, ITEM_ROWS / j.group);
+    const job j = {context, call, call->attrs, group_of(call), item_tokens(call)};
+    const bool last = context->round + 1 == rounds(context->kernels, step, call);
     size_t blocks = 0;
     for (size_t i = 0; i < step->segment_count; i++) blocks += blocks_of(&j, &step->segments[i]);
     if (blocks == 0) return;
-    const size_t items = blocks * slot_of(&j, step->segments)->heads;
-
-    /* With one block to a segment, as in decode, an item reads only what it stored itself, and needs no barrier. */
-    const bool apart = blocks > step->segment_count;
-    for (size_t index = 0; dnk_worker_claim(context->worker, items, &index);) {
+    for (size_t index = 0; dnk_worker_claim(context->worker, blocks * slot_of(&j, step->segments)->heads, &index);) {
         const item it = find_item(&j, blocks, index);
-        store(&j, &it);
-        if (!apart) attend(&j, &it);
-    }
-    if (!apart) return;
-    dnk_worker_barrier(context->worker);
-    for (size_t index = 0; dnk_worker_claim(context->worker, items, &index);) {
-        const item it = find_item(&j, blocks, index);
-        attend(&j, &it);
+        if (context->round == 0) store(&j, &it);
+        if (last) attend(&j, &it);
     }
 }
 
-const dnk_cpu_routine dnk_cpu_attention = {&dnk_op_attention, prepare, run};
+const dnk_cpu_routine dnk_cpu_attention = {&dnk_op_attention, prepare, run, rounds};

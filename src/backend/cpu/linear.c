@@ -3,7 +3,7 @@
 #include "backend/cpu/routine.h"
 #include "base/size.h"
 
-enum { MAX_PARTS = 3, ROW_BLOCK = 264 }; /* More rows than that go in several rounds, which bounds the scratch. */
+enum { MAX_PARTS = 3, ROW_BLOCK = 264 }; /* More rows than that go in several blocks, which bounds the scratch. */
 
 typedef struct projection {
     const dnk_matrix *matrix;
@@ -97,23 +97,20 @@ static void stage_row(const dnk_cpu_context *context, const job *j, size_t row) 
     kernels->quantize(x, acts->depth, acts->span, tile + row % kernels->tile_rows * dnk_record_bytes(acts->span));
 }
 
-/* A few rows cost less for every worker to stage for itself than a barrier would. */
-static void stage(const dnk_cpu_context *context, job *j, bool few) {
-    const dnk_kernels *kernels = context->kernels;
+static void place_activations(const dnk_cpu_context *context, job *j, bool few) {
     dnk_activations *acts = &j->acts;
     acts->records = few ? context->own + ROW_OFFSET + float_bytes(j, 1) : context->shared;
     acts->floats = dnk_call_input(j->call, DNK_LINEAR_GAIN)
-                       ? (void *)(acts->records + record_bytes(j, kernels, acts->rows))
+                       ? (void *)(acts->records + record_bytes(j, context->kernels, acts->rows))
                        : dnk_tensor_row(j->call->inputs[DNK_LINEAR_X], j->first_row);
-    if (few) {
-        for (size_t row = 0; row < acts->rows; row++) stage_row(context, j, row);
-        return;
+}
+
+static void stage_tiles(const dnk_cpu_context *context, const job *j) {
+    const size_t height = context->kernels->tile_rows;
+    for (size_t tile = 0; dnk_worker_claim(context->worker, dnk_divide_up(j->acts.rows, height), &tile);) {
+        for (size_t row = tile * height; row < dnk_min((tile + 1) * height, j->acts.rows); row++)
+            stage_row(context, j, row);
     }
-    for (size_t tile = 0; dnk_worker_claim(context->worker, dnk_divide_up(acts->rows, kernels->tile_rows), &tile);) {
-        const size_t end = dnk_min((tile + 1) * kernels->tile_rows, acts->rows);
-        for (size_t row = tile * kernels->tile_rows; row < end; row++) stage_row(context, j, row);
-    }
-    dnk_worker_barrier(context->worker);
 }
 
 /* ---- On the way out ---- */
@@ -186,30 +183,44 @@ static void run_item(const dnk_cpu_context *context, const job *j, size_t part, 
     store_run(j, run, sums, j->call->outputs[part]->data);
 }
 
-static void run(const dnk_cpu_context *context, const dnk_call *call) {
-    job j = describe(call, context->kernels);
-    const size_t rows = dnk_tensor_rows(call->inputs[DNK_LINEAR_X]);
-    for (; j.first_row < rows; j.first_row += ROW_BLOCK) {
-        if (j.first_row > 0) dnk_worker_barrier(context->worker);
-        j.acts.rows = dnk_min(ROW_BLOCK, rows - j.first_row);
-        const bool few = j.acts.rows <= context->kernels->stream_rows;
-        stage(context, &j, few);
-
-        const size_t width = (few ? DNK_STREAM_PANELS : DNK_TILE_PANELS) / (j.gated ? 2 : 1);
-        size_t items = 0;
-        for (size_t part = 0; part < call->output_count && part < j.part_count; part++) {
-            j.parts[part].items = dnk_divide_up(panel_count(&j.parts[part]), width);
-            items += j.parts[part].items;
-        }
-        for (size_t item = 0; dnk_worker_claim(context->worker, items, &item);) {
-            size_t part = 0;
-            while (part + 1 < j.part_count && item >= j.parts[part].items) item -= j.parts[part++].items;
-            const dnk_panel_run panels = panels_of(&j.parts[part], item, width, few);
-            run_item(context, &j, part, &panels);
-        }
+static void run_items(const dnk_cpu_context *context, job *j, bool few) {
+    const size_t width = (few ? DNK_STREAM_PANELS : DNK_TILE_PANELS) / (j->gated ? 2 : 1);
+    size_t items = 0;
+    for (size_t part = 0; part < j->call->output_count && part < j->part_count; part++) {
+        j->parts[part].items = dnk_divide_up(panel_count(&j->parts[part]), width);
+        items += j->parts[part].items;
+    }
+    for (size_t item = 0; dnk_worker_claim(context->worker, items, &item);) {
+        size_t part = 0;
+        while (part + 1 < j->part_count && item >= j->parts[part].items) item -= j->parts[part++].items;
+        const dnk_panel_run panels = panels_of(&j->parts[part], item, width, few);
+        run_item(context, j, part, &panels);
     }
 }
 
-const dnk_cpu_routine dnk_cpu_linear = {&dnk_op_linear, prepare, run};
-const dnk_cpu_routine dnk_cpu_gated_linear = {&dnk_op_gated_linear, prepare, run};
-const dnk_cpu_routine dnk_cpu_split_linear = {&dnk_op_split_linear, prepare, run};
+/* A block of rows is staged in one round and multiplied in the next. A few rows take a single round, because it costs
+ * less for every worker to stage them for itself. */
+static size_t rounds(const dnk_kernels *kernels, const dnk_step *step, const dnk_call *call) {
+    (void)step;
+    const size_t rows = dnk_tensor_rows(call->inputs[DNK_LINEAR_X]);
+    const size_t rest = rows % ROW_BLOCK;
+    return rows / ROW_BLOCK * 2 + (rest > 0) + (rest > kernels->stream_rows);
+}
+
+static void run(const dnk_cpu_context *context, const dnk_call *call) {
+    job j = describe(call, context->kernels);
+    j.first_row = context->round / 2 * ROW_BLOCK;
+    j.acts.rows = dnk_min(ROW_BLOCK, dnk_tensor_rows(call->inputs[DNK_LINEAR_X]) - j.first_row);
+    const bool few = j.acts.rows <= context->kernels->stream_rows;
+    place_activations(context, &j, few);
+    for (size_t row = 0; few && row < j.acts.rows; row++) stage_row(context, &j, row);
+    if (few || context->round % 2 == 1) {
+        run_items(context, &j, few);
+    } else {
+        stage_tiles(context, &j);
+    }
+}
+
+const dnk_cpu_routine dnk_cpu_linear = {&dnk_op_linear, prepare, run, rounds};
+const dnk_cpu_routine dnk_cpu_gated_linear = {&dnk_op_gated_linear, prepare, run, rounds};
+const dnk_cpu_routine dnk_cpu_split_linear = {&dnk_op_split_linear, prepare, run, rounds};

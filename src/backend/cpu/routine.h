@@ -1,5 +1,5 @@
-/* How the CPU runs one op: every worker calls `run`, and a barrier follows. An op with no routine runs its reference
- * kernel on one thread. */
+/* How the CPU runs one op: in one round or more, each a phase of the pool in which workers call `run` and claim items.
+ * An op with no routine runs its reference kernel on one thread. */
 #ifndef DNK_BACKEND_CPU_ROUTINE_H
 #define DNK_BACKEND_CPU_ROUTINE_H
 
@@ -15,6 +15,7 @@ typedef struct dnk_cpu_context {
     uint8_t *shared; /* Scratch that all workers see. */
     uint8_t *own;
     const dnk_step *step; /* Its states are those of backend/cpu/cache.h. */
+    size_t round;
 } dnk_cpu_context;
 
 typedef struct dnk_cpu_scratch {
@@ -28,6 +29,8 @@ typedef struct dnk_cpu_routine {
     dnk_status (*prepare)(const dnk_graph *graph, const dnk_call *call, const dnk_kernels *kernels,
                           dnk_cpu_scratch *out, dnk_error *err);
     void (*run)(const dnk_cpu_context *context, const dnk_call *call);
+    /* NULL: one. */
+    size_t (*rounds)(const dnk_kernels *kernels, const dnk_step *step, const dnk_call *call);
 } dnk_cpu_routine;
 
 extern const dnk_cpu_routine dnk_cpu_linear, dnk_cpu_gated_linear, dnk_cpu_split_linear, dnk_cpu_attention,

@@ -56,40 +56,49 @@ void dnk_cpu_schedule_free(dnk_cpu_schedule *schedule) {
 typedef struct execution {
     const dnk_cpu_schedule *schedule;
     const dnk_step *step;
-    /* Worker 0 lowers this to stop the job. An index and not a flag, so that a worker that is one barrier behind
-     * still stops at the same node. */
-    atomic_size_t end;
+    size_t task; /* With `round`: the pool's current phase. */
+    size_t round;
+    size_t rounds;
     dnk_status status;
     dnk_error *err;
 } execution;
 
-/* Worker 0's part of a node, beyond what its routine does. */
-static dnk_status lead(const execution *e, const task *t, const dnk_call *call) {
-    if (!t->routine) DNK_TRY(dnk_frame_run(e->schedule->frame, t->node, call, e->err));
-    return dnk_step_cancelled(e->step) ? dnk_fail(e->err, DNK_CANCELLED, "cancelled") : DNK_OK;
+static void work(void *argument, dnk_worker *worker) {
+    const execution *e = argument;
+    const dnk_cpu_schedule *schedule = e->schedule;
+    uint8_t *own = schedule->scratch.data + schedule->needs.shared + worker->index * schedule->needs.own;
+    const dnk_cpu_context context = {schedule->kernels, worker, schedule->scratch.data, own, e->step, e->round};
+    schedule->tasks[e->task].routine->run(&context, &schedule->frame->calls[e->task]);
 }
 
-static void execute(void *argument, dnk_worker *worker) {
-    execution *e = argument;
+/* Moves to the first task from this one on that has work for the pool, running reference kernels on the way. */
+static bool seek(execution *e) {
     const dnk_cpu_schedule *schedule = e->schedule;
-    const dnk_cpu_context context = {
-        schedule->kernels, worker, schedule->scratch.data,
-        schedule->scratch.data + schedule->needs.shared + worker->index * schedule->needs.own, e->step};
-    for (size_t i = 0; i < atomic_load_explicit(&e->end, memory_order_relaxed); i++) {
-        const task *t = &schedule->tasks[i];
-        const dnk_call *call = &schedule->frame->calls[i];
-        if (t->routine) t->routine->run(&context, call);
-        const dnk_status status = worker->index == 0 ? lead(e, t, call) : DNK_OK;
-        if (status != DNK_OK) {
-            e->status = status;
-            atomic_store_explicit(&e->end, i + 1, memory_order_relaxed);
+    for (; e->status == DNK_OK && e->task < schedule->frame->graph->node_count; e->task++) {
+        const task *t = &schedule->tasks[e->task];
+        const dnk_call *call = &schedule->frame->calls[e->task];
+        if (dnk_step_cancelled(e->step)) {
+            e->status = dnk_fail(e->err, DNK_CANCELLED, "cancelled");
+        } else if (!t->routine) {
+            e->status = dnk_frame_run(schedule->frame, t->node, call, e->err);
+        } else {
+            e->round = 0;
+            e->rounds = t->routine->rounds ? t->routine->rounds(schedule->kernels, e->step, call) : 1;
+            if (e->rounds > 0) return true;
         }
-        dnk_worker_barrier(worker);
     }
+    return false;
+}
+
+static bool advance(void *argument) {
+    execution *e = argument;
+    if (++e->round < e->rounds) return true;
+    e->task++;
+    return seek(e);
 }
 
 dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_error *err) {
-    execution e = {schedule, step, schedule->frame->graph->node_count, DNK_OK, err};
-    dnk_pool_run(schedule->pool, execute, &e);
+    execution e = {.schedule = schedule, .step = step, .err = err};
+    if (seek(&e)) dnk_pool_run(schedule->pool, (dnk_job){work, advance, &e});
     return e.status;
 }
