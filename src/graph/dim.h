@@ -79,6 +79,11 @@ bool dnk_dim_mentions(const dnk_dim *dim, size_t symbol);
 /* Whether none of its symbols can be negative: it is made of sizes, and not of the elements of a signed input. */
 bool dnk_dim_is_of_sizes(const dnk_dim *dim);
 
+/* `dim`, which may be of another table, with each of `symbols` replaced by its entry of `values`. NULL if it has any
+ * other symbol. */
+const dnk_dim *dnk_dim_substitute(dnk_dims *dims, const dnk_dim *dim, const dnk_dim *const *symbols,
+                                  const dnk_dim *const *values, size_t count);
+
 /* ---- Evaluation. Neither call allocates. ---- */
 
 /* `symbols` has a value for each symbol. False on overflow. */

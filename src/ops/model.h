@@ -78,4 +78,13 @@ typedef struct dnk_attention_attrs {
 } dnk_attention_attrs;
 extern const dnk_op dnk_op_attention;
 
+/* CacheAppend(rows [new, slot heads * head_size]) -> [1, slot heads, past + new, head_size]
+ * Writes the rows into the slot as keys or as values, and returns all of those so far. It is for attention that stays
+ * in primitives, and takes one sequence a step. */
+typedef struct dnk_append_attrs {
+    int64_t slot;
+    int64_t values;
+} dnk_append_attrs;
+extern const dnk_op dnk_op_cache_append;
+
 #endif

@@ -62,8 +62,9 @@ static void store(const job *j, const item *it) {
     for (size_t token = 0; token < it->tokens; token++) {
         const size_t row = it->row + token;
         rotate(j, row, dnk_tensor_row(j->call->inputs[DNK_ATTENTION_K], row) + it->head * size, size, 1, key);
-        dnk_cpu_slot_store(it->slot, j->context->kernels, it->head, it->position + token, key,
-                           dnk_tensor_row(j->call->inputs[DNK_ATTENTION_V], row) + it->head * size);
+        dnk_cpu_store_key(it->slot, j->context->kernels, it->head, it->position + token, key);
+        dnk_cpu_store_value(it->slot, j->context->kernels, it->head, it->position + token,
+                            dnk_tensor_row(j->call->inputs[DNK_ATTENTION_V], row) + it->head * size);
     }
 }
 

@@ -50,20 +50,46 @@ uint8_t *dnk_cpu_values(const dnk_cpu_slot *slot, size_t head, size_t position) 
     return dnk_cpu_keys(slot, head, position) + DNK_SCORE_BLOCK * slot->head_size * dnk_dtype_size(slot->dtype);
 }
 
-void dnk_cpu_slot_store(const dnk_cpu_slot *slot, const dnk_kernels *kernels, size_t head, size_t position,
-                        const float *key, const float *value) {
+/* Where a key and a value start in their page, in elements. */
+static size_t first_of_key(const dnk_cpu_slot *slot, size_t position) {
+    return position % DNK_SCORE_BLOCK / DNK_PANEL * slot->head_size * DNK_PANEL + position % DNK_PANEL;
+}
+
+static size_t first_of_value(const dnk_cpu_slot *slot, size_t position) {
+    return position % DNK_SCORE_BLOCK * slot->value_width;
+}
+
+void dnk_cpu_store_key(const dnk_cpu_slot *slot, const dnk_kernels *kernels, size_t head, size_t position,
+                       const float *key) {
     const size_t size = slot->head_size;
-    const size_t place = position % DNK_SCORE_BLOCK;
-    const size_t first_key = place / DNK_PANEL * size * DNK_PANEL + place % DNK_PANEL;
+    const size_t first = first_of_key(slot, position);
     void *keys = dnk_cpu_keys(slot, head, position);
-    void *values = dnk_cpu_values(slot, head, position);
     if (slot->dtype == DNK_F32) {
-        for (size_t i = 0; i < size; i++) ((float *)keys)[first_key + i * DNK_PANEL] = key[i];
-        memcpy((float *)values + place * slot->value_width, value, size * sizeof *value);
+        for (size_t i = 0; i < size; i++) ((float *)keys)[first + i * DNK_PANEL] = key[i];
         return;
     }
     uint16_t halves[DNK_MAX_HEAD_SIZE];
     kernels->narrow(key, size, halves);
-    for (size_t i = 0; i < size; i++) ((uint16_t *)keys)[first_key + i * DNK_PANEL] = halves[i];
-    kernels->narrow(value, size, (uint16_t *)values + place * slot->value_width);
+    for (size_t i = 0; i < size; i++) ((uint16_t *)keys)[first + i * DNK_PANEL] = halves[i];
+}
+
+void dnk_cpu_store_value(const dnk_cpu_slot *slot, const dnk_kernels *kernels, size_t head, size_t position,
+                         const float *value) {
+    void *values = dnk_cpu_values(slot, head, position);
+    if (slot->dtype == DNK_F32) {
+        memcpy((float *)values + first_of_value(slot, position), value, slot->head_size * sizeof *value);
+    } else {
+        kernels->narrow(value, slot->head_size, (uint16_t *)values + first_of_value(slot, position));
+    }
+}
+
+void dnk_cpu_load_key(const dnk_cpu_slot *slot, size_t head, size_t position, float *out) {
+    const uint8_t *keys = dnk_cpu_keys(slot, head, position);
+    const size_t first = first_of_key(slot, position);
+    for (size_t i = 0; i < slot->head_size; i++) dnk_floats_load(slot->dtype, keys, first + i * DNK_PANEL, 1, &out[i]);
+}
+
+void dnk_cpu_load_value(const dnk_cpu_slot *slot, size_t head, size_t position, float *out) {
+    dnk_floats_load(slot->dtype, dnk_cpu_values(slot, head, position), first_of_value(slot, position), slot->head_size,
+                    out);
 }

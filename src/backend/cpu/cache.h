@@ -35,7 +35,12 @@ void dnk_cpu_cache_destroy(dnk_cpu_cache *cache);
 uint8_t *dnk_cpu_keys(const dnk_cpu_slot *slot, size_t head, size_t position);
 uint8_t *dnk_cpu_values(const dnk_cpu_slot *slot, size_t head, size_t position);
 
-void dnk_cpu_slot_store(const dnk_cpu_slot *slot, const dnk_kernels *kernels, size_t head, size_t position,
-                        const float *key, const float *value);
+/* One head's key or value at one position. */
+void dnk_cpu_store_key(const dnk_cpu_slot *slot, const dnk_kernels *kernels, size_t head, size_t position,
+                       const float *key);
+void dnk_cpu_store_value(const dnk_cpu_slot *slot, const dnk_kernels *kernels, size_t head, size_t position,
+                         const float *value);
+void dnk_cpu_load_key(const dnk_cpu_slot *slot, size_t head, size_t position, float *out);
+void dnk_cpu_load_value(const dnk_cpu_slot *slot, size_t head, size_t position, float *out);
 
 #endif

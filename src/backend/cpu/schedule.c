@@ -6,8 +6,8 @@
 #include "base/size.h"
 
 static const dnk_cpu_routine *const routines[] = {
-    &dnk_cpu_activation, &dnk_cpu_attention, &dnk_cpu_gated_linear, &dnk_cpu_layer_norm,
-    &dnk_cpu_linear,     &dnk_cpu_rms_norm,  &dnk_cpu_split_linear,
+    &dnk_cpu_activation, &dnk_cpu_attention, &dnk_cpu_cache_append, &dnk_cpu_gated_linear,
+    &dnk_cpu_layer_norm, &dnk_cpu_linear,    &dnk_cpu_rms_norm,     &dnk_cpu_split_linear,
 };
 
 typedef struct dnk_cpu_task {

@@ -4,23 +4,30 @@
 #include "ops/model/formulas.h"
 #include "ops/model/shapes.h"
 
+dnk_status dnk_expect_slot(const dnk_graph *graph, int64_t number, const dnk_value *rows, const char *role,
+                           dnk_slot *out, dnk_error *err) {
+    if (number < 0 || number >= (int64_t)graph->slot_count) {
+        return dnk_fail(err, DNK_INVALID_MODEL, "there is no slot %" PRId64, number);
+    }
+    *out = graph->slots[number];
+    if (out->heads < 1 || out->heads > DNK_MAX_HEADS || out->head_size < 1 || out->head_size > DNK_MAX_HEAD_SIZE) {
+        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "%zu KV heads of size %zu are outside the limits of %d and %d",
+                        out->heads, out->head_size, DNK_MAX_HEADS, DNK_MAX_HEAD_SIZE);
+    }
+    const dnk_value *tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens");
+    if (!tokens || tokens->type.rank != 1 || rows->type.rank != 2 || rows->type.dims[0] != tokens->type.dims[0]) {
+        return dnk_fail(err, DNK_INVALID_MODEL, "%s must have one row for each of the decoder's tokens", role);
+    }
+    return DNK_OK;
+}
+
 static dnk_status infer(dnk_graph *graph, dnk_node *node, dnk_error *err) {
     const dnk_attention_attrs *attrs = node->attrs;
-    if (attrs->slot < 0 || attrs->slot >= (int64_t)graph->slot_count) {
-        return dnk_fail(err, DNK_INVALID_MODEL, "there is no slot %" PRId64, attrs->slot);
-    }
-    const dnk_slot slot = graph->slots[attrs->slot];
-    if (slot.heads < 1 || slot.heads > DNK_MAX_HEADS || slot.head_size < 1 || slot.head_size > DNK_MAX_HEAD_SIZE) {
-        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "%zu KV heads of size %zu are outside the limits of %d and %d",
-                        slot.heads, slot.head_size, DNK_MAX_HEADS, DNK_MAX_HEAD_SIZE);
-    }
     const dnk_value *q = node->inputs[DNK_ATTENTION_Q];
-    const dnk_value *tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens");
+    dnk_slot slot;
     size_t width = 0;
+    DNK_TRY(dnk_expect_slot(graph, attrs->slot, q, "q", &slot, err));
     DNK_TRY(dnk_expect_rows(graph, q, "q", &width, err));
-    if (!tokens || tokens->type.rank != 1 || q->type.rank != 2 || q->type.dims[0] != tokens->type.dims[0]) {
-        return dnk_fail(err, DNK_INVALID_MODEL, "q must have one row for each of the decoder's tokens");
-    }
     if (width % (slot.heads * slot.head_size) != 0) {
         return dnk_fail(err, DNK_INVALID_MODEL, "rows of %zu are not whole groups for %zu KV heads of size %zu", width,
                         slot.heads, slot.head_size);

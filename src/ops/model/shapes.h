@@ -14,6 +14,10 @@ dnk_status dnk_expect_type(const dnk_graph *graph, const dnk_value *value, const
 /* F32 [size]. An absent input passes. */
 dnk_status dnk_expect_vector(dnk_graph *graph, const dnk_value *value, const char *role, size_t size, dnk_error *err);
 
+/* The slot exists and is within the limits, and `rows` has a row for each of the decoder's tokens. */
+dnk_status dnk_expect_slot(const dnk_graph *graph, int64_t number, const dnk_value *rows, const char *role,
+                           dnk_slot *out, dnk_error *err);
+
 /* `type`, with another last axis. */
 dnk_type dnk_type_with_width(dnk_graph *graph, const dnk_type *type, size_t width);
 

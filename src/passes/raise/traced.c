@@ -1,0 +1,100 @@
+#include "passes/raise/traced.h"
+
+#include "base/size.h"
+#include "ops/infer.h"
+#include "ops/math.h"
+#include "ops/movement.h"
+#include "passes/fold.h"
+#include "passes/raise/heads.h"
+
+/* Any element, where an axis of the size `new` has the query as its index. */
+static dnk_place any_in_step(dnk_tracer *tracer, dnk_value *value) {
+    dnk_place place = dnk_any_place(tracer, value);
+    for (size_t axis = 0; axis < value->type.rank; axis++) {
+        if (value->type.dims[axis] != tracer->symbols[DNK_TRACER_NEW]) continue;
+        place.at[axis] = tracer->query;
+        break;
+    }
+    return place;
+}
+
+static void drop_requirement(dnk_graph *graph, dnk_node *root) {
+    dnk_tracer tracer;
+    if (!dnk_tracer_begin(&tracer, graph)) return;
+    const dnk_place place = any_in_step(&tracer, dnk_input(root, 1));
+    const bool holds = dnk_trace(&tracer, &place).integer == tracer.one;
+    if (dnk_tracer_end(&tracer) && holds) dnk_graph_replace(graph, root->outputs[0], dnk_input(root, 0));
+}
+
+/* Every row has the query's own key, so its entry is the maximum if no other is greater. */
+static bool prove_row_maximum(dnk_tracer *tracer, dnk_value *mask, double *out) {
+    static const dnk_key_case cases[] = {DNK_KEY_SAME, DNK_KEY_PAST, DNK_KEY_EARLIER, DNK_KEY_LATER};
+    dnk_place place = dnk_any_place(tracer, mask);
+    for (size_t i = 0; i < DNK_COUNT_OF(cases); i++) {
+        dnk_tracer_assume(tracer, cases[i]);
+        place.at[mask->type.rank - 2] = tracer->query;
+        place.at[mask->type.rank - 1] = tracer->key;
+        const dnk_element entry = dnk_trace(tracer, &place);
+        if (i == 0) *out = entry.constant;
+        if (entry.count != 0 || !(entry.constant <= *out)) return false;
+    }
+    return true;
+}
+
+static void fold_row_maximum(dnk_graph *graph, dnk_node *root) {
+    dnk_value *mask = dnk_input(root, 0);
+    const dnk_value *axes = dnk_input(root, 1);
+    const dnk_type *type = &root->outputs[0]->type;
+    dnk_axis_list reduced;
+    dnk_tracer tracer;
+    if (!axes || dnk_known_axes(graph, axes, mask->type.rank, &reduced, NULL) != DNK_OK) return;
+    if (reduced.count != 1 || (size_t)reduced.items[0] + 1 != mask->type.rank) return;
+    if (!dnk_tracer_begin(&tracer, graph)) return;
+    const dnk_dim *total = dnk_dim_add(graph->dims, tracer.symbols[DNK_TRACER_NEW], tracer.symbols[DNK_TRACER_PAST]);
+    double maximum = 0;
+    const bool holds =
+        dnk_heads_in(&mask->type, tracer.symbols[DNK_TRACER_NEW], total) && prove_row_maximum(&tracer, mask, &maximum);
+    if (!dnk_tracer_end(&tracer) || !holds) return;
+    dnk_value *scalar = dnk_scalar(graph, DNK_F32, maximum);
+    dnk_graph_replace(graph, root->outputs[0], dnk_expand_to(graph, root->name, scalar, type->rank, type->dims));
+}
+
+static void use_positions(dnk_graph *graph, dnk_node *root) {
+    dnk_value *positions = dnk_port_find(graph->inputs, graph->input_count, "positions");
+    dnk_value *ids = dnk_input(root, 0);
+    dnk_value *table = dnk_input(root, 1);
+    dnk_tracer tracer;
+    if (!positions || dnk_type_count(graph->dims, &ids->type) != positions->type.dims[0]) return;
+    if (!dnk_tracer_begin(&tracer, graph)) return;
+    const dnk_place place = any_in_step(&tracer, ids);
+    const bool holds = dnk_trace(&tracer, &place).integer == tracer.position;
+    if (!dnk_tracer_end(&tracer) || !holds) return;
+    dnk_limit_context(graph, table->matrix->channels);
+    const dnk_type *type = &root->outputs[0]->type;
+    dnk_value *rows = DNK_APPLY(graph, &dnk_op_embedding, root->name, NULL, positions, table);
+    dnk_graph_replace(graph, root->outputs[0], dnk_reshape_to(graph, rows, type->rank, type->dims));
+}
+
+static void undo_movement(dnk_graph *graph, dnk_value *result) {
+    dnk_tracer tracer;
+    if (result->uses == 0 || !dnk_tracer_begin(&tracer, graph)) return;
+    const dnk_place place = dnk_any_place(&tracer, result);
+    const dnk_product view = dnk_trace_view(&tracer, &place);
+    dnk_value *source = view.load.value;
+    const bool holds = view.factor == 1 && source != result && source->type.dtype == result->type.dtype &&
+                       dnk_type_count(graph->dims, &source->type) == dnk_type_count(graph->dims, &result->type) &&
+                       dnk_place_offset(&tracer, &view.load) == dnk_place_offset(&tracer, &place);
+    if (dnk_tracer_end(&tracer) && holds)
+        dnk_graph_replace(graph, result, dnk_reshape_to(graph, source, result->type.rank, result->type.dims));
+}
+
+static void undo_movements(dnk_graph *graph, dnk_node *root) {
+    const dnk_op *op = root->op;
+    if (op != &dnk_op_transpose && op != &dnk_op_slice && op != &dnk_op_split && op != &dnk_op_gather) return;
+    for (size_t i = 0; i < root->output_count; i++) undo_movement(graph, root->outputs[i]);
+}
+
+const dnk_rule dnk_raise_requirement = {&dnk_op_require, drop_requirement};
+const dnk_rule dnk_raise_row_maximum = {&dnk_op_reduce_max, fold_row_maximum};
+const dnk_rule dnk_raise_positions = {&dnk_op_embedding, use_positions};
+const dnk_rule dnk_raise_round_trip = {NULL, undo_movements};
