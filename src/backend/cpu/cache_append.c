@@ -23,4 +23,4 @@ static void run(const dnk_cpu_context *context, const dnk_call *call) {
     }
 }
 
-const dnk_cpu_routine dnk_cpu_cache_append = {&dnk_op_cache_append, NULL, run};
+const dnk_cpu_routine dnk_cpu_cache_append = {.op = &dnk_op_cache_append, .run = run};
