@@ -29,19 +29,34 @@ static bool evaluate_atom(const dnk_dim *atom, const int64_t *symbols, int64_t *
     return true;
 }
 
+/* A factor of 0 makes up for an overflow before it. */
+static bool evaluate_term(const dnk_term *term, int64_t coefficient, const int64_t *symbols, int64_t *out) {
+    bool fits = true;
+    *out = coefficient;
+    for (size_t i = 0; i < term->degree; i++) {
+        int64_t factor = 0;
+        if (!dnk_dim_evaluate(term->factors[i], symbols, &factor)) return false;
+        const bool overflows = __builtin_mul_overflow(*out, factor, out);
+        fits = factor == 0 || (fits && !overflows);
+    }
+    return fits;
+}
+
+/* Partial sums may wrap around, as long as they come back. */
 static bool evaluate_sum(const dnk_dim *sum, const int64_t *symbols, int64_t *out) {
     int64_t total = 0;
+    int carries = 0;
     for (const dnk_term *term = sum->terms; term < sum->terms + sum->count; term++) {
-        int64_t product = term->coefficient;
-        for (size_t i = 0; i < term->degree; i++) {
-            int64_t factor = 0;
-            if (!dnk_dim_evaluate(term->factors[i], symbols, &factor)) return false;
-            if (__builtin_mul_overflow(product, factor, &product)) return false;
+        int64_t product = 0;
+        const bool subtracts = term->coefficient == -1; /* INT64_MIN can be subtracted, but not negated. */
+        if (!evaluate_term(term, subtracts ? 1 : term->coefficient, symbols, &product)) return false;
+        if (subtracts ? __builtin_sub_overflow(total, product, &total)
+                      : __builtin_add_overflow(total, product, &total)) {
+            carries += (product < 0) == subtracts ? 1 : -1;
         }
-        if (__builtin_add_overflow(total, product, &total)) return false;
     }
     *out = total;
-    return true;
+    return carries == 0;
 }
 
 bool dnk_dim_evaluate(const dnk_dim *dim, const int64_t *symbols, int64_t *out) {

@@ -35,7 +35,8 @@ static const dnk_dim *flip_signs(dnk_dims *dims, const dnk_dim *a, int64_t divis
     return dnk_dim_div(dims, dnk_dims_intern_sum(dims, &sum), dnk_dim_constant(dims, -divisor));
 }
 
-/* (c*q + r) // c = q + r // c. The constant that stays in r is in [0, c). */
+/* (c*q + r) // c = q + r // c. The constant that stays in r is in [0, c), except that a negative one is left alone
+ * if c is so large that adding it could make r overflow. */
 static const dnk_dim *extract_multiples(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b) {
     dnk_sum whole;
     dnk_sum rest;
@@ -45,7 +46,7 @@ static const dnk_dim *extract_multiples(dnk_dims *dims, const dnk_dim *a, const 
         dnk_term quotient = a->terms[t];
         dnk_term remainder = a->terms[t];
         const int64_t excess = remainder.coefficient % b->value;
-        if (excess == 0 || quotient.degree == 0) {
+        if (excess == 0 || (quotient.degree == 0 && (excess > 0 || b->value <= UINT32_MAX))) {
             dnk_floor_divide(quotient.coefficient, b->value, &quotient.coefficient);
             dnk_sum_add_term(&whole, &quotient);
             remainder.coefficient = excess < 0 ? excess + b->value : excess;

@@ -41,7 +41,7 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
             if (axis != along) DNK_TRY(dnk_check_sizes(y->dims[axis], part->dims[axis], "sizes", err));
         }
         const size_t run = dnk_axes_count(part, along, y->rank);
-        for (size_t k = 0; k < outer && run > 0; k++) dnk_copy_elements(y, k * stride + offset, part, k * run, run);
+        for (size_t k = 0; k < outer && run > 0; k++) dnk_copy_run(y, k * stride + offset, part, k * run, run);
         offset += run;
     }
     return DNK_OK;

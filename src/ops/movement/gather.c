@@ -27,7 +27,7 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
         for (size_t i = 0; i < count; i++) {
             size_t place = 0;
             DNK_TRY(dnk_read_index(call->inputs[1], i, x->dims[along], &place, err));
-            dnk_copy_elements(y, (k * count + i) * run, x, (k * x->dims[along] + place) * run, run);
+            dnk_copy_run(y, (k * count + i) * run, x, (k * x->dims[along] + place) * run, run);
         }
     }
     return DNK_OK;

@@ -31,7 +31,7 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
         for (size_t i = 0; i < walk.length; i++) {
             size_t place = 0;
             DNK_TRY(dnk_read_index(call->inputs[1], walk.position + i, x->dims[along], &place, err));
-            dnk_copy_elements(y, walk.position + i, x, dnk_walk_at(&walk, 0, i) + place * stride, 1);
+            dnk_copy_run(y, walk.position + i, x, dnk_walk_at(&walk, 0, i) + place * stride, 1);
         }
     }
     return DNK_OK;

@@ -33,7 +33,7 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
     for (size_t tuple = 0; tuple < tuples; tuple++) {
         size_t block = tuple / each;
         DNK_TRY(dnk_read_tuple(indices, tuple, x, batch, &block, err));
-        dnk_copy_elements(call->outputs[0], tuple * run, x, block * run, run);
+        dnk_copy_run(call->outputs[0], tuple * run, x, block * run, run);
     }
     return DNK_OK;
 }

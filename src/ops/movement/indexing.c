@@ -23,7 +23,9 @@ dnk_status dnk_expect_same_dtype(const dnk_value *a, const dnk_value *b, dnk_err
 }
 
 dnk_status dnk_expect_one_element(dnk_graph *graph, const dnk_value *value, const char *what, dnk_error *err) {
+    dnk_tensor tensor;
     size_t count = 0;
+    if (!dnk_value_tensor(value, &tensor)) return dnk_needs_constant(graph, what, err);
     if (dnk_type_is_small(&value->type, 1, &count) && count == 1) return DNK_OK;
     return dnk_fail(err, DNK_INVALID_MODEL, "'%s' is %s, not one number", what,
                     dnk_type_show(graph, &value->type).text);
@@ -91,7 +93,7 @@ dnk_status dnk_read_tuple(const dnk_tensor *indices, size_t tuple, const dnk_ten
     return DNK_OK;
 }
 
-void dnk_copy_elements(const dnk_tensor *to, size_t to_first, const dnk_tensor *from, size_t from_first, size_t count) {
+void dnk_copy_run(const dnk_tensor *to, size_t to_first, const dnk_tensor *from, size_t from_first, size_t count) {
     if (count == 0) return;
     memcpy(dnk_element_at(to, to_first), dnk_element_at(from, from_first), count * dnk_dtype_size(to->dtype));
 }

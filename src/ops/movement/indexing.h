@@ -40,6 +40,6 @@ dnk_status dnk_read_tuple(const dnk_tensor *indices, size_t tuple, const dnk_ten
                           dnk_error *err);
 
 /* memcpy, for which an empty tensor need not have data. Offsets and `count` are in elements. */
-void dnk_copy_elements(const dnk_tensor *to, size_t to_first, const dnk_tensor *from, size_t from_first, size_t count);
+void dnk_copy_run(const dnk_tensor *to, size_t to_first, const dnk_tensor *from, size_t from_first, size_t count);
 
 #endif

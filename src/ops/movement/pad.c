@@ -96,9 +96,9 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
     for (size_t i = 0; i < count; i++) {
         const size_t source = source_element(call, mode, margins, i);
         if (source != SIZE_MAX) {
-            dnk_copy_elements(y, i, call->inputs[X], source, 1);
+            dnk_copy_run(y, i, call->inputs[X], source, 1);
         } else if (value) {
-            dnk_copy_elements(y, i, value, 0, 1);
+            dnk_copy_run(y, i, value, 0, 1);
         } else {
             dnk_store_int(y, i, 0);
         }

@@ -36,11 +36,13 @@ static dnk_status count_whole(dnk_graph *graph, const dnk_node *node, const char
         operands[i] = whole_number(graph, node->inputs[i]);
         if (!operands[i]) return dnk_needs_constant(graph, names[i], err);
     }
-    if (!dnk_dim_is_constant(operands[DELTA], NULL)) return dnk_needs_constant(graph, names[DELTA], err);
-    if (dnk_dim_is(operands[DELTA], 0)) return dnk_fail(err, DNK_INVALID_MODEL, "delta is 0");
-    const dnk_dim *zero = dnk_dim_constant(dims, 0);
-    const dnk_dim *negated = dnk_dim_div(dims, dnk_dim_sub(dims, operands[START], operands[LIMIT]), operands[DELTA]);
-    *out = dnk_dim_max(dims, dnk_dim_sub(dims, zero, negated), zero);
+    int64_t delta = 0;
+    if (!dnk_dim_is_constant(operands[DELTA], &delta)) return dnk_needs_constant(graph, names[DELTA], err);
+    if (delta == 0) return dnk_fail(err, DNK_INVALID_MODEL, "delta is 0");
+    /* A limit on the wrong side moves to the start first, so that its distance cannot overflow. */
+    const dnk_dim *limit = (delta > 0 ? dnk_dim_max : dnk_dim_min)(dims, operands[LIMIT], operands[START]);
+    const dnk_dim *negated = dnk_dim_div(dims, dnk_dim_sub(dims, operands[START], limit), operands[DELTA]);
+    *out = dnk_dim_sub(dims, dnk_dim_constant(dims, 0), negated);
     return DNK_OK;
 }
 

@@ -68,7 +68,7 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
         return dnk_fail(err, DNK_UNSUPPORTED, "axis %zu of the shape is computed, and is 0 without allowzero", axis);
     }
     DNK_TRY(dnk_check_sizes(dnk_tensor_count(x), dnk_tensor_count(y), "counts of elements", err));
-    dnk_copy_elements(y, 0, x, 0, dnk_tensor_count(x));
+    dnk_copy_run(y, 0, x, 0, dnk_tensor_count(x));
     return DNK_OK;
 }
 

@@ -63,14 +63,14 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
         const size_t wanted = axis < lead ? indices->dims[axis] : y->dims[length + axis - lead];
         DNK_TRY(dnk_check_sizes(updates->dims[axis], wanted, "sizes of updates and their places", err));
     }
-    dnk_copy_elements(y, 0, call->inputs[0], 0, dnk_tensor_count(y));
+    dnk_copy_run(y, 0, call->inputs[0], 0, dnk_tensor_count(y));
     const reduction how = (reduction)reduction_of(call->attrs);
     const size_t run = dnk_axes_count(y, length, y->rank);
     const size_t tuples = dnk_tensor_rows(indices);
     for (size_t tuple = 0; tuple < tuples; tuple++) {
         size_t block = 0;
         DNK_TRY(dnk_read_tuple(indices, tuple, y, 0, &block, err));
-        if (how == REPLACE) dnk_copy_elements(y, block * run, updates, tuple * run, run);
+        if (how == REPLACE) dnk_copy_run(y, block * run, updates, tuple * run, run);
         for (size_t i = 0; how != REPLACE && i < run; i++) combine(how, y, block * run + i, updates, tuple * run + i);
     }
     return DNK_OK;

@@ -56,7 +56,7 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
     for (size_t i = 0; i < call->output_count; i++) {
         const dnk_tensor *part = call->outputs[i];
         const size_t run = dnk_axes_count(part, along, x->rank);
-        for (size_t k = 0; k < outer && run > 0; k++) dnk_copy_elements(part, k * run, x, k * stride + offset, run);
+        for (size_t k = 0; k < outer && run > 0; k++) dnk_copy_run(part, k * run, x, k * stride + offset, run);
         offset += run;
     }
     return DNK_OK;

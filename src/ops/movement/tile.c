@@ -19,20 +19,19 @@ static void fill(const dnk_tensor *y, size_t to, const dnk_tensor *x, size_t fro
     to *= y->dims[axis];
     from *= size;
     if (axis + 1 == x->rank) {
-        dnk_copy_elements(y, to, x, from, size);
+        dnk_copy_run(y, to, x, from, size);
     } else {
         for (size_t i = 0; i < size; i++) fill(y, to + i, x, from + i, axis + 1);
     }
     const size_t inner = dnk_axes_count(y, axis + 1, y->rank);
-    for (size_t i = size; i < y->dims[axis]; i += size)
-        dnk_copy_elements(y, (to + i) * inner, y, to * inner, size * inner);
+    for (size_t i = size; i < y->dims[axis]; i += size) dnk_copy_run(y, (to + i) * inner, y, to * inner, size * inner);
 }
 
 static dnk_status reference(const dnk_call *call, dnk_error *err) {
     (void)err;
     const dnk_tensor *y = call->outputs[0];
     if (y->rank == 0) {
-        dnk_copy_elements(y, 0, call->inputs[0], 0, 1);
+        dnk_copy_run(y, 0, call->inputs[0], 0, 1);
     } else if (dnk_tensor_count(y) > 0) {
         fill(y, 0, call->inputs[0], 0, 0);
     }

@@ -27,7 +27,7 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
         const size_t row = i % y->dims[y->rank - 2];
         const size_t first = upper ? diagonal_column(row, k, width) : 0;
         const size_t end = upper ? width : diagonal_column(row + 1, k, width);
-        dnk_copy_elements(y, i * width + first, call->inputs[0], i * width + first, end - first);
+        dnk_copy_run(y, i * width + first, call->inputs[0], i * width + first, end - first);
     }
     return DNK_OK;
 }
