@@ -47,6 +47,7 @@ dnk_status dnk_prompt_build(const dnk_chat *chat, const dnk_chat_settings *setti
     dnk_str source = {0};
     dnk_status status = dnk_conversation_read(chat, settings, &variables, err);
     if (status == DNK_OK) status = choose_template(chat, settings, variables, &source, err);
+    if (status == DNK_OK && source.size == 0) status = dnk_fail(err, DNK_TEMPLATE_ERROR, "the chat template is empty");
     if (status == DNK_OK) status = dnk_template_compile(source, &compiled, err);
     if (status == DNK_OK && !chat->parse_special) {
         status = dnk_disguise_variables(vocabulary, variables, &disguised_variables, err);

@@ -1,5 +1,7 @@
 #include "chat/settings.h"
 
+#include <math.h>
+
 #include "platform/file.h"
 #include "tokenizer/config.h"
 #include "tokenizer/unicode.h"
@@ -23,7 +25,7 @@ static dnk_status read_json(packer *p, const char *name, dnk_status (*read)(pack
     if (status != DNK_OK) return status == DNK_NOT_FOUND ? DNK_OK : status;
     status = read(p, root);
     json_decref(root);
-    return dnk_annotate(p->err, status, "%s/%s", p->folder, name);
+    return dnk_path_annotate(p->err, status, p->folder, name);
 }
 
 static dnk_status read_template_file(packer *p, const char *file_name, const char *name) {
@@ -74,12 +76,13 @@ static dnk_status read_end_ids(packer *p, json_t *root) {
     if (!value || json_is_null(value)) return DNK_OK;
     const size_t count = json_is_array(value) ? json_array_size(value) : 1;
     for (size_t i = 0; i < count; i++) {
-        json_t *id = json_is_array(value) ? json_array_get(value, i) : value;
-        if (!json_is_integer(id) || json_integer_value(id) > INT32_MAX) {
+        const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
+        const double id = json_number_value(item);
+        if (!json_is_number(item) || id != floor(id) || id > INT32_MAX) {
             return dnk_fail(p->err, DNK_INVALID_MODEL, "eos_token_id must be a token id or a list of them");
         }
-        if (json_integer_value(id) < 0) continue; /* Some files write -1 for none. */
-        if (json_array_append(p->end_ids, id) != 0) return dnk_fail_memory(p->err);
+        if (id < 0) continue; /* Some files write -1 for none. */
+        if (json_array_append_new(p->end_ids, json_integer((json_int_t)id)) != 0) return dnk_fail_memory(p->err);
     }
     return DNK_OK;
 }
@@ -87,10 +90,8 @@ static dnk_status read_end_ids(packer *p, json_t *root) {
 static dnk_status read_tokenizer_config(packer *p) {
     json_t *config = NULL;
     dnk_status status = dnk_tokenizer_config_load(p->folder, &config, p->err);
-    if (status == DNK_OK) {
-        status = read_templates(p, config);
-        status = dnk_annotate(p->err, status, "%s/tokenizer_config.json", p->folder);
-    }
+    if (status == DNK_OK)
+        status = dnk_path_annotate(p->err, read_templates(p, config), p->folder, "tokenizer_config.json");
     if (status == DNK_OK) status = read_tokens(p, config);
     json_decref(config);
     return status;

@@ -39,6 +39,11 @@ dnk_status dnk_path_folder(const char *file, dnk_path *out, dnk_error *err) {
     return DNK_OK;
 }
 
+dnk_status dnk_path_annotate(dnk_error *err, dnk_status status, const char *folder, const char *name) {
+    dnk_path path;
+    return dnk_annotate(err, status, "%s", dnk_path_join(folder, name, &path, NULL) == DNK_OK ? path.text : name);
+}
+
 static bool climbs(const char *name) {
     for (const char *at = strstr(name, ".."); at; at = strstr(at + 1, "..")) {
         if ((at == name || at[-1] == '/') && (at[2] == '\0' || at[2] == '/')) return true;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "platform/file.h"
 #include "tokenizer/config.h"
 #include "tokenizer/json_reader.h"
 
@@ -122,7 +123,7 @@ dnk_status dnk_source_read_config(const char *folder, dnk_tokenizer_source *sour
     if (status == DNK_OK) {
         overlay o = {.reader = {.source = source, .err = err}, .named = dnk_tokenizer_config_named(config)};
         status = o.named ? lay_over(&o, config) : dnk_fail_memory(err);
-        status = dnk_annotate(err, status, "%s/tokenizer_config.json", folder);
+        status = dnk_path_annotate(err, status, folder, "tokenizer_config.json");
         dnk_map_free(&o.known);
         json_decref(o.named);
     }

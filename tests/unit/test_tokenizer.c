@@ -90,7 +90,7 @@ TEST(a_wrong_call_is_named) {
 
 TEST(r17_every_source_of_end_ids_counts) {
     const dnk_path folder = sample_tokenizer_create();
-    folder_write_text(&folder, "config.json", "{\"eos_token_id\": 5}");
+    folder_write_text(&folder, "config.json", "{\"eos_token_id\": 5.0}");
     folder_write_text(&folder, "generation_config.json", "{\"eos_token_id\": [2, 5, 6], \"pad_token_id\": null}");
     folder_write_text(&folder, "tokenizer_config.json", "{\"eos_token\": {\"content\": \"<|end|>\"}}");
     dnk_tokenizer *tokenizer = open_from(folder);
@@ -103,6 +103,7 @@ TEST(r17_every_source_of_end_ids_counts) {
 TEST(a_bad_settings_file_is_named) {
     static const char *const cases[][3] = {
         {"generation_config.json", "{\"eos_token_id\": \"2\"}", "generation_config.json: eos_token_id must be"},
+        {"config.json", "{\"eos_token_id\": [2.5]}", "config.json: eos_token_id must be"},
         {"tokenizer_config.json", "{\"chat_template\": [{}]}", "tokenizer_config.json: chat_template 0 needs"},
         {"tokenizer_config.json", "{\"added_tokens_decoder\": {\"x\": \"a\"}}",
          "'x' in added_tokens_decoder: that is not"},
