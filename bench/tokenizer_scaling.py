@@ -5,9 +5,9 @@ Exits with 1 if the cost of a byte grows more than threefold from a tenth of the
 """
 
 import argparse
+import resource
 import subprocess
 import sys
-import time
 
 # What is repeated, and what ends the text.
 TEXTS = {
@@ -25,9 +25,11 @@ NOISE_SECONDS = 0.05
 
 
 def seconds(command: list[str], text: bytes) -> float:
-    start = time.perf_counter()
+    """CPU time, which other work on the machine disturbs far less than it does the clock."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(command, input=text, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def main() -> int:
