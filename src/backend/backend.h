@@ -4,8 +4,8 @@
 
 #include <stdatomic.h>
 
-#include "base/status.h"
-#include "tensor/dtype.h"
+#include "platform/memory.h"
+#include "tensor/tensor.h"
 
 struct dnk_graph;
 typedef struct dnk_backend dnk_backend;
@@ -46,6 +46,14 @@ typedef struct dnk_step {
     const atomic_bool *cancel; /* Once this is set, the step may end early with DNK_CANCELLED. May be NULL. */
 } dnk_step;
 
+/* One run of a plain graph, which has no state. */
+typedef struct dnk_execution {
+    const dnk_tensor *inputs; /* One for each of the graph's, in order. */
+    dnk_tensor *outputs;      /* Likewise; the run fills them in. */
+    dnk_region memory;        /* Gets their data. It starts zeroed; free it after a failure too. */
+    char device[160];
+} dnk_execution;
+
 struct dnk_backend {
     const char *kind;
     dnk_dtype default_kv;
@@ -64,6 +72,11 @@ struct dnk_backend {
 
     /* Allocates nothing. */
     dnk_status (*step)(dnk_program *program, const dnk_step *step, dnk_error *err);
+
+    /* Plans a plain graph for the sizes of these inputs, and runs it. Of the options, it reads `threads` and `variant`.
+     */
+    dnk_status (*execute)(const struct dnk_graph *graph, const dnk_program_options *options, dnk_execution *execution,
+                          dnk_error *err);
 };
 
 #endif

@@ -20,3 +20,9 @@ const dnk_op *dnk_op_find(dnk_str name) {
     }
     return NULL;
 }
+
+bool dnk_op_is_primitive(const dnk_op *op) {
+    const dnk_op *const *row = model_ops;
+    while (*row && *row != op) row++;
+    return !*row;
+}

@@ -116,7 +116,7 @@ def test_cut_files(folder, tmp_path, cache):
     assert not list(cache.glob("*"))
 
 
-@pytest.mark.parametrize(("name", "words"), [("m.gguf", "GGUF"), ("m.onnx", "ONNX"), ("m.txt", "safetensors folder")])
+@pytest.mark.parametrize(("name", "words"), [("m.gguf", "GGUF"), ("m.txt", "safetensors folder")])
 def test_other_kinds_of_file(tmp_path, name, words):
     (tmp_path / name).write_bytes(b"GGUF" * 100)
     expect_refusal(tmp_path / name, name, words)

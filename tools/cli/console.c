@@ -91,3 +91,11 @@ void dnk_cli_progress_end(dnk_cli_progress *progress) {
     if (progress->shown) fprintf(stderr, "\r%*s\r", (int)(strlen(progress->label) + strlen(" 100%")), "");
     progress->shown = false;
 }
+
+void dnk_cli_print_notes(const char *notes) {
+    for (const char *line = notes; line && *line; line += *line == '\n') {
+        const size_t size = strcspn(line, "\n");
+        if (size > 0) dnk_cli_note("note: %.*s", (int)size, line);
+        line += size;
+    }
+}

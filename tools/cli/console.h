@@ -23,6 +23,9 @@ json_t *dnk_cli_json_measure(double value);
 /* One line on standard error. */
 void dnk_cli_note(const char *format, ...) DNK_CLI_PRINTF(1);
 
+/* A note for each line of the library's text, which may be NULL. */
+void dnk_cli_print_notes(const char *notes);
+
 /* A line that counts up to 100% and then disappears. It shows only on a terminal. */
 typedef struct dnk_cli_progress {
     const char *label;

@@ -59,8 +59,8 @@ static dnk_status parse_real(const dnk_cli_flag *flag, const char *text, float *
 }
 
 static dnk_status append_item(const dnk_cli_flag *flag, const char *text, dnk_cli_list *list, dnk_error *err) {
-    if (list->count == DNK_CLI_MAX_REPEATS) {
-        return dnk_cli_fail_call(err, "%s may be given at most %d times", flag->name, DNK_CLI_MAX_REPEATS);
+    if (list->count == (size_t)flag->max) {
+        return dnk_cli_fail_call(err, "%s may be given at most %d times", flag->name, (int)flag->max);
     }
     list->items[list->count++] = text;
     return DNK_OK;

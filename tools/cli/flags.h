@@ -4,7 +4,7 @@
 
 #include "cli/error.h"
 
-enum { DNK_CLI_MAX_FLAGS = 64, DNK_CLI_MAX_REPEATS = 64 };
+enum { DNK_CLI_MAX_FLAGS = 64, DNK_CLI_MAX_REPEATS = 4096 };
 
 typedef struct dnk_cli_seed {
     bool given;
@@ -37,7 +37,7 @@ typedef struct dnk_cli_flag {
     const char *value;    /* What help calls the value: "FILE". */
     const char *choices;  /* "a|b|c", if nothing else is allowed. */
     const char *fallback; /* The default, as a user would type it. NULL leaves the field zero. */
-    double min, max;      /* Bounds of a count or a real. */
+    double min, max;      /* Bounds of a count or a real. A list has `max` items at most. */
     dnk_status (*check)(const char *value, dnk_error *err);
     const char *help;
     const struct dnk_cli_flag *group; /* In place of all but `offset`: a table that fills the struct there. */

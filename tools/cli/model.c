@@ -31,7 +31,7 @@ const dnk_cli_flag dnk_cli_model_operand[] = {
     {.name = "MODEL",
      .offset = FIELD(source),
      .required = true,
-     .help = "A Hugging Face id (org/name), a safetensors folder or a .dnk file"},
+     .help = "A Hugging Face id (org/name), a safetensors folder, an ONNX file or folder, or a .dnk file"},
     {0},
 };
 
@@ -136,14 +136,6 @@ static dnk_status open_path(const char *path, const dnk_cli_model_settings *sett
     return status;
 }
 
-static void print_notes(const char *notes) {
-    for (const char *line = notes; line && *line; line += *line == '\n') {
-        const size_t size = strcspn(line, "\n");
-        if (size > 0) dnk_cli_note("note: %.*s", (int)size, line);
-        line += size;
-    }
-}
-
 dnk_status dnk_cli_model_open(const dnk_cli_model_settings *settings, dnk_cli_model *out, dnk_error *err) {
     *out = (dnk_cli_model){.info.struct_size = sizeof out->info};
     char *path = NULL;
@@ -153,7 +145,7 @@ dnk_status dnk_cli_model_open(const dnk_cli_model_settings *settings, dnk_cli_mo
     if (status == DNK_OK) status = dnk_model_describe(out->handle, &out->info, err);
     if (status == DNK_OK) status = dnk_sequence_create(out->handle, NULL, &out->sequence, err);
     if (status == DNK_OK) {
-        print_notes(out->info.notes);
+        dnk_cli_print_notes(out->info.notes);
     } else {
         dnk_cli_model_close(out);
     }

@@ -1,18 +1,14 @@
-/* NumPy's .npy format, version 1.0: a header, then the elements in row-major order. */
+/* NumPy's .npy format: a header, then the elements. NumPy has no bfloat16; like ml_dtypes, we use its type V2. */
 #ifndef DNK_CLI_NPY_H
 #define DNK_CLI_NPY_H
 
+#include "api/tooling.h"
 #include "cli/output.h"
 
-enum { DNK_CLI_NPY_MAX_RANK = 8 };
+/* Writes the header for the array's type and shape. The caller then writes the elements. */
+dnk_status dnk_cli_npy_write_header(dnk_cli_output *output, const dnk_tool_array *array, dnk_error *err);
 
-typedef struct dnk_cli_npy_header {
-    const char *type; /* NumPy's code without the byte order, which is this machine's: "f4". */
-    size_t rank;
-    size_t shape[DNK_CLI_NPY_MAX_RANK];
-} dnk_cli_npy_header;
-
-/* The caller then writes the elements. */
-dnk_status dnk_cli_npy_write_header(dnk_cli_output *output, const dnk_cli_npy_header *header, dnk_error *err);
+/* Takes either byte order, and either order of axes. Sets all but the name; release the data with free. */
+dnk_status dnk_cli_npy_read(const char *path, dnk_tool_array *out, dnk_error *err);
 
 #endif

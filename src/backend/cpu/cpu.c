@@ -6,6 +6,7 @@
 #include "backend/cpu/cache.h"
 #include "backend/cpu/schedule.h"
 #include "backend/feed.h"
+#include "backend/plain.h"
 #include "base/size.h"
 #include "platform/cpu.h"
 
@@ -99,6 +100,23 @@ static dnk_status run_step(dnk_program *base, const dnk_step *step, dnk_error *e
     return dnk_cpu_schedule_run(&program->schedule, step, err);
 }
 
+static dnk_status execute(const dnk_graph *graph, const dnk_program_options *options, dnk_execution *execution,
+                          dnk_error *err) {
+    const dnk_cpu cpu = dnk_cpu_detect();
+    const dnk_kernels *kernels = NULL;
+    DNK_TRY(choose_kernels(&cpu, options->variant, &kernels, err));
+    snprintf(execution->device, sizeof execution->device, "cpu: %s", cpu.name);
+    dnk_frame frame;
+    dnk_cpu_schedule schedule = {0};
+    dnk_status status = dnk_plain_begin(graph, execution, &frame, err);
+    if (status == DNK_OK) status = dnk_cpu_schedule_create(&frame, kernels, options->threads, &schedule, err);
+    if (status == DNK_OK) status = dnk_cpu_schedule_run(&schedule, &(dnk_step){0}, err);
+    if (status == DNK_OK) dnk_plain_end(&frame, execution);
+    dnk_cpu_schedule_free(&schedule);
+    dnk_frame_free(&frame);
+    return status;
+}
+
 const dnk_backend dnk_backend_cpu = {
     .kind = "cpu",
     .default_kv = DNK_F16,
@@ -108,4 +126,5 @@ const dnk_backend dnk_backend_cpu = {
     .create_state = create_state,
     .destroy_state = destroy_state,
     .step = run_step,
+    .execute = execute,
 };

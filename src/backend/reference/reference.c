@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "backend/feed.h"
+#include "backend/plain.h"
 #include "base/size.h"
 
 enum { DEFAULT_CHUNK = 32 };
@@ -105,6 +106,21 @@ static dnk_status run_step(dnk_program *base, const dnk_step *step, dnk_error *e
     return DNK_OK;
 }
 
+static dnk_status execute(const dnk_graph *graph, const dnk_program_options *options, dnk_execution *execution,
+                          dnk_error *err) {
+    (void)options;
+    snprintf(execution->device, sizeof execution->device, "reference: plain C");
+    dnk_frame frame;
+    dnk_status status = dnk_plain_begin(graph, execution, &frame, err);
+    const dnk_call *call = frame.calls;
+    for (const dnk_node *node = graph->first; node && status == DNK_OK; node = node->next) {
+        status = dnk_frame_run(&frame, node, call++, err);
+    }
+    if (status == DNK_OK) dnk_plain_end(&frame, execution);
+    dnk_frame_free(&frame);
+    return status;
+}
+
 const dnk_backend dnk_backend_reference = {
     .kind = "reference",
     .default_kv = DNK_F32,
@@ -114,4 +130,5 @@ const dnk_backend dnk_backend_reference = {
     .create_state = create_state,
     .destroy_state = destroy_state,
     .step = run_step,
+    .execute = execute,
 };

@@ -93,7 +93,7 @@ static dnk_status write_logits(const logits_settings *settings, const dnk_cli_mo
         return dnk_cli_fail(err, DNK_CONTEXT_FULL, "--tokens has %zu tokens, but the context holds %u (--context)",
                             count, model->info.context);
     }
-    const dnk_cli_npy_header header = {.type = "f4", .rank = 2, .shape = {count, model->info.vocabulary}};
+    const dnk_tool_array header = {.type = "F32", .rank = 2, .shape = {count, model->info.vocabulary}};
     DNK_CLI_TRY(dnk_cli_npy_write_header(output, &header, err));
     DNK_CLI_TRY(score_groups(model, settings->tokens, output, err));
     DNK_CLI_TRY(dnk_cli_output_commit(output, err));

@@ -74,6 +74,7 @@ static const dnk_cli_flag flags[] = {
      .help = "Makes sampling repeatable (default: a fresh one)"},
     {.name = "--stop",
      .type = DNK_CLI_LIST,
+     .max = 64,
      .offset = FIELD(stop),
      .value = "TEXT",
      .help = "End the answer before this text; may repeat"},

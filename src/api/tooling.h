@@ -1,0 +1,54 @@
+/* What the dunnock program needs for `exec` and `inspect`. This header is not installed, and any release may change it.
+ */
+#ifndef DNK_API_TOOLING_H
+#define DNK_API_TOOLING_H
+
+#include <dunnock/dunnock.h>
+
+#include <jansson.h>
+
+enum { DNK_TOOL_MAX_RANK = 8 };
+
+/* ---- Running a plain graph ---- */
+
+/* Dense, row-major, little-endian and aligned. It owns nothing. */
+typedef struct dnk_tool_array {
+    const char *name;
+    const char *type; /* "F32", "BF16", "I64", "BOOL" and so on. */
+    size_t rank;
+    size_t shape[DNK_TOOL_MAX_RANK];
+    const void *data;
+    size_t bytes;
+} dnk_tool_array;
+
+typedef struct dnk_tool_results {
+    const dnk_tool_array *outputs; /* In the graph's order. */
+    size_t output_count;
+    const char *device;
+    const char *notes; /* Lines for the user. */
+} dnk_tool_results;
+
+/* Runs an ONNX file, or the one in a folder, once. Of the options, only the device counts. On failure *out is NULL. */
+dnk_status dnk_tool_exec(const char *path, const dnk_model_options *options, const dnk_tool_array *inputs,
+                         size_t input_count, dnk_tool_results **out, dnk_error *err);
+void dnk_tool_results_destroy(dnk_tool_results *results);
+
+/* ---- Inspecting ---- */
+
+typedef struct dnk_tool_size {
+    const char *symbol;
+    int64_t value;
+} dnk_tool_size;
+
+typedef struct dnk_tool_inspection {
+    const dnk_tool_size *sizes; /* Symbols to fix. With any, an ONNX decoder is taken as a plain graph. */
+    size_t size_count;
+    bool with_graphs; /* Adds the text of the graph after each stage. */
+} dnk_tool_inspection;
+
+/* Describes a model or an ONNX graph, as the object that docs/cli.md shows. Packs no weight. Release *out with
+ * json_decref. */
+dnk_status dnk_tool_inspect(const char *path, const dnk_model_options *options, const dnk_tool_inspection *inspection,
+                            json_t **out, dnk_error *err);
+
+#endif

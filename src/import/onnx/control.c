@@ -1,0 +1,110 @@
+/* If and the model's own functions. Both are inlined, so the graph has no control flow. */
+#include "graph/print.h"
+#include "import/onnx/importer.h"
+#include "ops/math.h"
+
+/* ---- If ---- */
+
+static void import_branch(const dnk_onnx_call *call, const dnk_onnx_graph *body, dnk_value **outputs) {
+    if (body->input_count > 0 || body->output_count != call->node->outputs.count) {
+        dnk_onnx_refuse(call, DNK_INVALID_MODEL, "a branch must have no inputs, and the node's %zu outputs",
+                        call->node->outputs.count);
+        return;
+    }
+    dnk_onnx_scope scope = *call->scope;
+    scope.body = body;
+    scope.outer = call->scope;
+    scope.names = (dnk_map){0};
+    dnk_onnx_scope_finish(&scope, outputs);
+}
+
+static void import_both(dnk_onnx_call *call, const dnk_onnx_graph *then_body, const dnk_onnx_graph *else_body) {
+    dnk_onnx_importer *importer = call->scope->importer;
+    const size_t count = call->node->outputs.count;
+    dnk_value **others = dnk_onnx_scratch(importer, count, sizeof *others);
+    dnk_value *condition = dnk_reshape_to(call->graph, call->inputs[0], 0, call->inputs[0]->type.dims);
+    if (!others || !condition) return;
+    importer->guessed = true;
+    import_branch(call, then_body, call->outputs);
+    import_branch(call, else_body, others);
+    for (size_t i = 0; i < count && !dnk_onnx_failed(importer); i++) {
+        const dnk_type *type = &call->outputs[i]->type;
+        if (!dnk_type_equal(type, &others[i]->type)) {
+            dnk_onnx_refuse(call, DNK_UNSUPPORTED,
+                            "its condition is not known at load, and its branches give %s and %s",
+                            dnk_type_show(call->graph, type).text, dnk_type_show(call->graph, &others[i]->type).text);
+        }
+        call->outputs[i] =
+            DNK_FOLD(call->graph, &dnk_op_where, call->name, NULL, condition, call->outputs[i], others[i]);
+    }
+    /* What failed may be in the branch that a run would not take. */
+    if (dnk_onnx_failed(importer)) call->graph->needs_constant = true;
+}
+
+void dnk_onnx_build_if(dnk_onnx_call *call) {
+    const dnk_onnx_attribute *then_branch = dnk_onnx_take(call, "then_branch", DNK_ONNX_GRAPH);
+    const dnk_onnx_attribute *else_branch = dnk_onnx_take(call, "else_branch", DNK_ONNX_GRAPH);
+    if (!dnk_onnx_expect_inputs(call, 1, 1)) return;
+    const dnk_value *condition = call->inputs[0];
+    int64_t known = 0;
+    if (!then_branch || !else_branch || condition->type.dtype != DNK_BOOL) {
+        dnk_onnx_refuse(call, DNK_INVALID_MODEL, "it needs a BOOL condition, a then_branch and an else_branch");
+    } else if (condition->elements && dnk_dim_is(dnk_type_count(call->graph->dims, &condition->type), 1) &&
+               dnk_dim_is_constant(condition->elements[0], &known)) {
+        import_branch(call, known ? then_branch->graph : else_branch->graph, call->outputs);
+    } else {
+        import_both(call, then_branch->graph, else_branch->graph);
+    }
+}
+
+/* ---- Functions ---- */
+
+static dnk_str function_key(dnk_onnx_importer *importer, const char *domain, const char *name, const char *overload) {
+    const size_t size = strlen(domain) + strlen(name) + strlen(overload) + 3;
+    dnk_onnx_charge(importer, 0, size / 64);
+    char *key = dnk_onnx_scratch(importer, size, 1);
+    if (!key) return dnk_str_of("");
+    stpcpy(stpcpy(stpcpy(key, domain) + 1, name) + 1, overload);
+    return (dnk_str){key, size};
+}
+
+void dnk_onnx_index_functions(dnk_onnx_importer *importer) {
+    for (size_t i = 0; i < importer->model->function_count; i++) {
+        const dnk_onnx_function *function = &importer->model->functions[i];
+        const dnk_str key = function_key(importer, function->domain, function->name, function->overload);
+        if (dnk_map_get(&importer->functions, key)) {
+            dnk_graph_fail(importer->graph, DNK_INVALID_MODEL, "function '%.200s' is defined twice", function->name);
+        }
+        dnk_onnx_put(importer, &importer->functions, key, function);
+    }
+}
+
+bool dnk_onnx_inline_function(dnk_onnx_call *call) {
+    dnk_onnx_importer *importer = call->scope->importer;
+    const dnk_onnx_node *node = call->node;
+    const dnk_onnx_function *function =
+        dnk_map_get(&importer->functions, function_key(importer, node->domain, node->op_type, node->overload));
+    if (!function) return false;
+    if (call->input_count > function->inputs.count || node->outputs.count > function->outputs.count) {
+        dnk_onnx_refuse(call, DNK_INVALID_MODEL, "its function has only %zu inputs and %zu outputs",
+                        function->inputs.count, function->outputs.count);
+        return true;
+    }
+    dnk_onnx_scope scope = {.importer = importer,
+                            .body = &function->body,
+                            .opset = call->scope->opset,
+                            .contrib_opset = call->scope->contrib_opset,
+                            .caller = call,
+                            .function = function};
+    dnk_onnx_scope_use(&scope, function->opsets);
+    dnk_onnx_charge(importer, 0, function->inputs.count);
+    for (size_t i = 0; i < function->inputs.count; i++) {
+        dnk_onnx_scope_define(&scope, function->inputs.items[i], i < call->input_count ? call->inputs[i] : NULL);
+    }
+    dnk_onnx_scope_run(&scope);
+    for (size_t i = 0; i < node->outputs.count; i++) {
+        if (node->outputs.items[i][0]) call->outputs[i] = dnk_onnx_scope_get(&scope, function->outputs.items[i], NULL);
+    }
+    dnk_map_free(&scope.names);
+    return true;
+}
