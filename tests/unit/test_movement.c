@@ -10,8 +10,8 @@
 #include "support/check.h"
 #include "support/trial.h"
 
-#define LEAST "-9223372036854775808"
-#define MOST "9223372036854775807"
+#define LEAST "I64[1] -9223372036854775808"
+#define MOST "I64[1] 9223372036854775807"
 #define AXIS(n) \
     &(const dnk_axis_attrs) { \
         n \
@@ -50,9 +50,9 @@ static const example results[] = {
     {&dnk_op_tile, NULL, {"I8[2, 2]", "I64[2] 2 0"}, "I8[4, 0]"},
     {&dnk_op_concat, AXIS(-1), {"F32[2, 1] 8 9", "F32[2, 0]", "F32[2, 2]"}, "F32[2, 3] 8 0 1 9 2 3"},
     {&dnk_op_slice, NULL, {"F32[2, 4]", "I32[2] 1 -3", "I32[2] 9 4"}, "F32[1, 3] 5 6 7"},
-    {&dnk_op_slice, NULL, {"F32[5]", "I64[1] -1", "I64[1] " LEAST, "I64[1] 0", "I64[1] -2"}, "F32[3] 4 2 0"},
-    {&dnk_op_slice, NULL, {"F32[5]", "I64[1] " MOST, "I64[1] " LEAST, "I64[1] 0", "I64[1] " LEAST}, "F32[1] 4"},
-    {&dnk_op_slice, NULL, {"F32[5]", "I64[1] " LEAST, "I64[1] " MOST, "I64[1] 0", "I64[1] " MOST}, "F32[1] 0"},
+    {&dnk_op_slice, NULL, {"F32[5]", "I64[1] -1", LEAST, "I64[1] 0", "I64[1] -2"}, "F32[3] 4 2 0"},
+    {&dnk_op_slice, NULL, {"F32[5]", MOST, LEAST, "I64[1] 0", LEAST}, "F32[1] 4"},
+    {&dnk_op_slice, NULL, {"F32[5]", LEAST, MOST, "I64[1] 0", MOST}, "F32[1] 0"},
     {&dnk_op_slice, NULL, {"F32[0]", "I64[1] -1", "I64[1] -9", "I64[1] 0", "I64[1] -1"}, "F32[0]"},
     {&dnk_op_gather, AXIS(1), {"F32[2, 3]", "I32[1, 2] -1 0"}, "F32[2, 1, 2] 2 0 5 3"},
     {&dnk_op_gather, NULL, {"F32[0, 3]", "I64[0]"}, "F32[0, 3]"},
@@ -69,8 +69,8 @@ static const example results[] = {
     {&dnk_op_range, NULL, {"F32[] 0.5", "F32[] 1.6", "F32[] 0.5"}, "F32[3] 0.5 1 1.5"},
     {&dnk_op_trilu, NULL, {"F32[2, 3]", "I64[] 1"}, "F32[2, 3] 0 1 2 0 0 5"},
     {&dnk_op_trilu, &(const dnk_trilu_attrs){0}, {"F32[2, 2, 2]"}, "F32[2, 2, 2] 0 0 2 3 4 0 6 7"},
-    {&dnk_op_trilu, &(const dnk_trilu_attrs){0}, {"F32[2, 2]", "I64[] " MOST}, "F32[2, 2] 0 1 2 3"},
-    {&dnk_op_trilu, NULL, {"F32[2, 2]", "I64[] " LEAST}, "F32[2, 2] 0 1 2 3"},
+    {&dnk_op_trilu, &(const dnk_trilu_attrs){0}, {"F32[2, 2]", MOST}, "F32[2, 2] 0 1 2 3"},
+    {&dnk_op_trilu, NULL, {"F32[2, 2]", LEAST}, "F32[2, 2] 0 1 2 3"},
     {&dnk_op_pad, NULL, {"F32[2, 2]", "I64[2] -1 1", "F32[] 9", "I64[1] -1"}, "F32[2, 2] 1 9 3 9"},
     {&dnk_op_pad, MODE("reflect"), {"F32[3]", "I64[2] 3 2"}, "F32[8] 1 2 1 0 1 2 1 0"},
     {&dnk_op_pad, MODE("edge"), {"F32[3]", "I64[2] 1 2"}, "F32[6] 0 0 1 2 2 2"},
@@ -120,7 +120,7 @@ static const example refusals[] = {
     {&dnk_op_slice, NULL, {"F32[2, 2]", "I64[2]", "I64[1]"}, "equally long"},
     {&dnk_op_gather, NULL, {"F32[2]", "F32[1]"}, "I32 or I64"},
     {&dnk_op_gather, NULL, {"F32[2]", "I64[] 2"}, "index 2 is outside an axis of 2"},
-    {&dnk_op_gather, NULL, {"F32[2, 0]", "I64[] " LEAST}, "index " LEAST},
+    {&dnk_op_gather, NULL, {"F32[2, 0]", LEAST}, "index -9223372036854775808"},
     {&dnk_op_gather_elements, NULL, {"F32[2]", "I64[1] -3"}, "index -3"},
     {&dnk_op_gather_elements, NULL, {"F32[1, 1]", "I64[1, 2] 0 0"}, "axis 1 of indices"},
     {&dnk_op_gather_nd, NULL, {"F32[2]", "I64[2] 0 0"}, "from 1 to 1"},
@@ -207,7 +207,7 @@ TEST(a_slice_follows_a_start_that_is_an_input_R35) {
     dnk_value *data = trial_input(&t, "data", "I16[1, 1, 1, 100]");
     dnk_value *y =
         trial_output(&t, DNK_FOLD(t.graph, &dnk_op_slice, NULL, NULL, data, trial_input(&t, "start", "I64[1]"),
-                                  trial_constant(&t, "I64[1] " MOST), trial_constant(&t, "I64[1] 3")));
+                                  trial_constant(&t, MOST), trial_constant(&t, "I64[1] 3")));
     assert_non_null(strstr(dnk_type_show(t.graph, &y->type).text, "start"));
     const int64_t far[] = {INT64_MIN, INT64_MIN + 1, INT32_MIN, INT32_MAX, INT64_MAX - 1, INT64_MAX};
     for (size_t i = 0; i < 210 + DNK_COUNT_OF(far); i++) {

@@ -101,12 +101,13 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
     for (size_t i = 0; i < dnk_tensor_count(call->inputs[DNK_SLICE_STARTS]); i++) {
         const size_t axis = axes ? dnk_axis_index(dnk_load_int(axes, i), x->rank) : i;
         const int64_t step = steps ? dnk_load_int(steps, i) : 1;
+        const int64_t stride = stride_of(step);
         const int64_t size = (int64_t)x->dims[axis];
         const int64_t most = size - (step < 0);
         const int64_t first = place_number(dnk_load_int(call->inputs[DNK_SLICE_STARTS], i), size, 0, most);
         const int64_t stop = place_number(dnk_load_int(call->inputs[DNK_SLICE_ENDS], i), size, -(step < 0), most);
         const int64_t span = step > 0 ? stop - first : first - stop;
-        const size_t count = span > 0 ? (size_t)((span - 1) / stride_of(step)) + 1 : 0;
+        const size_t count = span > 0 && stride > 0 ? (size_t)((span - 1) / stride) + 1 : 0;
         DNK_TRY(dnk_check_sizes(count, y->dims[axis], "actual and derived sizes", err));
         view.first += (size_t)first * view.strides[axis];
         view.strides[axis] *= (size_t)step;

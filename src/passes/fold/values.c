@@ -23,7 +23,7 @@ static bool move(dnk_graph *graph, const dnk_node *node, const dnk_value_rule *r
     int64_t drawn[DNK_MAX_ELEMENTS] = {0};
     for (size_t i = 0; i < node->input_count; i++) {
         const dnk_value *input = node->inputs[i];
-        if (input && (i < moved ? !input->elements : !input->data)) return false;
+        if (i < moved ? !input || !input->elements : input && !input->data) return false;
     }
     dnk_tensor *tensors = dnk_fold_tensors(graph, node);
     if (!tensors) return false;
