@@ -6,10 +6,7 @@
 #include "api/model_cache.h"
 #include "api/sized.h"
 #include "api/tokenizer.h"
-#include "base/size.h"
 #include "passes/passes.h"
-
-enum { DEFAULT_CONTEXT = 8192 };
 
 struct dnk_model {
     atomic_size_t references;
@@ -24,17 +21,11 @@ struct dnk_model {
 
 static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, dnk_error *err) {
     const dnk_graph *graph = model->packed.graph;
-    const dnk_model_options *given = &settings->options;
-    DNK_TRY(dnk_model_settings_check_context(settings, graph->context_limit, err));
+    dnk_program_options options;
     DNK_TRY(dnk_weights_summarize(graph, &model->weights, err));
-    model->context = given->context ? given->context : dnk_min(graph->context_limit, DEFAULT_CONTEXT);
-    const bool exact = model->weights.format == &dnk_format_f32;
-    model->kv = given->kv ? settings->kv : exact ? DNK_F32 : settings->backend->default_kv;
-    const dnk_program_options options = {.threads = given->threads,
-                                         .context = model->context,
-                                         .chunk = dnk_min(given->chunk, model->context),
-                                         .kv = model->kv,
-                                         .variant = given->variant};
+    DNK_TRY(dnk_model_settings_program(settings, graph->context_limit, model->weights.format, &options, err));
+    model->context = options.context;
+    model->kv = options.kv;
     return settings->backend->compile(graph, &options, &model->program, err);
 }
 

@@ -5,7 +5,10 @@
 #include "api/devices.h"
 #include "api/sized.h"
 #include "base/buffer.h"
+#include "base/size.h"
 #include "platform/pool.h"
+
+enum { DEFAULT_CONTEXT = 8192 };
 
 static const char *unless_auto(const char *value) {
     return value && value[0] && strcmp(value, "auto") != 0 ? value : NULL;
@@ -75,4 +78,20 @@ dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, 
     if (settings->options.context <= limit) return DNK_OK;
     return dnk_fail(err, DNK_INVALID_ARGUMENT, "a context of %" PRIu32 " tokens is over the model's limit of %zu",
                     settings->options.context, limit);
+}
+
+dnk_status dnk_model_settings_program(const dnk_model_settings *settings, size_t limit, const dnk_format *weights,
+                                      dnk_program_options *out, dnk_error *err) {
+    const dnk_model_options *given = &settings->options;
+    const dnk_backend *backend = settings->backend;
+    const size_t context = given->context ? given->context : dnk_min(limit, DEFAULT_CONTEXT);
+    const bool exact = !weights || weights == &dnk_format_f32;
+    *out = (dnk_program_options){.threads = given->threads,
+                                 .context = context,
+                                 .chunk = dnk_min(given->chunk ? given->chunk : backend->default_chunk, context),
+                                 .kv = given->kv ? settings->kv
+                                       : exact   ? DNK_F32
+                                                 : backend->default_kv,
+                                 .variant = given->variant};
+    return dnk_model_settings_check_context(settings, limit, err);
 }

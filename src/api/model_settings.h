@@ -17,4 +17,9 @@ dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_s
 /* Fails if the context that was asked for is above the model's `limit`. */
 dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, size_t limit, dnk_error *err);
 
+/* The same check; then fills in what the options leave open. `weights` is the model's format, or NULL if it has none.
+ */
+dnk_status dnk_model_settings_program(const dnk_model_settings *settings, size_t limit, const dnk_format *weights,
+                                      dnk_program_options *out, dnk_error *err);
+
 #endif

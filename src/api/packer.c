@@ -37,7 +37,7 @@ void dnk_packer_free(dnk_packer *packer) {
 /* ---- Importing ---- */
 
 /* A packed model keeps whatever the options leave open, float weights included. */
-static dnk_status choose_formats(dnk_packer *packer, dnk_error *err) {
+dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err) {
     dnk_graph *graph = packer->imported.graph;
     const dnk_format *format = packer->settings->format;
     const size_t group = packer->settings->options.group;
@@ -74,7 +74,7 @@ dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err) {
     if (packer->imported.graph) return DNK_OK;
     DNK_TRY(packer->source.kind->import(&packer->source, &packer->imported, err));
     DNK_TRY(dnk_model_settings_check_context(packer->settings, packer->imported.graph->context_limit, err));
-    DNK_TRY(choose_formats(packer, err));
+    DNK_TRY(dnk_packer_choose_formats(packer, err));
     if (packer->imported.notes.failed) return dnk_fail_memory(err);
     return packer->source.kind->packed ? DNK_OK : read_text(packer, err);
 }

@@ -22,6 +22,9 @@ void dnk_packer_free(dnk_packer *packer);
 /* Reads the graph and the tokenizer, and chooses each matrix's format. Does nothing the second time. */
 dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err);
 
+/* That last step alone, for a graph that is in `imported` already. */
+dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err);
+
 /* Both follow the import. The file appears whole or not at all. */
 dnk_status dnk_packer_write_file(const dnk_packer *packer, const char *path, dnk_error *err);
 dnk_status dnk_packer_write_memory(const dnk_packer *packer, dnk_imported *out, dnk_error *err);

@@ -47,7 +47,7 @@ typedef struct dnk_tool_inspection {
 } dnk_tool_inspection;
 
 /* Describes a model or an ONNX graph, as the object that docs/cli.md shows. Packs no weight. Release *out with
- * json_decref. */
+ * json_decref, after a failure too: it then has the graphs of the stages that succeeded. */
 dnk_status dnk_tool_inspect(const char *path, const dnk_model_options *options, const dnk_tool_inspection *inspection,
                             json_t **out, dnk_error *err);
 

@@ -57,6 +57,7 @@ typedef struct dnk_execution {
 struct dnk_backend {
     const char *kind;
     dnk_dtype default_kv;
+    size_t default_chunk;
 
     /* Fills `available`, `description` and `variants`. */
     void (*describe)(dnk_device_info *info);

@@ -9,11 +9,7 @@ dnk_status dnk_feed_create(const dnk_graph *graph, size_t chunk, size_t context,
     const size_t symbols = dnk_symbol_count(graph->dims);
     dnk_range *bounds = calloc(symbols, sizeof *bounds);
     if (!bounds) return dnk_fail_memory(err);
-    for (size_t i = 0; i < symbols; i++) bounds[i] = dnk_symbol_range(graph->dims, i);
-    bounds[out->decoder.new_symbol].high = (int64_t)chunk;
-    bounds[out->decoder.wanted_symbol].high = (int64_t)chunk;
-    const size_t past = out->decoder.past_symbol;
-    if (past != SIZE_MAX && bounds[past].high >= (int64_t)context) bounds[past].high = (int64_t)context - 1;
+    dnk_decoder_bounds(graph, &out->decoder, chunk, context, bounds);
     const dnk_status status = dnk_frame_create(graph, bounds, frame, err);
     free(bounds);
     DNK_TRY(status);

@@ -86,3 +86,12 @@ dnk_status dnk_decoder_find(const dnk_graph *graph, dnk_decoder *out, dnk_error 
     out->vocabulary = (size_t)vocabulary;
     return DNK_OK;
 }
+
+void dnk_decoder_bounds(const dnk_graph *graph, const dnk_decoder *decoder, size_t chunk, size_t context,
+                        dnk_range *out) {
+    for (size_t i = 0; i < dnk_symbol_count(graph->dims); i++) out[i] = dnk_symbol_range(graph->dims, i);
+    out[decoder->new_symbol].high = (int64_t)chunk;
+    out[decoder->wanted_symbol].high = (int64_t)chunk;
+    const size_t past = decoder->past_symbol;
+    if (past != SIZE_MAX && out[past].high >= (int64_t)context) out[past].high = (int64_t)context - 1;
+}

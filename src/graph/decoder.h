@@ -38,4 +38,8 @@ void dnk_decoder_end(dnk_graph *graph, dnk_value *logits);
 /* Finds the ports of a finished graph, and checks their types. */
 dnk_status dnk_decoder_find(const dnk_graph *graph, dnk_decoder *out, dnk_error *err);
 
+/* Fills a range for each symbol, for steps of up to `chunk` tokens within `context` positions. */
+void dnk_decoder_bounds(const dnk_graph *graph, const dnk_decoder *decoder, size_t chunk, size_t context,
+                        dnk_range *out);
+
 #endif

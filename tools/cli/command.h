@@ -24,6 +24,7 @@ extern const dnk_cli_command dnk_cli_command_logits;
 extern const dnk_cli_command dnk_cli_command_perplexity;
 extern const dnk_cli_command dnk_cli_command_bench;
 extern const dnk_cli_command dnk_cli_command_convert;
+extern const dnk_cli_command dnk_cli_command_inspect;
 extern const dnk_cli_command dnk_cli_command_exec;
 extern const dnk_cli_command dnk_cli_command_cache;
 extern const dnk_cli_command dnk_cli_command_devices;

@@ -120,6 +120,7 @@ static dnk_status execute(const dnk_graph *graph, const dnk_program_options *opt
 const dnk_backend dnk_backend_cpu = {
     .kind = "cpu",
     .default_kv = DNK_F16,
+    .default_chunk = DEFAULT_CHUNK,
     .describe = describe,
     .compile = compile,
     .destroy = destroy,

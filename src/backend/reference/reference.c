@@ -124,6 +124,7 @@ static dnk_status execute(const dnk_graph *graph, const dnk_program_options *opt
 const dnk_backend dnk_backend_reference = {
     .kind = "reference",
     .default_kv = DNK_F32,
+    .default_chunk = DEFAULT_CHUNK,
     .describe = describe,
     .compile = compile,
     .destroy = destroy,

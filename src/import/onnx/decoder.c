@@ -8,6 +8,7 @@
 #include "import/onnx/roles.h"
 #include "ops/model.h"
 #include "ops/movement.h"
+#include "passes/passes.h"
 
 typedef struct builder {
     dnk_graph *graph;
@@ -212,4 +213,9 @@ dnk_status dnk_onnx_import_decoder(const dnk_onnx_model *model, dnk_onnx_decoder
     }
     dnk_onnx_settings_free(&settings);
     return status;
+}
+
+dnk_status dnk_onnx_finish_decoder(const dnk_onnx_decoder *decoder, dnk_graph *graph, dnk_error *err) {
+    DNK_TRY(dnk_pass_raise(graph, decoder->ports, decoder->port_count, err));
+    return dnk_pass_optimize(graph, err);
 }

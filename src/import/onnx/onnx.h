@@ -64,6 +64,9 @@ typedef struct dnk_onnx_decoder {
 dnk_status dnk_onnx_import_decoder(const dnk_onnx_model *model, dnk_onnx_decoder *decoder, dnk_graph *graph,
                                    dnk_error *err);
 
+/* Raises and optimizes that graph. */
+dnk_status dnk_onnx_finish_decoder(const dnk_onnx_decoder *decoder, dnk_graph *graph, dnk_error *err);
+
 /* The names of the nodes that are still primitives, each once and in order, in the graph's arena. */
 dnk_status dnk_onnx_unraised(dnk_graph *graph, dnk_onnx_names *out, dnk_error *err);
 

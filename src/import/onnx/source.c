@@ -4,7 +4,6 @@
 #include "import/onnx/onnx.h"
 #include "import/onnx/settings.h"
 #include "ops/registry.h"
-#include "passes/passes.h"
 
 enum { NOTED_NAMES = 3 };
 
@@ -173,8 +172,7 @@ static dnk_status import(const dnk_source *source, dnk_imported *out, dnk_error 
     if (status == DNK_OK) status = keep_mappings(&model, out, err);
     dnk_onnx_close(&model);
     DNK_TRY(status);
-    status = dnk_pass_raise(out->graph, decoder.ports, decoder.port_count, err);
-    if (status == DNK_OK) status = dnk_pass_optimize(out->graph, err);
+    status = dnk_onnx_finish_decoder(&decoder, out->graph, err);
     if (status == DNK_OK) status = note_unraised(out, err);
     return dnk_annotate(err, status, "%s", path);
 }

@@ -1,0 +1,230 @@
+/* dunnock inspect: a model's shapes, ops and memory. The text is made from the JSON object. */
+#include <stdlib.h>
+
+#include "api/tooling.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/model.h"
+
+enum { LINE_COLUMNS = 100 };
+
+typedef struct inspect_settings {
+    dnk_cli_model_settings model;
+    dnk_cli_list dims;
+    bool graph;
+    bool json;
+} inspect_settings;
+
+/* The value follows the last =, as a name may hold one. */
+static bool read_dim(const char *text, size_t *out_length, int64_t *out_value) {
+    const char *equals = strrchr(text, '=');
+    if (!equals || equals == text) return false;
+    char *end = NULL;
+    errno = 0;
+    *out_value = strtoll(equals + 1, &end, 10);
+    *out_length = (size_t)(equals - text);
+    return errno == 0 && end > equals + 1 && !*end;
+}
+
+static dnk_status check_dim(const char *text, dnk_error *err) {
+    size_t length = 0;
+    int64_t value = 0;
+    return read_dim(text, &length, &value) ? DNK_OK
+                                           : dnk_cli_fail_call(err, "--dim takes NAME=INTEGER, not '%s'", text);
+}
+
+static dnk_status check(const void *data, dnk_error *err) {
+    const dnk_cli_list *dims = &((const inspect_settings *)data)->dims;
+    for (size_t i = 0; i < dims->count; i++) {
+        size_t length = 0;
+        size_t other = 0;
+        int64_t value = 0;
+        read_dim(dims->items[i], &length, &value);
+        for (size_t j = 0; j < i; j++) {
+            read_dim(dims->items[j], &other, &value);
+            if (other != length || strncmp(dims->items[i], dims->items[j], length) != 0) continue;
+            return dnk_cli_fail_call(err, "--dim gives '%.*s' twice", (int)length, dims->items[i]);
+        }
+    }
+    return DNK_OK;
+}
+
+#define FIELD(name) offsetof(inspect_settings, name)
+
+static const dnk_cli_flag flags[] = {
+    {.group = dnk_cli_model_operand, .offset = FIELD(model)},
+    {.name = "--dim",
+     .type = DNK_CLI_LIST,
+     .offset = FIELD(dims),
+     .value = "NAME=VALUE",
+     .max = 256,
+     .check = check_dim,
+     .help = "Fix a symbol of an ONNX file, which is then taken as a plain graph"},
+    {.name = "--graph", .type = DNK_CLI_SWITCH, .offset = FIELD(graph), .help = "Print every node too"},
+    DNK_CLI_JSON_FLAG(inspect_settings),
+    {.group = dnk_cli_model_flags, .offset = FIELD(model)},
+    {0},
+};
+
+/* ---- Text ---- */
+
+static const char *text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static long long number_at(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+static void print_joined(FILE *out, const json_t *texts) {
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        fprintf(out, "%s%s", i ? ", " : "", json_string_value(json_array_get(texts, i)));
+    }
+}
+
+static void print_ports(FILE *out, const char *title, const json_t *ports) {
+    fprintf(out, "%s\n", title);
+    for (size_t i = 0; i < json_array_size(ports); i++) {
+        const json_t *port = json_array_get(ports, i);
+        fprintf(out, "  %s: %s[", text_at(port, "name"), text_at(port, "type"));
+        print_joined(out, json_object_get(port, "shape"));
+        fprintf(out, "]\n");
+    }
+}
+
+static void print_counts(FILE *out, const char *title, json_t *counts) {
+    if (json_object_size(counts) == 0) return;
+    const char *op = NULL;
+    json_t *count = NULL;
+    long long total = 0;
+    json_object_foreach(counts, op, count) total += json_integer_value(count);
+    fprintf(out, "%s: %lld", title, total);
+    int column = LINE_COLUMNS;
+    json_object_foreach(counts, op, count) {
+        if (column + (int)strlen(op) >= LINE_COLUMNS) column = fprintf(out, "\n");
+        column += fprintf(out, "  %s %lld", op, (long long)json_integer_value(count));
+    }
+    fprintf(out, "\n");
+}
+
+static void print_size(FILE *out, const char *before, const json_t *report, const char *key) {
+    const long long bytes = number_at(report, key);
+    if (bytes < 1000000) {
+        fprintf(out, "%s%lld bytes", before, bytes);
+    } else {
+        fprintf(out, "%s%.1f MB", before, (double)bytes / 1e6);
+    }
+}
+
+static void print_memory(FILE *out, const json_t *report) {
+    const json_t *decoder = json_object_get(report, "decoder");
+    if (json_is_null(json_object_get(report, "memory_bytes"))) {
+        print_size(out, "Memory: weights ", report, "weight_bytes");
+        fprintf(out, "; the rest depends on ");
+        print_joined(out, json_object_get(report, "unknown_symbols"));
+        fprintf(out, " (fix each with --dim)\n");
+        return;
+    }
+    print_size(out, "Memory: ", report, "memory_bytes");
+    print_size(out, "\n  weights ", report, "weight_bytes");
+    if (decoder) {
+        fprintf(out, ", as %s", text_at(decoder, "weights"));
+        print_size(out, "\n  KV cache ", report, "cache_bytes");
+        fprintf(out, ", as %s, for %lld tokens", text_at(decoder, "kv"), number_at(decoder, "context"));
+    }
+    print_size(out, "\n  activations ", report, "activation_bytes");
+    if (decoder) fprintf(out, ", for steps of %lld tokens", number_at(decoder, "chunk"));
+    fprintf(out, "\n");
+}
+
+static void print_summary(FILE *out, const json_t *report) {
+    const json_t *decoder = json_object_get(report, "decoder");
+    const json_t *ops = json_object_get(report, "ops");
+    const json_t *unraised = json_object_get(report, "unraised");
+    if (decoder) {
+        fprintf(out, "A decoder: %s, %lld layers, up to %lld tokens\n", text_at(decoder, "architecture"),
+                number_at(decoder, "layers"), number_at(decoder, "context_limit"));
+    } else {
+        const char *reason = text_at(report, "not_a_decoder");
+        fprintf(out, "A plain graph%s%s%s\n", reason ? " (" : "", reason ? reason : "", reason ? ")" : "");
+    }
+    print_ports(out, "Inputs", json_object_get(report, "inputs"));
+    print_ports(out, "Outputs", json_object_get(report, "outputs"));
+    print_counts(out, "Nodes as read", json_object_get(ops, "read"));
+    print_counts(out, "Folded away", json_object_get(report, "folded"));
+    print_counts(out, "Nodes after folding", json_object_get(ops, "after_folding"));
+    if (decoder) {
+        print_counts(out, "Raised", json_object_get(report, "raised"));
+        print_counts(out, "Nodes after raising and fusion", json_object_get(ops, "final"));
+    }
+    fprintf(out, "Unraised: %zu\n", json_array_size(unraised));
+    for (size_t i = 0; i < json_array_size(unraised); i++)
+        fprintf(out, "  %s\n", json_string_value(json_array_get(unraised, i)));
+    fprintf(out, "Imported in %.3f s, without packing\n", json_real_value(json_object_get(report, "import_s")));
+    print_memory(out, report);
+}
+
+/* After a failure the report is not `whole`, and only its graphs are shown: they may explain it. */
+static dnk_status print_text(const json_t *report, bool whole, dnk_error *err) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (!out) return dnk_cli_fail_memory(err);
+    const char *folded = text_at(json_object_get(report, "graphs"), "after_folding");
+    const char *final = text_at(json_object_get(report, "graphs"), "final");
+    if (whole) print_summary(out, report);
+    if (folded) fprintf(out, "\nThe graph after folding\n%s", folded);
+    if (final && json_object_get(report, "decoder")) fprintf(out, "\nThe graph after raising and fusion\n%s", final);
+    const bool failed = ferror(out) != 0;
+    const dnk_status status = fclose(out) != 0 || failed ? dnk_cli_fail_memory(err) : dnk_cli_write(text, size, err);
+    free(text);
+    return status;
+}
+
+/* ---- The command ---- */
+
+static dnk_status inspect(const inspect_settings *settings, const char *path, json_t **report, dnk_error *err) {
+    const size_t count = settings->dims.count;
+    dnk_tool_size *sizes = calloc(count + 1, sizeof *sizes);
+    if (!sizes) return dnk_cli_fail_memory(err);
+    dnk_status status = DNK_OK;
+    for (size_t i = 0; i < count; i++) {
+        size_t length = 0;
+        read_dim(settings->dims.items[i], &length, &sizes[i].value);
+        sizes[i].symbol = strndup(settings->dims.items[i], length);
+        if (!sizes[i].symbol) status = dnk_cli_fail_memory(err);
+    }
+    dnk_model_options options = settings->model.options;
+    options.struct_size = sizeof options;
+    const dnk_tool_inspection inspection = {sizes, count, settings->graph};
+    if (status == DNK_OK) status = dnk_tool_inspect(path, &options, &inspection, report, err);
+    for (size_t i = 0; i < count; i++) free((void *)sizes[i].symbol);
+    free(sizes);
+    return status;
+}
+
+static dnk_status run(const void *data, dnk_error *err) {
+    const inspect_settings *settings = data;
+    char *path = NULL;
+    DNK_CLI_TRY(dnk_cli_model_locate(settings->model.source, DNK_HUB_MODEL, &path, err));
+    json_t *report = NULL;
+    dnk_status status = inspect(settings, path, &report, err);
+    if (status == DNK_OK) {
+        status = settings->json ? dnk_cli_print_json(err, "O", report) : print_text(report, true, err);
+    } else if (!settings->json) {
+        print_text(report, false, &(dnk_error){{0}});
+    }
+    json_decref(report);
+    free(path);
+    return status;
+}
+
+const dnk_cli_command dnk_cli_command_inspect = {
+    .name = "inspect",
+    .summary = "Show a model's shapes, its ops before and after the passes, and the memory needed",
+    .details = "MODEL may also be any ONNX graph. No weight is packed.\n",
+    .flags = flags,
+    .settings_size = sizeof(inspect_settings),
+    .check = check,
+    .run = run,
+};
