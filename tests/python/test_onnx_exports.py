@@ -1,0 +1,151 @@
+"""Decoders as outside exporters write them, each judged by ONNX Runtime on the same file."""
+
+import functools
+import itertools
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import exports
+from harness import dunnock, dunnock_json, hub_model
+from tiny_models import our_logits, reference_chat, relative_error, seeded_tokens, tiny_model
+
+pytestmark = pytest.mark.slow
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GPT2 = "openai-community/gpt2"
+STYLES = {
+    "qwen2": exports.STYLES,
+    "qwen3": exports.STYLES,
+    SMOLLM2: ("optimum", "optimum-q4", "genai-f32", "genai-q4", "dynamo"),
+    GPT2: ("optimum",),
+}
+GROUPS = (7, 1, 12, 1, 1, 2)
+EXACT = ("--weights", "f32", "--kv", "f32")
+TEXT = "The dunnock is a small brown and grey bird that creeps along the edge of a hedge, looking for insects to eat."
+
+
+def each_export(keep=lambda model, style: True):
+    cases = [
+        pytest.param(model, style, id=f"{Path(model).name}-{style}", marks=[pytest.mark.real_model] * ("/" in model))
+        for model, styles in STYLES.items()
+        for style in styles
+        if keep(model, style)
+    ]
+    return pytest.mark.parametrize(("model", "style"), cases)
+
+
+def is_coded(_: str, style: str) -> bool:
+    return style.endswith("-q4")
+
+
+@functools.cache
+def exported(model: str, style: str) -> Path:
+    return exports.export(style, model if "/" in model else exports.lasting_copy(tiny_model(model)))
+
+
+def source_of(model: str) -> Path:
+    return hub_model(model) if "/" in model else tiny_model(model)
+
+
+def token_groups(model: str, folder: Path) -> list[list[int]]:
+    """Real text for a real model, whose answers to noise would be too flat to tell anything."""
+    ids = dunnock_json("tokenize", folder, stdin=TEXT)["ids"] if "/" in model else seeded_tokens(sum(GROUPS))
+    assert len(ids) >= sum(GROUPS)
+    return [ids[start:end] for start, end in itertools.pairwise(itertools.accumulate(GROUPS, initial=0))]
+
+
+def runtime_logits(graph: Path | bytes, head_size: int, groups: list[list[int]]) -> np.ndarray:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    shapes = {port.name: port.shape for port in session.get_inputs()}
+    pasts = [name for name in shapes if name.startswith("past_key_values.")]
+    cache = {name: np.zeros((1, shapes[name][1], 0, head_size), np.float32) for name in pasts}
+    wanted = ["logits", *(name.replace("past_key_values", "present") for name in pasts)]
+    rows, length = [], 0
+    for group in groups:
+        length += len(group)
+        step = {"input_ids": group, "attention_mask": [1] * length, "position_ids": range(length - len(group), length)}
+        feed = {name: np.array([values], np.int64) for name, values in step.items() if name in shapes}
+        logits, *presents = session.run(wanted, feed | cache)
+        cache = dict(zip(pasts, presents, strict=True))
+        rows.append(logits[0])
+    return np.concatenate(rows)
+
+
+def head_size_of(model: str) -> int:
+    """Some exporters leave it symbolic in the file."""
+    return {"qwen2": 16, "qwen3": 32}.get(model, 64)
+
+
+def mean_divergence(expected: np.ndarray, actual: np.ndarray) -> float:
+    p, q = (x - np.logaddexp.reduce(x, axis=1, keepdims=True) for x in (expected.astype(float), actual.astype(float)))
+    return float((np.exp(p) * (p - q)).sum(axis=1).mean())
+
+
+@each_export()
+def test_nothing_is_unraised(model, style):
+    assert dunnock_json("inspect", exported(model, style))["unraised"] == []
+
+
+@each_export(lambda model, style: not is_coded(model, style))
+def test_float_logits(model, style):
+    folder = exported(model, style)
+    groups = token_groups(model, folder)
+    expected = runtime_logits(folder / "model.onnx", head_size_of(model), groups)
+    assert relative_error(our_logits(folder, groups, *EXACT), expected) < 1e-4
+
+
+@each_export(is_coded)
+def test_four_bit_logits(model, style):
+    folder = exported(model, style)
+    groups = token_groups(model, folder)
+    expected = runtime_logits(folder / "model.onnx", head_size_of(model), groups)
+    assert mean_divergence(expected, our_logits(folder, groups)) < 0.01
+
+
+@each_export(is_coded)
+def test_four_bit_weights_widen_exactly(model, style):
+    folder = exported(model, style)
+    groups = token_groups(model, folder)
+    graph = onnx.load(folder / "model.onnx")
+    for attribute in (attribute for node in graph.graph.node for attribute in node.attribute):
+        if attribute.name == "accuracy_level":
+            attribute.i = 1  # ONNX Runtime then multiplies in float32 too.
+    expected = runtime_logits(graph.SerializeToString(), head_size_of(model), groups)
+    assert relative_error(our_logits(folder, groups, *EXACT), expected) < 1e-4
+
+
+@each_export(lambda model, style: model == "qwen2" and is_coded(model, style))
+def test_only_requantizing_gets_a_note(model, style):
+    command = ("bench", exported(model, style), "-p", 1, "-n", 0, "-r", 1)
+    assert "made from" not in dunnock(*command).stderr
+    assert "quantized twice" in dunnock(*command, "--weights", "e0m4").stderr
+
+
+@each_export(lambda model, style: model == SMOLLM2 and style != "optimum-q4")
+def test_the_tied_table_is_stored_once(model, style):
+    """Optimum's 4-bit file quantizes the head and not the embedding, so they are no longer equal."""
+    ours, theirs = (
+        dunnock_json("bench", folder, "-p", 1, "-n", 0, "-r", 1)["weight_bytes"]
+        for folder in (exported(model, style), source_of(model))
+    )
+    bits = 4 + 40 / 32 if is_coded(model, style) else 8 + 16 / 64
+    assert ours * 8 / bits == pytest.approx(theirs * 8 / (8 + 16 / 64), rel=0.03)  # The table is a fifth of it all.
+
+
+@each_export(lambda model, style: model == SMOLLM2)
+def test_chat(model, style):
+    question = "What is the capital of France?"
+    flags = () if is_coded(model, style) else EXACT
+    reply = dunnock_json("run", exported(model, style), question, "--temperature", 0, "-n", 16, *flags)
+    assert "Paris" in reply["text"]
+    if not is_coded(model, style):
+        prompt, tokens = reference_chat(source_of(model), [{"role": "user", "content": question}], 16)
+        assert reply["prompt_tokens"] == len(prompt)
+        assert reply["tokens"] == tokens
