@@ -35,7 +35,7 @@ static bool charge_constants(dnk_graph *graph, const dnk_node *node) {
 
 bool dnk_fold_run(dnk_graph *graph, const dnk_node *node, const dnk_tensor *tensors) {
     const size_t count = node->input_count + node->output_count;
-    const dnk_tensor **list = calloc(count, sizeof *list);
+    const dnk_tensor **list = calloc(count + 1, sizeof *list);
     dnk_error cause;
     dnk_status status = list ? DNK_OK : dnk_fail_memory(&cause);
     if (list) {
