@@ -79,19 +79,9 @@ dnk_value *dnk_emit_plus(const dnk_composite *node, dnk_value *x, dnk_value *add
     return addend ? DNK_EMIT(node, add, x, addend) : x;
 }
 
-bool dnk_always_true(const dnk_value *condition) {
-    size_t count = 0;
-    if (!condition || !condition->elements || !dnk_type_is_small(&condition->type, DNK_MAX_ELEMENTS, &count))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        if (!dnk_dim_is(condition->elements[i], 1)) return false;
-    }
-    return true;
-}
-
 dnk_value *dnk_emit_require(const dnk_composite *node, dnk_value *x, dnk_value *condition, const char *message) {
     const dnk_require_attrs attrs = {.message = message};
-    return dnk_always_true(condition) ? x : DNK_APPLY(node->graph, &dnk_op_require, node->name, &attrs, x, condition);
+    return DNK_FOLD(node->graph, &dnk_op_require, node->name, &attrs, x, condition);
 }
 
 dnk_value *dnk_emit_concat(const dnk_composite *node, int64_t axis, dnk_value *first, dnk_value *second) {

@@ -85,9 +85,6 @@ dnk_value *dnk_emit_plus(const dnk_composite *node, dnk_value *x, dnk_value *add
 /* x, in a run in which all of `condition` holds; other runs fail with the message. */
 dnk_value *dnk_emit_require(const dnk_composite *node, dnk_value *x, dnk_value *condition, const char *message);
 
-/* Whether a bool tensor is true throughout, whatever the symbols are. */
-bool dnk_always_true(const dnk_value *condition);
-
 dnk_value *dnk_emit_concat(const dnk_composite *node, int64_t axis, dnk_value *first, dnk_value *second);
 
 /* x[start : start + count] along one axis. */

@@ -69,7 +69,6 @@ static dnk_value *check_lengths(const dnk_composite *node, dnk_value *x, const d
     }
     dnk_value *last = dnk_emit_cast(node, node->inputs[LAST_POSITIONS], DNK_I64);
     dnk_value *full = equals(node, last, dnk_dim_sub(graph->dims, total, dnk_fixed(node, 1)));
-    if (dnk_always_true(full)) return x;
     dnk_value *within = DNK_EMIT(node, less, last, dnk_dim_scalar(graph, rows));
     within = dnk_attend_both(node, within, dnk_emit_with(node, &dnk_op_greater_or_equal, last, 0));
     dnk_value *padded = dnk_attend_both(node, within, equals(node, dnk_int_scalar(graph, 0), past));
