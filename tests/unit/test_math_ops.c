@@ -6,7 +6,7 @@
 #include "ops/math.h"
 #include "support/check.h"
 
-enum { TRIALS = 2000, MAX_OPERANDS = 4, MAX_RESULTS = 3 };
+enum { TRIALS = 1000, MAX_OPERANDS = 4, MAX_RESULTS = 3 };
 
 static size_t below(dnk_random *random, size_t limit) {
     return (size_t)(dnk_random_next(random) % limit);

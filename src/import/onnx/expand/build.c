@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "formats/onnx.h"
 #include "graph/print.h"
 
 static const dnk_attribute *read_attribute(dnk_composite *node, const char *name, dnk_field_kind kind) {
@@ -36,9 +37,8 @@ dnk_ints dnk_attribute_ints(dnk_composite *node, const char *name) {
 
 dnk_status dnk_attribute_dtype(dnk_composite *node, const char *name, dnk_dtype *dtype, dnk_error *err) {
     const int64_t code = dnk_attribute_int(node, name, 0);
-    if (code == 1) *dtype = DNK_F32;
-    if (code == 0 || code == 1) return DNK_OK;
-    return dnk_fail(err, DNK_UNSUPPORTED, "%s = %" PRId64 " is not supported", name, code);
+    if (code == 0 || dnk_onnx_dtype(code, dtype)) return DNK_OK;
+    return dnk_fail(err, DNK_UNSUPPORTED, "%s = %s is not supported", name, dnk_onnx_type_name(code));
 }
 
 dnk_status dnk_attribute_fixed(dnk_composite *node, const char *name, int64_t only, dnk_error *err) {
