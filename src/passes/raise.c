@@ -16,8 +16,6 @@ static dnk_status raise_decoder(dnk_graph *graph, const dnk_cache_port *ports, s
     if (!raiser.positions) return dnk_fail(err, DNK_INVALID_MODEL, "only a decoder has a cache");
     raiser.rows = raiser.positions->type.dims[0];
     raiser.total = dnk_dim_add(graph->dims, dnk_decoder_past(graph), raiser.rows);
-    DNK_TRY(dnk_rules_apply(graph, preparations, DNK_COUNT_OF(preparations), err));
-    DNK_TRY(dnk_pass_reshapes(graph, err));
     const dnk_status status = dnk_raise_cache(&raiser, ports, count, err);
     if (status == DNK_OK) dnk_raise_attention(&raiser);
     dnk_map_free(&raiser.angles);
@@ -27,6 +25,7 @@ static dnk_status raise_decoder(dnk_graph *graph, const dnk_cache_port *ports, s
 dnk_status dnk_pass_raise(dnk_graph *graph, const dnk_cache_port *ports, size_t count, dnk_error *err) {
     DNK_TRY(dnk_graph_status(graph, err));
     dnk_graph_tidy(graph);
+    if (count > 0) DNK_TRY(dnk_rules_apply(graph, preparations, DNK_COUNT_OF(preparations), err));
     DNK_TRY(dnk_raise_rows(graph, err));
     if (count > 0) DNK_TRY(raise_decoder(graph, ports, count, err));
     DNK_TRY(dnk_pass_reshapes(graph, err));

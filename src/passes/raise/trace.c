@@ -8,7 +8,7 @@
 #include "ops/element.h"
 
 /* Of one element. They keep a pass linear in the size of the graph, and the stack small. */
-enum { MAX_STEPS = 512, MAX_DEPTH = 64 };
+enum { MAX_STEPS = 512, MAX_DEPTH = 64, MAX_STAIRS = 1024 };
 
 bool dnk_tracer_begin(dnk_tracer *tracer, dnk_graph *graph) {
     const dnk_value *tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens");
@@ -177,6 +177,25 @@ dnk_element dnk_element_of(dnk_tracer *tracer, dnk_dtype dtype, int64_t number) 
     return (dnk_element){.integer = dnk_dim_constant(tracer->dims, number)};
 }
 
+/* Element `offset` of integers that rise in even steps, such as 0, 0, 2, 2, 4, 4. NULL for any others. */
+static const dnk_dim *read_stairs(dnk_tracer *tracer, const dnk_value *value, const dnk_dim *offset) {
+    const dnk_dtype dtype = value->type.dtype;
+    size_t count = 0;
+    if (!value->data || !dnk_type_is_small(&value->type, MAX_STAIRS, &count) || count == 0) return NULL;
+    const int64_t first = dnk_integer_load(dtype, value->data, 0);
+    size_t run = 1;
+    while (run < count && dnk_integer_load(dtype, value->data, run) == first) run++;
+    const int64_t second = dnk_integer_load(dtype, value->data, run % count);
+    if (first < 0 || second < first || second > DNK_MAX_CONTEXT) return NULL;
+    for (size_t i = run; i < count; i++) {
+        if (dnk_integer_load(dtype, value->data, i) != first + (int64_t)(i / run) * (second - first)) return NULL;
+    }
+    dnk_dims *dims = tracer->dims;
+    const dnk_dim *stair = dnk_dim_div(dims, offset, dnk_trace_number(tracer, run));
+    return dnk_dim_add(dims, dnk_dim_constant(dims, first),
+                       dnk_dim_mul(dims, stair, dnk_dim_constant(dims, second - first)));
+}
+
 /* For a constant, or a value whose elements are expressions. */
 static bool read_known(dnk_tracer *tracer, const dnk_place *place, dnk_element *out) {
     const dnk_value *value = place->value;
@@ -186,7 +205,8 @@ static bool read_known(dnk_tracer *tracer, const dnk_place *place, dnk_element *
     if (!dnk_dim_is_constant(offset, &index)) {
         const dnk_wave row = {DNK_WAVE_TABLE, offset, value, .gain = 1};
         *out = (dnk_element){.count = 1, .products = {{.factor = 1, .wave = row}}};
-        return real;
+        if (!real) *out = (dnk_element){.integer = read_stairs(tracer, value, offset)};
+        return real || out->integer;
     }
     dnk_tensor tensor;
     if (!dnk_value_tensor(value, &tensor) || index < 0 || (size_t)index >= dnk_tensor_count(&tensor)) return false;

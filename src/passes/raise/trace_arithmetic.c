@@ -241,12 +241,17 @@ static bool follow_cast(dnk_tracer *tracer, const dnk_node *node, const dnk_plac
     return integer && give_integer(place, integer, out);
 }
 
-/* `count` times what every element along the axes of `summed` is, if they are all one whole number. */
+static bool is_index(size_t symbol, dnk_range range, void *context) {
+    (void)range, (void)context;
+    return symbol >= DNK_TRACER_VARIABLES;
+}
+
+/* `count` times the element at `summed`, a place from dnk_any_place, if all elements are one whole number. */
 static bool give_multiple(dnk_tracer *tracer, const dnk_place *summed, const dnk_dim *count, const dnk_place *place,
                           dnk_element *out) {
     const dnk_element each = dnk_trace(tracer, summed);
     const dnk_dim *integer = as_integer(tracer, &each);
-    if (!integer || !dnk_dim_is_constant(integer, NULL)) return false;
+    if (!integer || dnk_dim_any_symbol(integer, is_index, NULL)) return false;
     integer = dnk_dim_mul(tracer->dims, integer, count);
     return is_real(place) ? place->value->type.dtype == DNK_F32 && give_real(integer, out)
                           : give_integer(place, integer, out);

@@ -60,19 +60,23 @@ static void fold_row_maximum(dnk_graph *graph, dnk_node *root) {
 }
 
 static void use_positions(dnk_graph *graph, dnk_node *root) {
-    dnk_value *positions = dnk_port_find(graph->inputs, graph->input_count, "positions");
-    dnk_value *ids = dnk_input(root, 0);
-    dnk_value *table = dnk_input(root, 1);
+    dnk_value *table = dnk_input(root, 0);
+    dnk_value *ids = dnk_input(root, 1);
     dnk_tracer tracer;
-    if (!positions || dnk_type_count(graph->dims, &ids->type) != positions->type.dims[0]) return;
-    if (!dnk_tracer_begin(&tracer, graph)) return;
+    if (!dnk_dtype_is_float(table->type.dtype) || !dnk_tracer_begin(&tracer, graph)) return;
+    const dnk_dim *rows = tracer.symbols[DNK_TRACER_NEW];
+    const dnk_dim *past = tracer.symbols[DNK_TRACER_PAST];
     const dnk_place place = any_in_step(&tracer, ids);
-    const bool holds = dnk_trace(&tracer, &place).integer == tracer.position;
+    const bool holds =
+        dnk_type_count(graph->dims, &ids->type) == rows && dnk_trace(&tracer, &place).integer == tracer.position;
     if (!dnk_tracer_end(&tracer) || !holds) return;
-    dnk_limit_context(graph, table->matrix->channels);
-    const dnk_type *type = &root->outputs[0]->type;
-    dnk_value *rows = DNK_APPLY(graph, &dnk_op_embedding, root->name, NULL, positions, table);
-    dnk_graph_replace(graph, root->outputs[0], dnk_reshape_to(graph, rows, type->rank, type->dims));
+    const size_t axis = dnk_axis_index(((const dnk_axis_attrs *)root->attrs)->axis, table->type.rank);
+    int64_t length = 0;
+    if (dnk_dim_is_constant(table->type.dims[axis], &length) && length > 0) dnk_limit_context(graph, (size_t)length);
+    dnk_value *range = DNK_FOLD(graph, &dnk_op_range, ids->name, NULL, dnk_dim_scalar(graph, past),
+                                dnk_dim_scalar(graph, dnk_dim_add(graph->dims, past, rows)), dnk_int_scalar(graph, 1));
+    dnk_value *plain = dnk_reshape_to(graph, range, ids->type.rank, ids->type.dims);
+    dnk_graph_replace(graph, root->outputs[0], DNK_APPLY(graph, &dnk_op_gather, root->name, root->attrs, table, plain));
 }
 
 static void undo_movement(dnk_graph *graph, dnk_value *result) {
@@ -96,5 +100,5 @@ static void undo_movements(dnk_graph *graph, dnk_node *root) {
 
 const dnk_rule dnk_raise_requirement = {&dnk_op_require, drop_requirement};
 const dnk_rule dnk_raise_row_maximum = {&dnk_op_reduce_max, fold_row_maximum};
-const dnk_rule dnk_raise_positions = {&dnk_op_embedding, use_positions};
+const dnk_rule dnk_raise_positions = {&dnk_op_gather, use_positions};
 const dnk_rule dnk_raise_round_trip = {NULL, undo_movements};

@@ -10,7 +10,7 @@ extern const dnk_rule dnk_raise_requirement;
 /* The maximum of each row of a mask, by which a graph looks for queries that see no key  ->  a constant */
 extern const dnk_rule dnk_raise_row_maximum;
 
-/* Embedding(past + row, table)  ->  Embedding(positions, table) */
+/* Gather(table, positions however computed)  ->  Gather(table, Range(past, past + new)), which the row rules know */
 extern const dnk_rule dnk_raise_positions;
 
 /* Movement that gives back an earlier value, such as a Transpose that undoes another, or the keys taken out of keys

@@ -1,0 +1,222 @@
+"""Attention, RoPE and the cache are raised however they are spelled, and only where they are proven.
+
+Every model, raised or not, must give ONNX Runtime's logits.
+"""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from harness import driver, dunnock, dunnock_json, run
+from onnx_decoders import CONTEXT, LAYERS, LOWEST, VOCABULARY, Decoder, runtime_logits, write_decoder
+
+# Each is the length to go back to, and a count of tokens. They cross a page of the CPU's cache, and rewind twice.
+SPANS = [(0, 7), (7, 1), (8, 1), (9, 30), (39, 28), (67, 1), (60, 6), (3, 2), (5, 1)]
+STEPS = [(length, np.random.default_rng(length).integers(VOCABULARY, size=count).tolist()) for length, count in SPANS]
+
+TRACED = Decoder()
+TABLED = Decoder(
+    positions="cumsum", angles="table", rope="halves", repeat="broadcast", scaled="scores", mask="trilu", penalty=LOWEST
+)
+INTERLEAVED = Decoder(positions="range", rope="interleaved", repeat="gather", scaled="keys", mask="arithmetic")
+FUSED = Decoder(size=16, pairs=8, angles="table", fused={})
+SPELLINGS = {"traced": TRACED, "tabled": TABLED, "interleaved": INTERLEAVED}
+
+
+def label(changes):
+    return ", ".join(f"{key}={item}" for key, item in changes.items()) or "as it is"
+
+
+def our_logits(folder, device, kv="f32"):
+    steps = [f"{length}:{','.join(map(str, tokens))}" for length, tokens in STEPS]
+    return np.loadtxt(io.StringIO(run(driver("score_steps"), folder, device, kv, *steps).stdout))
+
+
+def distance(actual, expected):
+    return np.abs(actual - expected).max() / np.abs(expected).max()
+
+
+def check(folder, decoder):
+    """Compares both devices with ONNX Runtime, and returns what `inspect` says."""
+    expected = runtime_logits(write_decoder(folder, decoder), STEPS)
+    for device in ("cpu", "reference"):
+        assert distance(our_logits(folder, device), expected) < 2e-5, device
+    return dunnock_json("inspect", folder)
+
+
+def check_matters(folder, usual):
+    """The change is one that the comparison would have caught, had it been lost."""
+    unchanged = runtime_logits(write_decoder(folder / "usual", usual), STEPS)
+    assert distance(runtime_logits(folder, STEPS), unchanged) > 1e-3
+
+
+def count(report, op):
+    return report["ops"]["final"].get(op, 0)
+
+
+def assert_raised(report):
+    assert report["unraised"] == []
+    assert (count(report, "Attention"), count(report, "CacheAppend")) == (LAYERS, 0)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"kv_heads": 1},
+        {"kv_heads": 6},
+        {"heads": 1, "kv_heads": 1},
+        {"size": 10, "pairs": 3},
+        {"pairs": 1},
+        {"gain": 1.25},
+        {"scale": 0.9},
+        {"stacked": True},
+        {"window": CONTEXT},
+    ],
+    ids=label,
+)
+def test_every_spelling_is_raised_and_fused(tmp_path, spelling, changes):
+    report = check(tmp_path, replace(SPELLINGS[spelling], **changes))
+    assert_raised(report)
+    assert count(report, "RoPE") == 0
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"angles": "doubled table"},
+        {"angles": "none"},
+        {"angles": "learned"},
+        {"angles": "learned", "positions": "cumsum"},
+        {"repeat": "tile"},
+        {"scaled": "queries"},
+        {"scaled": "projection", "pairs": 2},
+        {"mask": "select"},
+        {"mask": "scatter"},
+        {"change": "second concat"},
+    ],
+    ids=label,
+)
+def test_other_spellings(tmp_path, changes):
+    report = check(tmp_path, replace(TRACED, **changes))
+    assert_raised(report)
+    assert count(report, "RoPE") == 0
+
+
+@pytest.mark.parametrize("fused", [{}, {"rotary_interleaved": 1}, {"scale": 0.7}], ids=label)
+def test_group_query_attention(tmp_path, fused):
+    assert_raised(check(tmp_path, replace(FUSED, fused=fused)))
+
+
+@pytest.mark.parametrize("fused", [{"local_window_size": 5}, {"softcap": 1.5}, {"smooth_softmax": 1}], ids=label)
+def test_group_query_attention_that_is_not_plain(tmp_path, fused):
+    report = check(tmp_path, replace(FUSED, fused=fused))
+    assert (count(report, "Attention"), count(report, "CacheAppend")) == (0, 2 * LAYERS)
+    check_matters(tmp_path, FUSED)
+
+
+def assert_last_layer_unraised(report):
+    assert (count(report, "Attention"), count(report, "CacheAppend")) == (LAYERS - 1, 2)
+    assert report["unraised"]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"shift": 1},
+        {"shift": CONTEXT},
+        {"window": 9},
+        {"penalty": -3.0},
+        {"change": "first key hidden"},
+        {"change": "step hidden"},
+        {"change": "soft cap"},
+        {"change": "keys for values"},
+        {"change": "weights halved"},
+    ],
+    ids=label,
+)
+def test_other_attention_stays_in_primitives(tmp_path, spelling, changes):
+    assert_last_layer_unraised(check(tmp_path, replace(SPELLINGS[spelling], **changes)))
+    check_matters(tmp_path, SPELLINGS[spelling])
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"shift": -1},
+        {"change": "alibi"},
+        {"change": "heads cycle"},
+        {"change": "softmax over heads"},
+        {"change": "one head strays", "repeat": "gather"},
+    ],
+    ids=label,
+)
+def test_more_near_misses(tmp_path, changes):
+    assert_last_layer_unraised(check(tmp_path, replace(TRACED, **changes)))
+    check_matters(tmp_path, TRACED)
+
+
+@pytest.mark.parametrize("changes", [{"penalty": -10000.0}, {"window": CONTEXT - 1}], ids=label)
+def test_what_only_seems_equal_stays_in_primitives(tmp_path, changes):
+    assert_last_layer_unraised(check(tmp_path, replace(TRACED, **changes)))
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("changes", [{"nudge": 0.5}, {"change": "keys unturned"}], ids=label)
+def test_another_rope_is_honoured(tmp_path, spelling, changes):
+    assert_raised(check(tmp_path, replace(SPELLINGS[spelling], **changes)))
+    check_matters(tmp_path, SPELLINGS[spelling])
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"change": "no minus"},
+        {"change": "turned backward"},
+        {"change": "positions from 0"},
+        {"change": "positions from 0", "angles": "table"},
+        {"nudge": 0.5, "angles": "doubled table"},  # One element of a pair has it, and the other does not.
+        {"change": "heads not merged"},
+    ],
+    ids=label,
+)
+def test_attention_is_raised_between_primitives(tmp_path, changes):
+    report = check(tmp_path, replace(TRACED, **changes))
+    assert (count(report, "Attention"), count(report, "CacheAppend"), count(report, "RoPE")) == (LAYERS, 0, 0)
+    assert report["unraised"]
+    check_matters(tmp_path, TRACED)
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+def test_unraised_attention_with_a_half_cache(tmp_path, device):
+    expected = runtime_logits(write_decoder(tmp_path, replace(TRACED, window=9)), STEPS)
+    assert 1e-5 < distance(our_logits(tmp_path, device, "f16"), expected) < 5e-3
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("present scaled", "is not that past followed by"),
+        ("present reversed", "is not that past followed by"),
+        ("present trimmed", "is not that past followed by"),
+        ("present of the keys", "is not that past followed by"),
+        ("past read apart", "is read apart from its present"),
+    ],
+)
+def test_a_present_that_is_no_cache_is_refused(tmp_path, change, reason):
+    write_decoder(tmp_path, replace(TRACED, change=change))
+    done = dunnock("logits", tmp_path, "--tokens", "1,2", "-o", tmp_path / "logits.npy", check=False)
+    assert done.returncode == 1
+    assert f"'past_key_values.1.value' {reason}" in done.stderr
+
+
+@pytest.mark.parametrize("angles", ["table", "learned"])
+def test_a_table_of_positions_limits_the_context(tmp_path, angles):
+    write_decoder(tmp_path, replace(TRACED, angles=angles))
+    flags = ("--tokens", "1,2", "-o", tmp_path / "logits.npy", "--context")
+    dunnock("logits", tmp_path, *flags, CONTEXT - 10)
+    assert f"limit of {CONTEXT - 10}" in dunnock("logits", tmp_path, *flags, CONTEXT - 9, check=False).stderr
