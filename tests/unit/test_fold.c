@@ -65,6 +65,18 @@ TEST(ops_that_keep_the_type_may_still_change_the_data) {
     trial_end(&t);
 }
 
+TEST(slices_of_slices_keep_a_short_size) {
+    trial t = trial_begin();
+    dnk_value *x = trial_input(&t, "x", "F32[m]");
+    for (size_t i = 0; i < 20; i++) x = OP(slice, x, FIXED("I64[1] 1"), FIXED("I64[1] -1"));
+    trial_output(&t, x);
+    assert_ok(TRIAL_RUN(&t, "F32[42]"));
+    assert_shows(x, "F32[2] 20 21");
+    assert_ok(TRIAL_RUN(&t, "F32[7]"));
+    assert_shows(x, "F32[0]");
+    trial_end(&t);
+}
+
 TEST(a_reshape_that_may_not_fit_keeps_its_check) {
     trial t = trial_begin();
     dnk_value *x = trial_input(&t, "x", "F32[n]");
@@ -207,6 +219,7 @@ int main(void) {
         cmocka_unit_test(pytorchs_expand_folds_to_its_shape),
         cmocka_unit_test(ops_that_change_nothing_give_their_input),
         cmocka_unit_test(ops_that_keep_the_type_may_still_change_the_data),
+        cmocka_unit_test(slices_of_slices_keep_a_short_size),
         cmocka_unit_test(a_reshape_that_may_not_fit_keeps_its_check),
         cmocka_unit_test(the_pass_cancels_reshapes_that_a_rewrite_brings_together),
         cmocka_unit_test(a_large_weight_is_never_copied),

@@ -24,14 +24,23 @@ static const dnk_dim *place_bound(dnk_dims *dims, const dnk_dim *bound, const dn
     return dnk_dim_min(dims, dnk_dim_max(dims, place, dnk_dim_constant(dims, least)), most);
 }
 
+static bool is_within(const dnk_dim *dim, int64_t low, int64_t high) {
+    return dnk_dim_range(dim).low >= low && dnk_dim_range(dim).high <= high;
+}
+
 static dnk_slice_axis slice_axis(dnk_dims *dims, const dnk_dim *size, const dnk_dim *start, const dnk_dim *end,
                                  int64_t step) {
     const dnk_dim *zero = dnk_dim_constant(dims, 0);
     const dnk_dim *most = step > 0 ? size : dnk_dim_sub(dims, size, dnk_dim_constant(dims, 1));
     const dnk_dim *first = place_bound(dims, start, size, 0, most);
     const dnk_dim *stop = place_bound(dims, end, size, step > 0 ? 0 : -1, most);
-    const dnk_dim *span =
-        dnk_dim_max(dims, step > 0 ? dnk_dim_sub(dims, stop, first) : dnk_dim_sub(dims, first, stop), zero);
+    /* An empty slice needs no clamp to come out empty. Each one left out is a copy of the size less, which keeps the
+     * expression of a slice of a slice short. */
+    const dnk_dim *low = step > 0 ? first : stop;
+    const dnk_dim *high = step > 0 ? stop : first;
+    if (step > 0 && is_within(start, 0, INT32_MAX)) low = start;
+    if (step > 0 && is_within(end, INT32_MIN, -1)) high = dnk_dim_add(dims, size, end);
+    const dnk_dim *span = dnk_dim_max(dims, dnk_dim_sub(dims, high, low), zero);
     /* Rounds up without adding the step, which could overflow. */
     const dnk_dim *negated = dnk_dim_div(dims, dnk_dim_sub(dims, zero, span), dnk_dim_constant(dims, stride_of(step)));
     return (dnk_slice_axis){first, dnk_dim_sub(dims, zero, negated), step};
