@@ -132,7 +132,7 @@ static const example refusals[] = {
     {&dnk_op_range, NULL, {"I64[] 0", "I64[2]", "I64[] 1"}, "'limit' is I64[2]"},
     {&dnk_op_trilu, NULL, {"F32[2]"}, "two axes"},
     {&dnk_op_pad, MODE("edge"), {"F32[0]", "I64[2] 1 1"}, "no element to repeat"},
-    {&dnk_op_pad, NULL, {"F32[2]", "I64[2] -3 5"}, "crops more"},
+    {&dnk_op_pad, MODE("edge"), {"F32[2]", "I64[2] -3 5"}, "crops more"},
 };
 
 TEST(bad_nodes_are_refused_by_name) {

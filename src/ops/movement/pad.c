@@ -49,12 +49,16 @@ static dnk_status read_margins(const dnk_call *call, pad_mode mode, margin *out,
         const int64_t size = (int64_t)x->dims[axis];
         const int64_t before = dnk_load_int(call->inputs[PADS], i);
         const int64_t after = dnk_load_int(call->inputs[PADS], count + i);
+        if (mode == CONSTANT) {
+            out[axis].before = before < -size ? -size : before;
+            continue;
+        }
         if (before < -size || after < -size) {
             return dnk_fail(err, DNK_INVALID_ARGUMENT, "a pad crops more than the whole of axis %zu", axis);
         }
         const int64_t first = before < 0 ? -before : 0;
         out[axis] = (margin){before + first, first, size - first + (after < 0 ? after : 0)};
-        if (mode != CONSTANT && out[axis].kept <= 0) {
+        if (out[axis].kept <= 0) {
             return dnk_fail(err, DNK_INVALID_ARGUMENT, "axis %zu has no element to repeat", axis);
         }
     }
