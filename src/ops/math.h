@@ -58,7 +58,8 @@ typedef struct dnk_reduce_attrs {
     int64_t keepdims; /* 1 by default. */
     int64_t noop_with_empty_axes;
 } dnk_reduce_attrs;
-extern const dnk_op dnk_op_reduce_mean, dnk_op_reduce_sum, dnk_op_reduce_max, dnk_op_reduce_min, dnk_op_reduce_prod;
+extern const dnk_op dnk_op_reduce_mean, dnk_op_reduce_sum, dnk_op_reduce_max, dnk_op_reduce_min, dnk_op_reduce_prod,
+    dnk_op_reduce_log_sum_exp;
 
 /* ArgMax(x) -> I64 */
 typedef struct dnk_arg_max_attrs {

@@ -1,8 +1,10 @@
 """Every node case of ONNX's conformance suite through `dunnock exec`: right, or refused by name, and never wrong."""
 
+import os
 import pickle
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from harness import dunnock
+from onnx_graphs import attempt
 
 SUPPORTED_OPS = {
     *("Abs", "Add", "And", "ArgMax", "Attention", "Cast", "CastLike", "Ceil", "Clip", "Concat", "Constant"),
@@ -19,14 +21,13 @@ SUPPORTED_OPS = {
     *("Expand", "Flatten", "Floor", "Gather", "GatherElements", "GatherND", "Gelu", "Gemm", "Greater"),
     *("GreaterOrEqual", "Identity", "If", "IsInf", "IsNaN", "LayerNormalization", "Less", "LessOrEqual", "Log"),
     *("MatMul", "MatMulInteger", "Max", "Min", "Mod", "Mul", "Neg", "NonZero", "Not", "Or", "Pad", "Pow"),
-    *("QuantizeLinear", "RMSNormalization", "Range", "Reciprocal", "ReduceMax", "ReduceMean", "ReduceMin"),
-    *("ReduceProd", "ReduceSum", "Relu", "Reshape", "RotaryEmbedding", "Round", "ScatterND", "Shape", "Sigmoid"),
-    *("Sign", "Sin", "Size", "Slice", "Softmax", "Softplus", "Split", "Sqrt", "Squeeze", "Sub", "Sum", "Tanh"),
-    *("Tile", "Transpose", "Trilu", "Unsqueeze", "Where", "Xor"),
+    *("QuantizeLinear", "RMSNormalization", "Range", "Reciprocal", "ReduceLogSumExp", "ReduceMax", "ReduceMean"),
+    *("ReduceMin", "ReduceProd", "ReduceSum", "Relu", "Reshape", "RotaryEmbedding", "Round", "ScatterND", "Shape"),
+    *("Sigmoid", "Sign", "Sin", "Size", "Slice", "Softmax", "Softplus", "Split", "Sqrt", "Squeeze", "Sub", "Sum"),
+    *("Tanh", "Tile", "Transpose", "Trilu", "Unsqueeze", "Where", "Xor"),
 }
-# Those that a .npy file can hold.
 SUPPORTED_TYPES = {
-    *("FLOAT", "FLOAT16", "DOUBLE", "BOOL"),
+    *("FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL"),
     *("INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64"),
 }
 
@@ -84,10 +85,14 @@ def as_array(value: object) -> np.ndarray:
 def difference(case: Case, folder: Path) -> str | None:
     for port, value in zip(case.model.graph.output, case.outputs, strict=True):
         expected, actual = as_array(value), np.load(folder / f"{port.name}.npy")
+        rtol = case.rtol
+        if expected.dtype.name == "bfloat16" and actual.dtype == "V2":
+            # A .npy file holds it as two bytes, and ONNX's own runner allows it two units in the last place.
+            actual, expected, rtol = actual.view(expected.dtype).astype(float), expected.astype(float), max(rtol, 2**-6)
         if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
             return f"{port.name} is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
         if expected.dtype.kind == "f":
-            close = np.isclose(actual.astype(float), expected.astype(float), case.rtol, case.atol, equal_nan=True)
+            close = np.isclose(actual.astype(float), expected.astype(float), rtol, case.atol, equal_nan=True)
         else:
             close = actual == expected
         if not close.all():
@@ -98,12 +103,9 @@ def difference(case: Case, folder: Path) -> str | None:
 def fault(case: Case, folder: Path) -> str | None:
     folder.mkdir()
     (folder / "model.onnx").write_bytes(case.model.SerializeToString())
-    arguments = []
-    for index, (port, value) in enumerate(zip(case.model.graph.input, case.inputs, strict=True)):
-        if type_name(port) in SUPPORTED_TYPES:
-            np.save(folder / f"{index}.npy", as_array(value))
-            arguments += ["--input", f"{port.name}={folder / f'{index}.npy'}"]
-    done = dunnock("exec", folder / "model.onnx", *arguments, "-o", folder / "out", check=False)
+    ports = zip(case.model.graph.input, case.inputs, strict=True)
+    feeds = {port.name: as_array(value) for port, value in ports if type_name(port) in SUPPORTED_TYPES}
+    done = attempt(folder / "model.onnx", feeds)
     if done.returncode == 0:
         return difference(case, folder / "out")
     message = done.stderr.replace(str(folder), "")
@@ -117,7 +119,9 @@ def cases(pytestconfig: pytest.Config) -> list[Case]:
 
 
 def assert_no_faults(cases: list[Case], folder: Path) -> None:
-    faults = [f"{case.name}: {text}" for i, case in enumerate(cases) if (text := fault(case, folder / str(i)))]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        texts = pool.map(fault, cases, (folder / str(index) for index in range(len(cases))))
+    faults = [f"{case.name}: {text}" for case, text in zip(cases, texts, strict=True) if text]
     assert not faults, f"{len(faults)} of {len(cases)} cases:\n" + "\n".join(faults)
 
 

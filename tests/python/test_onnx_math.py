@@ -1,14 +1,14 @@
 """ONNX Runtime's own ops through `dunnock exec`, against ONNX Runtime; and the corners of arithmetic."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from harness import dunnock, shared_data
+from onnx_graphs import execute, graph_of, refusal, save, session
 
 MICROSOFT = "com.microsoft"
 Arrays = list[np.ndarray]
@@ -37,31 +37,10 @@ class Node:
             inputs.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), shape))
         results = [f"y{i}" if letter == "y" else "" for i, letter in enumerate(outputs)]
         node = helper.make_node(op, names, results, name="subject", domain=domain, **attributes)
-        ports = [onnx.ValueInfoProto(name=name) for name in results if name]
-        opsets = [helper.make_opsetid("", 23), helper.make_opsetid(MICROSOFT, 1)]
-        self.model = helper.make_model(
-            helper.make_graph([node], "one", inputs, ports, constants), opset_imports=opsets, ir_version=10
-        )
+        self.graph = graph_of([node], inputs, filter(None, results), constants)
 
-
-def execute(model: onnx.ModelProto, feed: dict[str, np.ndarray], folder: Path, check: bool = True):
-    onnx.save(model, folder / "model.onnx")
-    arguments = []
-    for name, array in feed.items():
-        np.save(folder / f"{name}.npy", array)
-        arguments += ["--input", f"{name}={folder / name}.npy"]
-    return dunnock("exec", folder / "model.onnx", *arguments, "-o", folder / "out", check=check)
-
-
-def ours(model: onnx.ModelProto, feed: dict[str, np.ndarray], folder: Path) -> Arrays:
-    execute(model, feed, folder)
-    return [np.load(folder / "out" / f"{port.name}.npy") for port in model.graph.output]
-
-
-def theirs(model: onnx.ModelProto, feed: dict[str, np.ndarray]) -> Arrays:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+    def save(self, folder: Path) -> Path:
+        return save(folder / "model.onnx", self.graph, opset=23)
 
 
 def assert_close(actual: Arrays, expected: Arrays) -> None:
@@ -72,21 +51,25 @@ def assert_close(actual: Arrays, expected: Arrays) -> None:
 
 @pytest.fixture
 def run(tmp_path: Path):
-    return lambda node: ours(node.model, node.feed, tmp_path)
+    return lambda node: list(execute(node.save(tmp_path), node.feed).values())
 
 
 @pytest.fixture
-def agrees(run):
-    return lambda node: assert_close(run(node), theirs(node.model, node.feed))
+def judge(tmp_path: Path):
+    return lambda node: session(node.save(tmp_path)).run(None, node.feed)
 
 
 @pytest.fixture
-def refusal(tmp_path: Path):
+def agrees(run, judge):
+    return lambda node: assert_close(run(node), judge(node))
+
+
+@pytest.fixture
+def refused(tmp_path: Path):
     def message(node: Node) -> str:
-        done = execute(node.model, node.feed, tmp_path, check=False)
-        assert done.returncode == 1
-        assert "subject" in done.stderr
-        return done.stderr.replace(str(tmp_path), "")
+        text = refusal(node.save(tmp_path), node.feed).replace(str(tmp_path), "")
+        assert "subject" in text
+        return text
 
     return message
 
@@ -237,7 +220,7 @@ def test_group_query_attention_in_half_precision(agrees, floats):
     agrees(gqa(gqa_operands(lambda *shape: floats(*shape, dtype=np.float16), 1, 3, 4, pairs=16)))
 
 
-def test_group_query_attention_normalises_heads_before_it_turns_them(run, floats):
+def test_group_query_attention_normalises_heads_before_it_turns_them(run, judge, floats):
     """ONNX Runtime's CPU provider lacks these inputs, so it gets heads that NumPy has normalised."""
     operands = gqa_operands(floats, 1, 3, 4, pairs=16)
     gains = {"q_gain": floats(32), "k_gain": floats(32)}
@@ -245,13 +228,12 @@ def test_group_query_attention_normalises_heads_before_it_turns_them(run, floats
     for name, gain in zip(("query", "key"), gains.values(), strict=True):
         heads = operands[name].reshape(1, 3, -1, 32)
         operands[name] = (heads / np.sqrt((heads**2).mean(-1, keepdims=True) + 0.5) * gain).reshape(1, 3, -1)
-    plain = gqa(operands)
-    assert_close(actual, theirs(plain.model, plain.feed))
+    assert_close(actual, judge(gqa(operands)))
 
 
-def test_group_query_attention_takes_a_first_prompt_that_ends_in_padding(run, floats):
+def test_group_query_attention_takes_a_first_prompt_that_ends_in_padding(run, judge, floats):
     node = gqa(gqa_operands(floats, 2, 5, 0, pairs=16) | {"last": np.array([4, 2], np.int32)})
-    actual, expected = run(node)[0], theirs(node.model, node.feed)[0]
+    actual, expected = run(node)[0], judge(node)[0]
     assert_close([actual[0], actual[1, :3]], [expected[0], expected[1, :3]])
 
 
@@ -267,8 +249,8 @@ def test_group_query_attention_takes_a_first_prompt_that_ends_in_padding(run, fl
         ({}, {"softcap": 2}, "softcap"),
     ],
 )
-def test_group_query_attention_refuses_what_it_cannot_honour(refusal, floats, change, attributes, named):
-    assert named in refusal(gqa(gqa_operands(floats, 2, 1, 6) | change, **attributes))
+def test_group_query_attention_refuses_what_it_cannot_honour(refused, floats, change, attributes, named):
+    assert named in refused(gqa(gqa_operands(floats, 2, 1, 6) | change, **attributes))
 
 
 def padding_mask(rng, rank: int, new: int, total: int) -> np.ndarray | None:
@@ -311,14 +293,15 @@ def test_attention_with_wider_values(agrees, floats):
 
 @pytest.mark.parametrize("past", [0, 4])
 def test_a_gpt2_that_onnx_runtime_has_fused(floats, tmp_path, past):
-    model = onnx.load(shared_data("onnx/tiny-random-gpt2-fp32/past.onnx"))
+    model = Path(shutil.copy(shared_data("onnx/tiny-random-gpt2-fp32/past.onnx"), tmp_path))
+    runtime = session(model)
     feed = {
         "input_ids": np.array([[5, 99, 17]], np.int32),
         "position_ids": np.arange(past, past + 3, dtype=np.int32)[None],
         "attention_mask": np.ones((1, past + 3), np.int32),
     }
-    feed |= {port.name: floats(2, 1, 4, past, 8) for port in model.graph.input if port.name.startswith("past")}
-    assert_close(ours(model, feed, tmp_path), theirs(model, feed))
+    feed |= {port.name: floats(2, 1, 4, past, 8) for port in runtime.get_inputs() if port.name.startswith("past")}
+    assert_close(list(execute(model, feed).values()), runtime.run(None, feed))
 
 
 # ---- Quantized weights ----
@@ -354,23 +337,23 @@ def test_r29_the_padding_of_a_last_block_counts_for_nothing(run, rows):
     )
 
 
-def test_r40_shapes_are_known_past_mat_mul_nbits(floats, rng, tmp_path):
+def test_r40_shapes_are_known_past_mat_mul_nbits(run, judge, floats, rng, tmp_path):
     weights = [constant(rng.integers(0, 256, (96, 2, 16), np.uint8)), constant(floats(96, 2))]
     node = Node("MatMulNBits", floats(1, 8, 64), *weights, free={0: {1: "S"}}, K=64, N=96, bits=4, block_size=32)
-    graph = node.model.graph
+    graph = node.graph
     graph.initializer.append(constant(np.array([1, -1, 6, 16]), "shape"))
     graph.node.append(helper.make_node("Reshape", ["y0", "shape"], ["heads"]))
     graph.output[0].name = "heads"
-    actual = ours(node.model, node.feed, tmp_path)
+    actual = run(node)
     assert actual[0].shape == (1, 8, 6, 16)
-    assert_close(actual, theirs(node.model, node.feed))
+    assert_close(actual, judge(node))
     assert "[1, S, 6, 16]" in dunnock("inspect", tmp_path / "model.onnx").stdout
 
 
-def test_rare_forms_of_quantized_weights_are_refused_by_name(refusal, floats):
-    assert "g_idx" in refusal(nines_padded_with_fifteens(1, None, constant(np.zeros(40, np.int32))))
-    assert "must have 6 elements" in refusal(nines_padded_with_fifteens(1, constant(np.zeros(5, np.uint8))))
-    assert "MatMulBnb4" in refusal(Node("MatMulBnb4", floats(1, 16), np.zeros(8, np.uint8), floats(1), K=16, N=1))
+def test_rare_forms_of_quantized_weights_are_refused_by_name(refused, floats):
+    assert "g_idx" in refused(nines_padded_with_fifteens(1, None, constant(np.zeros(40, np.int32))))
+    assert "must have 6 elements" in refused(nines_padded_with_fifteens(1, constant(np.zeros(5, np.uint8))))
+    assert "MatMulBnb4" in refused(Node("MatMulBnb4", floats(1, 16), np.zeros(8, np.uint8), floats(1), K=16, N=1))
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
@@ -435,6 +418,21 @@ def test_the_upper_half_of_u64_is_not_negative(run):
     assert run(Node("Cast", big, domain="", to=TensorProto.DOUBLE))[0].tolist() == [2.0**64]
 
 
+def test_a_scattered_mean_of_integers_does_not_overflow(run):
+    data, updates = np.array([HIGHEST, LOWEST, 4]), np.array([HIGHEST, HIGHEST - 4, LOWEST + 3])
+    node = Node("ScatterND", data, np.array([[0], [0], [1]]), updates, domain="", reduction="mean")
+    assert run(node)[0].tolist() == [(3 * HIGHEST - 4) // 3, (2 * LOWEST + 3) // 2, 4]
+
+
+def test_attention_gives_zeros_to_a_query_that_sees_nothing_but_does_not_hide_nan(run, floats):
+    queries = floats(1, 1, 3, 4)
+    queries[0, 0, 1, 0] = np.nan
+    mask = np.array([[False, False], [True, True], [False, True]])
+    values = floats(1, 1, 2, 4)
+    actual = run(Node("Attention", queries, floats(1, 1, 2, 4), values, mask, domain=""))[0]
+    np.testing.assert_array_equal(actual[0, 0], [np.zeros(4), np.full(4, np.nan), values[0, 0, 1]])
+
+
 def test_floats_out_of_range_cast_to_integers(run):
     x = np.array([np.nan, np.inf, -1e30, -2.9], np.float32)
     assert run(Node("Cast", x, domain="", to=TensorProto.INT64))[0].tolist() == [0, HIGHEST, LOWEST, -2]
@@ -450,7 +448,7 @@ def test_mat_mul_broadcasts_like_numpy(run, rng, dtype, a, b):
     assert_close(run(Node("MatMul", left, right, domain="")), [left @ right])
 
 
-def test_symbolic_sizes_that_clash_in_a_run_are_refused(refusal, floats):
+def test_symbolic_sizes_that_clash_in_a_run_are_refused(refused, floats):
     free = {0: {1: "m"}, 1: {0: "n"}}
-    assert "4 and 5" in refusal(Node("MatMul", floats(3, 4), floats(5, 2), domain="", free=free))
-    assert "broadcast" in refusal(Node("Add", floats(3, 4), floats(5), domain="", free=free))
+    assert "4 and 5" in refused(Node("MatMul", floats(3, 4), floats(5, 2), domain="", free=free))
+    assert "broadcast" in refused(Node("Add", floats(3, 4), floats(5), domain="", free=free))

@@ -44,6 +44,17 @@ bool dnk_element_less(const dnk_tensor *a, size_t i, const dnk_tensor *b, size_t
     return dnk_int_less(a->dtype, dnk_load_int(a, i), dnk_load_int(b, k));
 }
 
+double dnk_round_to(dnk_dtype dtype, double value) {
+    union {
+        double wide;
+        float single;
+        uint16_t half;
+    } storage;
+    const dnk_tensor scalar = {.dtype = dtype, .data = &storage};
+    dnk_store_real(&scalar, 0, value);
+    return dnk_load_real(&scalar, 0);
+}
+
 dnk_lines dnk_lines_of(const dnk_tensor *tensor, size_t axis) {
     const size_t elements = dnk_tensor_count(tensor);
     const size_t length = tensor->dims[axis];

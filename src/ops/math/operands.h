@@ -37,6 +37,9 @@ static inline bool dnk_int_less(dnk_dtype dtype, int64_t a, int64_t b) {
 /* Whether a[i] < b[k], exactly, for tensors of one type. */
 bool dnk_element_less(const dnk_tensor *a, size_t i, const dnk_tensor *b, size_t k);
 
+/* The nearest value of a float type. */
+double dnk_round_to(dnk_dtype dtype, double value);
+
 /* For tensors of one type and count. */
 static inline void dnk_copy_elements(const dnk_tensor *from, const dnk_tensor *to) {
     if (dnk_tensor_count(from) > 0) memcpy(to->data, from->data, dnk_tensor_bytes(from));

@@ -84,16 +84,11 @@ static dnk_status quantize(const dnk_call *call, dnk_error *err) {
     const parameters scales = parameters_of(call, SCALE);
     const parameters zeros = parameters_of(call, ZERO_POINT);
     const dnk_range range = dnk_dtype_range(call->outputs[0]->dtype);
-    /* The quotient has the scale's precision, which decides the ties. */
-    union {
-        float single;
-        uint16_t half;
-    } storage;
-    const dnk_tensor quotient = {.dtype = call->inputs[SCALE]->dtype, .data = &storage};
     const size_t count = dnk_tensor_count(call->inputs[X]);
     for (size_t i = 0; i < count; i++) {
-        dnk_store_real(&quotient, 0, dnk_load_real(call->inputs[X], i) / parameter_at(&scales, i));
-        const double code = nearbyint(dnk_load_real(&quotient, 0)) + parameter_at(&zeros, i);
+        /* The quotient has the scale's precision, which decides the ties. */
+        const double quotient = dnk_load_real(call->inputs[X], i) / parameter_at(&scales, i);
+        const double code = nearbyint(dnk_round_to(scales.tensor->dtype, quotient)) + parameter_at(&zeros, i);
         dnk_store_real(call->outputs[0], i, fmin(fmax(code, (double)range.low), (double)range.high));
     }
     return DNK_OK;

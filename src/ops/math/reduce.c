@@ -3,7 +3,7 @@
 
 #include "ops/math/operands.h"
 
-typedef enum reduction { MEAN, SUM, PROD, MIN, MAX } reduction;
+typedef enum reduction { MEAN, SUM, PROD, MIN, MAX, LOG_SUM_EXP } reduction;
 
 /* A bit for each axis that is reduced, given those that the node names. */
 static unsigned reduced_axes(const dnk_reduce_attrs *attrs, unsigned named) {
@@ -35,7 +35,12 @@ static dnk_status infer_number(dnk_graph *graph, dnk_node *node, dnk_error *err)
     return infer_any(graph, node, err);
 }
 
-/* Both reduce the elements that `walk` visits, counted from element `first`. */
+static dnk_status infer_float(dnk_graph *graph, dnk_node *node, dnk_error *err) {
+    DNK_TRY(dnk_expect_dtype(node, 0, DNK_FLOATS, err));
+    return infer_any(graph, node, err);
+}
+
+/* These three reduce the elements that `walk` visits, counted from element `first`. */
 static double reduce_reals(reduction kind, const dnk_tensor *x, size_t first, dnk_walk walk) {
     static const double identities[] = {[PROD] = 1, [MIN] = INFINITY, [MAX] = -INFINITY};
     double result = identities[kind];
@@ -51,6 +56,22 @@ static double reduce_reals(reduction kind, const dnk_tensor *x, size_t first, dn
         }
     }
     return kind == MEAN ? result / (double)walk.position : result;
+}
+
+/* The largest term stays out of the sum, so that none overflows and a 1 does not swallow the small ones. */
+static double log_sum_exp(const dnk_tensor *x, size_t first, dnk_walk walk) {
+    const double most = reduce_reals(MAX, x, first, walk);
+    if (!isfinite(most)) return most;
+    double ties = 0;
+    double rest = 0;
+    for (; walk.length > 0; dnk_walk_next(&walk)) {
+        for (size_t i = 0; i < walk.length; i++) {
+            const double value = dnk_load_real(x, first + dnk_walk_at(&walk, 0, i));
+            ties += value == most;
+            rest += value == most ? 0 : exp(value - most);
+        }
+    }
+    return most + log1p(ties - 1 + rest);
 }
 
 static int64_t reduce_ints(reduction kind, const dnk_tensor *x, size_t first, dnk_walk walk) {
@@ -96,7 +117,9 @@ static dnk_status reduce(const dnk_call *call, reduction kind, dnk_error *err) {
     for (; outer.length > 0; dnk_walk_next(&outer)) {
         for (size_t i = 0; i < outer.length; i++) {
             const size_t first = dnk_walk_at(&outer, 0, i);
-            if (dnk_dtype_is_float(x->dtype)) {
+            if (kind == LOG_SUM_EXP) {
+                dnk_store_real(y, outer.position + i, log_sum_exp(x, first, inner));
+            } else if (dnk_dtype_is_float(x->dtype)) {
                 dnk_store_real(y, outer.position + i, reduce_reals(kind, x, first, inner));
             } else {
                 dnk_store_int(y, outer.position + i, reduce_ints(kind, x, first, inner));
@@ -126,6 +149,10 @@ static dnk_status run_max(const dnk_call *call, dnk_error *err) {
     return reduce(call, MAX, err);
 }
 
+static dnk_status run_log_sum_exp(const dnk_call *call, dnk_error *err) {
+    return reduce(call, LOG_SUM_EXP, err);
+}
+
 static const dnk_field fields[] = {
     DNK_FIELD(dnk_reduce_attrs, keepdims, INT), DNK_FIELD(dnk_reduce_attrs, noop_with_empty_axes, INT), {0}};
 static const dnk_reduce_attrs defaults = {.keepdims = 1};
@@ -141,3 +168,4 @@ const dnk_op dnk_op_reduce_sum = REDUCTION("ReduceSum", infer_number, run_sum);
 const dnk_op dnk_op_reduce_prod = REDUCTION("ReduceProd", infer_number, run_prod);
 const dnk_op dnk_op_reduce_min = REDUCTION("ReduceMin", infer_any, run_min);
 const dnk_op dnk_op_reduce_max = REDUCTION("ReduceMax", infer_any, run_max);
+const dnk_op dnk_op_reduce_log_sum_exp = REDUCTION("ReduceLogSumExp", infer_float, run_log_sum_exp);

@@ -24,13 +24,19 @@ static void softmax_f32(const float *x, float *y, size_t count) {
     for (size_t i = 0; i < count; i++) y[i] = (float)(y[i] * scale);
 }
 
+/* ONNX defines Softmax as five ops in the type of x, so every step is rounded to it. */
 static void softmax_line(const dnk_tensor *x, const dnk_tensor *y, dnk_lines lines, size_t start) {
     const size_t end = start + lines.length * lines.stride;
     double most = -INFINITY;
     for (size_t at = start; at < end; at += lines.stride) most = fmax(most, dnk_load_real(x, at));
     double sum = 0;
-    for (size_t at = start; at < end; at += lines.stride) sum += exp(dnk_load_real(x, at) - most);
-    for (size_t at = start; at < end; at += lines.stride) dnk_store_real(y, at, exp(dnk_load_real(x, at) - most) / sum);
+    for (size_t at = start; at < end; at += lines.stride) {
+        dnk_store_real(y, at, exp(dnk_round_to(x->dtype, dnk_load_real(x, at) - most)));
+        sum += dnk_load_real(y, at);
+    }
+    const double rounded = dnk_round_to(x->dtype, sum);
+    if (isfinite(rounded)) sum = rounded;
+    for (size_t at = start; at < end; at += lines.stride) dnk_store_real(y, at, dnk_load_real(y, at) / sum);
 }
 
 static dnk_status reference(const dnk_call *call, dnk_error *err) {

@@ -38,6 +38,7 @@ const dnk_op *const dnk_math_ops[] = {
     &dnk_op_pow,
     &dnk_op_quantize_linear,
     &dnk_op_reciprocal,
+    &dnk_op_reduce_log_sum_exp,
     &dnk_op_reduce_max,
     &dnk_op_reduce_mean,
     &dnk_op_reduce_min,

@@ -64,11 +64,13 @@ static dnk_value *allowed_keys(dnk_composite *node, const dnk_attend *attend) {
     return dnk_attend_both(node, band, DNK_EMIT(node, less, dnk_attend_key_positions(node, attend), lengths));
 }
 
-/* A query that may see no key gets weights of 0, where Softmax has given it NaN. */
+/* A query that may see no key gets weights of 0, where Softmax has given it NaN. The IsNaN changes no
+ * result, but lets a pass that knows the weights to be finite drop the guard without reasoning about the mask. */
 static dnk_value *clear_blind_rows(const dnk_composite *node, dnk_value *weights, dnk_value *bias) {
     if (!weights) return NULL;
     dnk_value *best = DNK_EMIT(node, reduce_max, bias, dnk_int_vector(node->graph, (int64_t[]){-1}, 1));
-    dnk_value *blind = dnk_emit_with(node, &dnk_op_equal, best, -INFINITY);
+    dnk_value *shut = dnk_emit_with(node, &dnk_op_equal, best, -INFINITY);
+    dnk_value *blind = dnk_attend_both(node, shut, DNK_EMIT(node, is_nan, weights));
     return DNK_EMIT(node, where, blind, dnk_scalar(node->graph, weights->type.dtype, 0), weights);
 }
 

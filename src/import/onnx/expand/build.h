@@ -19,6 +19,7 @@ dnk_status dnk_expand_gelu(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_gemm(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_group_query_attention(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_layer_norm(dnk_composite *node, dnk_error *err);
+dnk_status dnk_expand_log(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_microsoft_rotary(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_multi_head_attention(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_projected_attention(dnk_composite *node, dnk_error *err);
@@ -26,6 +27,7 @@ dnk_status dnk_expand_quantize_linear(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_quick_gelu(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_rms_norm(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_rotary(dnk_composite *node, dnk_error *err);
+dnk_status dnk_expand_scatter_nd(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_skip_layer_norm(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_skip_rms_norm(dnk_composite *node, dnk_error *err);
 

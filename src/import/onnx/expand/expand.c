@@ -9,9 +9,11 @@ static const dnk_expansion expansions[] = {
     {"", "Gelu", 1, 1, dnk_expand_gelu},
     {"", "Gemm", 2, 3, dnk_expand_gemm},
     {"", "LayerNormalization", 2, 3, dnk_expand_layer_norm},
+    {"", "Log", 1, 1, dnk_expand_log},
     {"", "QuantizeLinear", 2, 3, dnk_expand_quantize_linear},
     {"", "RMSNormalization", 2, 2, dnk_expand_rms_norm},
     {"", "RotaryEmbedding", 3, 4, dnk_expand_rotary},
+    {"", "ScatterND", 3, 3, dnk_expand_scatter_nd},
     /* ONNX Runtime's own, though it is in the default domain. */
     {"", "SimplifiedLayerNormalization", 2, 2, dnk_expand_rms_norm},
     {MICROSOFT, "Attention", 2, 7, dnk_expand_projected_attention},

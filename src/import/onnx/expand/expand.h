@@ -38,8 +38,8 @@ typedef struct dnk_expansion {
     dnk_status (*expand)(dnk_composite *node, dnk_error *err);
 } dnk_expansion;
 
-/* NULL if there is none. The default domain is "". Ask here before dnk_op_find: QuantizeLinear and DequantizeLinear
- * are expansions as well as primitives, and ONNX's Attention is not the model-level op of that name. */
+/* NULL if there is none. The default domain is "". Ask here first: a few ops are
+ * expansions as well as primitives, and ONNX's Attention is not the model-level op of that name. */
 const dnk_expansion *dnk_expansion_find(dnk_str domain, dnk_str op_type);
 
 /* Adds the nodes and sets the outputs. A failure is recorded in the graph, with the op's and the node's name. */
