@@ -15,10 +15,16 @@ struct dnk_tokenizer {
     dnk_bytes mapping;
 };
 
-const char *const dnk_text_files[] = {
-    "tokenizer.json",      "tokenizer_config.json",  "special_tokens_map.json",
-    "chat_template.jinja", "chat_template.json",     "additional_chat_templates/tool_use.jinja",
-    "config.json",         "generation_config.json", NULL};
+const char *const dnk_text_files[] = {"tokenizer.json",
+                                      "tokenizer_config.json",
+                                      "special_tokens_map.json",
+                                      "chat_template.jinja",
+                                      "chat_template.json",
+                                      "additional_chat_templates/tool_use.jinja",
+                                      "config.json",
+                                      "generation_config.json",
+                                      "genai_config.json",
+                                      NULL};
 
 dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *err) {
     *out = (dnk_text_sections){0};

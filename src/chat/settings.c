@@ -87,6 +87,10 @@ static dnk_status read_end_ids(packer *p, json_t *root) {
     return DNK_OK;
 }
 
+static dnk_status read_genai_end_ids(packer *p, json_t *root) {
+    return read_end_ids(p, json_object_get(root, "model"));
+}
+
 static dnk_status read_tokenizer_config(packer *p) {
     json_t *config = NULL;
     dnk_status status = dnk_tokenizer_config_load(p->folder, &config, p->err);
@@ -103,6 +107,7 @@ static dnk_status gather(packer *p) {
     DNK_TRY(read_tokenizer_config(p));
     DNK_TRY(read_json(p, "chat_template.json", read_templates));
     DNK_TRY(read_json(p, "config.json", read_end_ids));
+    DNK_TRY(read_json(p, "genai_config.json", read_genai_end_ids));
     return read_json(p, "generation_config.json", read_end_ids);
 }
 

@@ -1,6 +1,5 @@
 """Builds small ONNX graphs, and runs them through `dunnock exec` and through ONNX Runtime."""
 
-import os
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,17 +7,18 @@ from typing import Any
 
 import numpy as np
 import onnx
-from harness import Argument, dunnock, dunnock_json
+import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
+from harness import Argument, dunnock, dunnock_json
 
 Feeds = Mapping[str, np.ndarray]
 node = helper.make_node
 
 
-def value(name: str, shape: Sequence[int | str | None] | None = None, kind: int = TensorProto.FLOAT) -> onnx.ValueInfoProto:
+def value(
+    name: str, shape: Sequence[int | str | None] | None = None, kind: int = TensorProto.FLOAT
+) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, kind, shape)
 
 

@@ -102,6 +102,7 @@ static void gather_attributes(dnk_onnx_call *call) {
     for (size_t i = 0; call->attributes && i < node->attribute_count; i++) {
         const dnk_onnx_attribute *found = follow(call, &node->attributes[i]);
         if (!found) continue;
+        if (call->scope->caller) dnk_onnx_charge(call->scope->importer, 0, (found->count + found->text.size) / 8);
         dnk_onnx_attribute *copy = &call->attributes[call->attribute_count++];
         *copy = *found;
         copy->name = node->attributes[i].name;

@@ -39,7 +39,7 @@ static dnk_status check_shape(const builder *b, const dnk_onnx_value *declared, 
                         declared->name, size, axis, dnk_dim_show(b->graph->dims, fed->dims[axis]).text);
     }
     if (fits) return DNK_OK;
-    return dnk_fail(b->err, DNK_UNSUPPORTED, "input '%.100s' has %zu axes, which is not supported; it would be fed %s",
+    return dnk_fail(b->err, DNK_UNSUPPORTED, "input '%.100s' has rank %zu, which is not supported; it would be fed %s",
                     declared->name, declared->rank, dnk_type_show(b->graph, fed).text);
 }
 

@@ -17,7 +17,8 @@ typedef struct dnk_onnx_importer {
     bool guessed;
 
     dnk_map functions;
-    dnk_map four_bit;           /* From a value's id to the tensor whose bytes it holds. */
+    dnk_map constants; /* From a tensor's place in the file to its value, which the calls of a function share. */
+    dnk_map four_bit;  /* From a value's id to the tensor whose bytes it holds. */
     size_t nodes, parts, depth; /* So far. Functions can multiply what the file holds. */
     dnk_arena scratch;
 } dnk_onnx_importer;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/size.h"
 #include "import/onnx/importer.h"
 
 typedef struct input {
@@ -70,7 +71,7 @@ static dnk_status check_given(const input *in, dnk_error *err) {
     }
     if (!declared->has_shape) return DNK_OK;
     if (given->rank != declared->rank) {
-        return dnk_fail(err, DNK_INVALID_ARGUMENT, "it is given with %zu axes, and the graph takes %zu", given->rank,
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "it is given with rank %zu, and the graph takes %zu", given->rank,
                         declared->rank);
     }
     for (size_t axis = 0; axis < given->rank; axis++) {
@@ -115,7 +116,6 @@ static const dnk_onnx_size *fixed_size(const plain *p, const char *symbol) {
     return NULL;
 }
 
-/* A symbol whose range is one number is that constant, also in the expressions that name it. */
 static dnk_status new_size(plain *p, input *in, size_t axis, const char *name) {
     char own[256];
     snprintf(own, sizeof own, "%.200s_axis%zu", in->declared->name, axis);
@@ -126,8 +126,8 @@ static dnk_status new_size(plain *p, input *in, size_t axis, const char *name) {
     const size_t symbol = dnk_symbol_count(p->graph->dims);
     if (!DNK_RESERVE(p->symbols, p->symbol_capacity, symbol + 1)) return dnk_fail_memory(p->err);
     p->symbols[symbol] = in->given ? (int64_t)in->given->dims[axis] : 0;
-    const dnk_range range = fixed ? (dnk_range){fixed->value, fixed->value} : (dnk_range){0, INT32_MAX};
-    in->type.dims[axis] = dnk_dim_symbol(p->graph->dims, dnk_str_of(name), range);
+    const dnk_dim *dim = dnk_dim_symbol(p->graph->dims, dnk_str_of(name), (dnk_range){0, INT32_MAX});
+    in->type.dims[axis] = fixed ? dnk_dim_constant(p->graph->dims, fixed->value) : dim;
     return dnk_graph_status(p->graph, p->err);
 }
 
@@ -145,10 +145,30 @@ static dnk_status named_size(plain *p, input *in, size_t axis, const char *name)
         first->in->given->dims[first->axis], first->in->declared->name, in->given->dims[axis], in->declared->name);
 }
 
+/* Parses the text with each fixed symbol as its number. NULL if it is not an expression over known symbols. */
+static const dnk_dim *parse_expression(const plain *p, const char *text) {
+    dnk_buffer filled = {0};
+    while (*text) {
+        const dnk_str word = {text, dnk_max(strcspn(text, "+-*/(), "), 1)};
+        const dnk_onnx_size *fixed = NULL;
+        for (size_t i = 0; i < p->options->size_count; i++) {
+            if (dnk_str_is(word, p->options->sizes[i].symbol)) fixed = &p->options->sizes[i];
+        }
+        if (fixed) dnk_buffer_printf(&filled, "%" PRId64, fixed->value);
+        if (!fixed) dnk_buffer_append(&filled, word.data, word.size);
+        text += word.size;
+    }
+    const dnk_dim *dim = NULL;
+    if (filled.failed) dnk_graph_fail(p->graph, DNK_OUT_OF_MEMORY, "out of memory");
+    dnk_dim_parse(p->graph->dims, dnk_buffer_str(&filled), &dim, NULL);
+    dnk_buffer_free(&filled);
+    return dim && dnk_dim_range(dim).high >= 0 ? dim : NULL;
+}
+
 /* Exporters write such names as comments: older ones say "past + 1" where any number of new tokens will do. */
 static dnk_status expression_size(plain *p, input *in, size_t axis, const char *text) {
-    const dnk_dim *dim = NULL;
-    if (dnk_dim_parse(p->graph->dims, dnk_str_of(text), &dim, NULL) != DNK_OK) return named_size(p, in, axis, text);
+    const dnk_dim *dim = parse_expression(p, text);
+    if (!dim) return named_size(p, in, axis, text);
     int64_t size = 0;
     if (in->given && (!dnk_dim_evaluate(dim, p->symbols, &size) || (uint64_t)size != in->given->dims[axis])) {
         dnk_error note;

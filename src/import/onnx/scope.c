@@ -167,6 +167,7 @@ dnk_value **dnk_onnx_import_graph(dnk_onnx_importer *importer, dnk_value *const 
     for (size_t i = 0; i < body->input_count; i++) dnk_onnx_scope_define(&scope, body->inputs[i].name, inputs[i]);
     dnk_onnx_scope_finish(&scope, outputs);
     dnk_map_free(&importer->functions);
+    dnk_map_free(&importer->constants);
     dnk_map_free(&importer->four_bit);
     dnk_arena_free(&importer->scratch);
     return dnk_onnx_failed(importer) ? NULL : outputs;

@@ -1,6 +1,7 @@
 #include "import/onnx/settings.h"
 
 #include "graph/decoder.h"
+#include "platform/file.h"
 
 enum { GENAI_CONFIG_BYTES = 4 << 20 };
 
@@ -8,12 +9,12 @@ static const json_t *decoder_of(const dnk_onnx_settings *settings) {
     return json_object_get(json_object_get(settings->genai, "model"), "decoder");
 }
 
-/* The first file and key to give a number decide it. */
+/* The first file and key to give a number other than 0 decide it. */
 static dnk_status read_size(const json_t *object, const char *key, size_t *out, dnk_error *err) {
     const json_t *value = json_object_get(object, key);
     if (*out || !value || json_is_null(value)) return DNK_OK;
-    if (dnk_json_size(value, out) && *out > 0 && *out <= DNK_MAX_CONTEXT) return DNK_OK;
-    return dnk_fail(err, DNK_INVALID_MODEL, "%s must be a whole number from 1 to %d", key, DNK_MAX_CONTEXT);
+    if (dnk_json_size(value, out) && *out <= DNK_MAX_CONTEXT) return DNK_OK;
+    return dnk_fail(err, DNK_INVALID_MODEL, "%s must be a whole number up to %d", key, DNK_MAX_CONTEXT);
 }
 
 static dnk_status read_genai(dnk_onnx_settings *out, dnk_error *err) {
@@ -53,7 +54,7 @@ dnk_status dnk_onnx_settings_load(const char *folder, const char *home, dnk_onnx
     dnk_status status = dnk_json_load(folder, DNK_GENAI_CONFIG, GENAI_CONFIG_BYTES, 0, &out->genai, err);
     if (status != DNK_OK && status != DNK_NOT_FOUND) return status;
     status = read_genai(out, err);
-    DNK_TRY(dnk_annotate(err, status, "%s" DNK_GENAI_CONFIG, folder));
+    DNK_TRY(dnk_path_annotate(err, status, folder, DNK_GENAI_CONFIG));
 
     status = dnk_json_load(folder, "config.json", DNK_JSON_CONFIG_BYTES, 0, &out->config, err);
     if (status == DNK_NOT_FOUND) {
@@ -62,7 +63,7 @@ dnk_status dnk_onnx_settings_load(const char *folder, const char *home, dnk_onnx
     }
     if (status != DNK_OK && status != DNK_NOT_FOUND) return status;
     status = read_config(out, err);
-    return dnk_annotate(err, status, "%sconfig.json", folder);
+    return dnk_path_annotate(err, status, folder, "config.json");
 }
 
 void dnk_onnx_settings_free(dnk_onnx_settings *settings) {

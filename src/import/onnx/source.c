@@ -3,6 +3,7 @@
 #include "import/import.h"
 #include "import/onnx/onnx.h"
 #include "import/onnx/settings.h"
+#include "ops/movement.h"
 #include "ops/registry.h"
 
 enum { NOTED_NAMES = 3 };
@@ -61,10 +62,8 @@ dnk_status dnk_onnx_choose(const char *path, dnk_path *out, dnk_error *err) {
     dnk_file_info info;
     DNK_TRY(dnk_file_stat(path, &info, err));
     if (!info.is_folder) return dnk_path_join("", path, out, err);
-    dnk_path folder;
-    DNK_TRY(dnk_path_join(path, "", &folder, err));
     dnk_onnx_settings settings;
-    dnk_status status = dnk_onnx_settings_load(folder.text, folder.text, &settings, err);
+    dnk_status status = dnk_onnx_settings_load(path, path, &settings, err);
     const bool named = settings.file != NULL;
     if (status == DNK_OK && named) {
         status = dnk_path_resolve_inside(path, settings.file, out, err);
@@ -128,6 +127,7 @@ dnk_status dnk_onnx_unraised(dnk_graph *graph, dnk_onnx_names *out, dnk_error *e
     dnk_map seen = {0};
     bool fits = out->items != NULL;
     for (dnk_node *node = graph->first; node && fits; node = node->next) {
+        if (node->op == &dnk_op_dims && !node->name[0]) continue; /* It only gives sizes to a node that is listed. */
         const char *name = node->name[0] ? node->name : node->op->name;
         if (!dnk_op_is_primitive(node->op) || dnk_map_get(&seen, dnk_str_of(name))) continue;
         fits = dnk_map_put(&seen, dnk_str_of(name), node);

@@ -11,7 +11,7 @@ dnk_value *dnk_onnx_cast(dnk_graph *graph, const char *name, dnk_value *value, d
     return DNK_FOLD(graph, &dnk_op_cast, name, &(dnk_cast_attrs){to}, value);
 }
 
-dnk_value *dnk_onnx_constant(dnk_onnx_importer *importer, const char *name, const dnk_onnx_tensor *tensor) {
+static dnk_value *load_constant(dnk_onnx_importer *importer, const char *name, const dnk_onnx_tensor *tensor) {
     dnk_graph *graph = importer->graph;
     dnk_tensor loaded;
     dnk_error cause;
@@ -25,6 +25,15 @@ dnk_value *dnk_onnx_constant(dnk_onnx_importer *importer, const char *name, cons
         dnk_onnx_put(importer, &importer->four_bit, key_of(value), tensor);
     }
     return importer->widen ? dnk_onnx_cast(graph, name, value, dnk_onnx_widened(loaded.dtype)) : value;
+}
+
+dnk_value *dnk_onnx_constant(dnk_onnx_importer *importer, const char *name, const dnk_onnx_tensor *tensor) {
+    const dnk_str key = {(const char *)&tensor->message, sizeof tensor->message};
+    dnk_value *value = dnk_map_get(&importer->constants, key);
+    if (value) return value;
+    value = load_constant(importer, name, tensor);
+    dnk_onnx_put(importer, &importer->constants, key, value);
+    return value;
 }
 
 const dnk_onnx_tensor *dnk_onnx_four_bit(const dnk_onnx_importer *importer, const dnk_value *value) {
