@@ -8,7 +8,7 @@ import pytest
 
 from harness import BUILD, ROOT, dunnock, dunnock_json
 
-COMMANDS = ["run", "tokenize", "logits", "perplexity", "bench", "convert", "cache", "devices"]
+COMMANDS = ["run", "tokenize", "logits", "perplexity", "bench", "convert", "inspect", "exec", "cache", "devices"]
 ID = "nobody/nothing"
 
 
