@@ -47,6 +47,11 @@ def exported(model: str, style: str) -> Path:
     return exports.export(style, model if "/" in model else exports.lasting_copy(tiny_model(model)))
 
 
+@functools.cache
+def inspection(model: str, style: str) -> dict:
+    return dunnock_json("inspect", exported(model, style))
+
+
 def source_of(model: str) -> Path:
     return hub_model(model) if "/" in model else tiny_model(model)
 
@@ -90,7 +95,17 @@ def mean_divergence(expected: np.ndarray, actual: np.ndarray) -> float:
 
 @each_export()
 def test_nothing_is_unraised(model, style):
-    assert dunnock_json("inspect", exported(model, style))["unraised"] == []
+    assert inspection(model, style)["unraised"] == []
+
+
+@each_export(lambda model, style: model != GPT2)
+def test_layers_fuse_as_those_from_safetensors_do(model, style):
+    """RoPE's angles may come from the file's own tables."""
+    ours, theirs = (
+        {op: count for op, count in report["ops"]["final"].items() if op not in ("Embedding", "RopeAngles")}
+        for report in (inspection(model, style), dunnock_json("inspect", source_of(model)))
+    )
+    assert ours == theirs
 
 
 @each_export(lambda model, style: not is_coded(model, style))
@@ -131,12 +146,10 @@ def test_only_requantizing_gets_a_note(model, style):
 @each_export(lambda model, style: model == SMOLLM2 and style != "optimum-q4")
 def test_the_tied_table_is_stored_once(model, style):
     """Optimum's 4-bit file quantizes the head and not the embedding, so they are no longer equal."""
-    ours, theirs = (
-        dunnock_json("bench", folder, "-p", 1, "-n", 0, "-r", 1)["weight_bytes"]
-        for folder in (exported(model, style), source_of(model))
-    )
-    bits = 4 + 40 / 32 if is_coded(model, style) else 8 + 16 / 64
-    assert ours * 8 / bits == pytest.approx(theirs * 8 / (8 + 16 / 64), rel=0.03)  # The table is a fifth of it all.
+    expected = dunnock_json("inspect", source_of(model))["weight_bytes"]
+    if is_coded(model, style):
+        expected *= (4 + 40 / 32) / (8 + 16 / 64)  # Bits for a weight, with F32 scales at most, against q8's.
+    assert inspection(model, style)["weight_bytes"] < 1.03 * expected  # The table is a fifth of it all.
 
 
 @each_export(lambda model, style: model == SMOLLM2)

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "base/size.h"
+#include "export/dnk.h"
 #include "passes/passes.h"
 #include "support/check.h"
 #include "support/coded_matrix.h"
@@ -38,7 +39,9 @@ static dnk_value *flip(sketch *s, dnk_value *x) {
 #define RESHAPE(s, x, ...) DNK_APPLY((s)->graph, &dnk_op_reshape, "", NULL, (x), INTS((s), __VA_ARGS__))
 
 static dnk_value *input(sketch *s) {
-    return batch_of(s, sketch_embedding(s, DEPTH), 0);
+    const dnk_matrix rows = plain_matrix(constant(s, DNK_F32, VOCABULARY, DEPTH)->data, VOCABULARY, DEPTH);
+    dnk_value *table = dnk_graph_matrix(s->graph, "", &rows);
+    return batch_of(s, DNK_APPLY(s->graph, &dnk_op_embedding, "", NULL, s->ports.tokens, table), 0);
 }
 
 static dnk_value *binary(sketch *s, const dnk_op *op, dnk_value *a, dnk_value *b) {
@@ -235,6 +238,34 @@ TEST(a_packed_product_becomes_one_for_each_part) {
     }
 }
 
+static bool keep_progress(void *user_data, uint64_t done, uint64_t total) {
+    uint64_t *last = user_data;
+    assert_in_range(done, last[0], total);
+    last[0] = done;
+    last[1] = total;
+    return true;
+}
+
+TEST(the_parts_of_a_matrix_count_once_in_the_progress_of_packing) {
+    /* Three blocks of 16 have 24 bytes of codes, 12 of scales and 2 of zero points. */
+    static const uint64_t channel_bytes[] = {DEPTH * sizeof(float), DEPTH * sizeof(float), 24 + 12 + 2};
+    for (int layout = 0; layout < 3; layout++) {
+        sketch s = sketch_begin(NULL, 0);
+        dnk_value *y = packed_product(&s, layout);
+        dnk_value *gate = slice(&s, y, -1, 0, 18, 1);
+        raise_sketch(&s, binary(&s, &dnk_op_mul, gate, slice(&s, y, -1, 18, 36, 1)), "Embedding Linear Linear Gate");
+        assert_ok(dnk_pass_quantize(s.graph, NULL, 0, &test_error));
+        uint64_t last[2] = {0};
+        dnk_sink sink = {0};
+        const dnk_export_options options = {.threads = 1, .progress = keep_progress, .user_data = last};
+        assert_ok(dnk_export_dnk(s.graph, &options, &sink, &test_error));
+        assert_int_equal(last[0], VOCABULARY * DEPTH * sizeof(float) + CHANNELS * channel_bytes[layout]);
+        assert_int_equal(last[1], last[0]);
+        dnk_region_free(&sink.region);
+        dnk_graph_destroy(s.graph);
+    }
+}
+
 TEST(only_disjoint_runs_of_channels_are_parts) {
     enum { HALVES, OVERLAP, STRIDED, IS_READ, OF_EACH_HEAD, WAYS };
     sketch s = sketch_begin(NULL, 0);
@@ -359,6 +390,7 @@ int main(void) {
         cmocka_unit_test(what_no_format_holds_stays_a_primitive),
         cmocka_unit_test(r29_codes_past_the_end_of_a_row_do_not_count),
         cmocka_unit_test(a_packed_product_becomes_one_for_each_part),
+        cmocka_unit_test(the_parts_of_a_matrix_count_once_in_the_progress_of_packing),
         cmocka_unit_test(only_disjoint_runs_of_channels_are_parts),
         cmocka_unit_test(a_table_is_gathered_by_token_or_added_by_position),
         cmocka_unit_test(a_coded_table_in_each_storage),
