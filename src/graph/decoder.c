@@ -21,6 +21,17 @@ const dnk_dim *dnk_decoder_past(dnk_graph *graph) {
     return dnk_dim_symbol(graph->dims, dnk_str_of("past"), (dnk_range){0, DNK_MAX_CONTEXT});
 }
 
+bool dnk_decoder_is_total(dnk_graph *graph, const dnk_dim *dim) {
+    const dnk_value *tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens");
+    size_t past = 0;
+    if (!tokens || tokens->type.rank != 1 || !dnk_symbol_find(graph->dims, dnk_str_of("past"), &past)) return false;
+    return dim == dnk_dim_add(graph->dims, dnk_symbol_dim(graph->dims, past), tokens->type.dims[0]);
+}
+
+void dnk_limit_context(dnk_graph *graph, size_t rows) {
+    if (graph->context_limit == 0 || graph->context_limit > rows) graph->context_limit = rows;
+}
+
 void dnk_decoder_end(dnk_graph *graph, dnk_value *logits) {
     dnk_graph_output(graph, "logits", logits);
 }

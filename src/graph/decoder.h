@@ -32,6 +32,12 @@ dnk_decoder dnk_decoder_begin(dnk_graph *graph);
 /* The symbol `past`, which the first call adds. */
 const dnk_dim *dnk_decoder_past(dnk_graph *graph);
 
+/* Whether `dim` is past + new. */
+bool dnk_decoder_is_total(dnk_graph *graph, const dnk_dim *dim);
+
+/* Lowers the graph's context to the rows of a table of positions. */
+void dnk_limit_context(dnk_graph *graph, size_t rows);
+
 /* Adds the output. */
 void dnk_decoder_end(dnk_graph *graph, dnk_value *logits);
 

@@ -7,6 +7,10 @@
 #include "passes/raise/rows.h"
 #include "passes/raise/traced.h"
 
+/* This mask hides a key in F32, for any scores under 1e22. Infinity and the lowest float are under it, even scaled. */
+#define HIDING_MASK (-1e30)
+#define LOWEST_HALF (-65504.0)
+
 static const dnk_rule *const preparations[] = {&dnk_raise_requirement, &dnk_raise_row_maximum, &dnk_raise_positions,
                                                &dnk_raise_round_trip};
 static const dnk_rule *const clearings[] = {&dnk_raise_round_trip};
@@ -16,6 +20,10 @@ static dnk_status raise_decoder(dnk_graph *graph, const dnk_cache_port *ports, s
     if (!raiser.positions) return dnk_fail(err, DNK_INVALID_MODEL, "only a decoder has a cache");
     raiser.rows = raiser.positions->type.dims[0];
     raiser.total = dnk_dim_add(graph->dims, dnk_decoder_past(graph), raiser.rows);
+    raiser.hiding = LOWEST_HALF;
+    for (size_t i = 0; i < count; i++) {
+        if (!ports[i].was_half) raiser.hiding = HIDING_MASK;
+    }
     const dnk_status status = dnk_raise_cache(&raiser, ports, count, err);
     if (status == DNK_OK) dnk_raise_attention(&raiser);
     dnk_map_free(&raiser.angles);

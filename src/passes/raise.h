@@ -10,6 +10,7 @@ enum { DNK_PORT_KEY, DNK_PORT_VALUE };
 typedef struct dnk_cache_port {
     dnk_value *past[2];    /* Inputs of the graph, F32 [1, heads, past, head_size]. */
     dnk_value *present[2]; /* Outputs of the graph. */
+    bool was_half;         /* The file computes in F16, whose lowest number hides a key there. */
 } dnk_cache_port;
 
 /* Raises what it can, and leaves a tidy graph. A graph with ports is a decoder (graph/decoder.h): each port becomes a

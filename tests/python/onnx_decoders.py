@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto
+from onnx.helper import tensor_dtype_to_np_dtype
 
 from onnx_graphs import constant, graph_of, node, save, session, value
 
@@ -24,14 +25,15 @@ class Decoder:
 
     # Spellings, which leave it causal attention with RoPE.
     positions: str = "input"  # Or "cumsum" or "range".
-    angles: str = "product"  # Or "table", "doubled table", "learned" (and no RoPE) or "none".
+    angles: str = "product"  # Or "table", "doubled table", "sliced table", "learned" (and no RoPE) or "none".
     rope: str = "rotate half"  # Or "halves" or "interleaved".
     pairs: int = 4
     gain: float = 1  # Of cos and sin.
     repeat: str = "expand"  # Or "tile", "gather" or "broadcast".
     scaled: str = "both"  # Or "queries", "projection", "keys" or "scores".
     scale: float = 0.35
-    mask: str = "add"  # Or "select", "trilu", "arithmetic" or "scatter".
+    mask: str = "add"  # Or "select", "trilu", "arithmetic", "scatter" or "stored".
+    half: bool = False  # Floats are float16.
     stacked: bool = False  # Keys and values come as one tensor.
     fused: dict | None = None  # The attributes of a GroupQueryAttention that does it all.
 
@@ -49,16 +51,17 @@ class Builder:
         self.nodes, self.constants, self.inputs, self.outputs = [], [], [], ["logits"]
         self.random = np.random.default_rng(7)
         self.tables = {}
+        self.real = TensorProto.FLOAT16 if decoder.half else TensorProto.FLOAT
 
     def op(self, kind, *inputs, results=1, **attributes):
-        """Adds a node. An input that is not a name becomes a constant, of float32 or int64."""
+        """Adds a node. An input that is not a name becomes a constant, of the model's floats or int64."""
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         outputs = [f"v{len(self.nodes)}.{i}" for i in range(results)]
         self.nodes.append(node(kind, names, outputs, name=f"n{len(self.nodes)}", **attributes))
         return outputs[0] if results == 1 else outputs
 
     def constant(self, items):
-        dtype = np.float32 if np.asarray(items).dtype.kind == "f" else np.int64
+        dtype = tensor_dtype_to_np_dtype(self.real) if np.asarray(items).dtype.kind == "f" else np.int64
         self.constants.append(constant(f"c{len(self.constants)}", items, dtype))
         return self.constants[-1].name
 
@@ -70,6 +73,10 @@ class Builder:
 
     def cut(self, x, start, end, axis=-1, step=1):
         return self.op("Slice", x, [start], [end], [axis], [step])
+
+    def step_rows(self, x, start):
+        """x[start:total], along the first axis."""
+        return self.op("Slice", x, *(self.op("Unsqueeze", each, [0]) for each in (start, self.total)), [0])
 
     def swap(self, x):
         return self.op("Transpose", x, perm=[0, 2, 1, 3])
@@ -103,9 +110,12 @@ class Builder:
             positions = self.op("Sub", positions, self.past)
         if d.angles == "product":
             rates = frequencies(d) + d.nudge * (np.arange(d.pairs) == 1)
-            rows = self.op("Cast", self.op("Unsqueeze", positions, [2]), to=TensorProto.FLOAT)
+            rows = self.op("Cast", self.op("Unsqueeze", positions, [2]), to=self.real)
             angles = self.op("MatMul", rows, rates[None, :])
             waves = [self.op("Mul", self.op(kind, angles), float(d.gain)) for kind in ("Cos", "Sin")]
+        elif d.angles == "sliced table":
+            waves = [self.step_rows(self.table(d, function), self.past) for function in (np.cos, np.sin)]
+            waves = [self.op("Unsqueeze", wave, [0]) for wave in waves]
         else:
             waves = [self.op("Gather", self.table(d, function), positions) for function in (np.cos, np.sin)]
         if d.rope == "rotate half" and d.angles != "doubled table":
@@ -155,6 +165,11 @@ class Builder:
             shape = self.op("Shape", self.op("Add", queries, keys))
             lower = self.op("Trilu", self.op("Expand", 1, shape), self.op("Add", self.past, d.shift), upper=0)
             allowed = self.op("Cast", lower, to=TensorProto.BOOL)
+        elif d.mask == "stored":
+            lower = np.tri(CONTEXT - 10, k=d.shift, dtype=np.int64)
+            lower[40, 20] = d.change != "one key hidden"
+            columns = self.op("Transpose", self.step_rows(lower, self.past))
+            allowed = self.op("Cast", self.op("Transpose", self.step_rows(columns, 0)), to=TensorProto.BOOL)
         else:
             allowed = self.op("Not", self.op("Greater", keys, self.op("Add", queries, d.shift)))
         if d.window:
@@ -172,12 +187,12 @@ class Builder:
         if d.change == "soft cap":
             scores = self.op("Tanh", scores)
         if d.change == "alibi":
-            keys = self.op("Cast", self.op("Range", 0, self.total, 1), to=TensorProto.FLOAT)
+            keys = self.op("Cast", self.op("Range", 0, self.total, 1), to=self.real)
             scores = self.op("Add", scores, self.op("Mul", keys, np.linspace(0.01, 0.1, d.heads)[:, None, None]))
-        if d.mask in ("select", "trilu"):
+        if d.mask in ("select", "trilu", "stored"):
             return self.op("Where", allowed, scores, d.penalty)
         if d.mask == "arithmetic":
-            shut = self.op("Sub", 1.0, self.op("Cast", allowed, to=TensorProto.FLOAT))
+            shut = self.op("Sub", 1.0, self.op("Cast", allowed, to=self.real))
             return self.op("Max", self.op("Add", scores, self.op("Mul", shut, max(d.penalty, LOWEST))), LOWEST)
         bias = self.op("Where", allowed, 0.0, d.penalty)
         return self.op("Add", self.overwrite(bias) if d.mask == "scatter" else bias, scores)
@@ -194,10 +209,10 @@ class Builder:
     def pasts(self, layer):
         d = self.d
         if d.stacked:
-            self.inputs.append(value(f"past_{layer}", [2, "batch", d.kv_heads, "past", d.size]))
+            self.inputs.append(value(f"past_{layer}", [2, "batch", d.kv_heads, "past", d.size], self.real))
             return [self.op("Gather", f"past_{layer}", side) for side in (0, 1)]
         names = [f"past_key_values.{layer}.{side}" for side in ("key", "value")]
-        self.inputs += [value(name, ["batch", d.kv_heads, "past", d.size]) for name in names]
+        self.inputs += [value(name, ["batch", d.kv_heads, "past", d.size], self.real) for name in names]
         return names
 
     def presents(self, layer, both):
@@ -290,7 +305,8 @@ def runtime_logits(folder: Path, steps: list[tuple[int, list[int]]]) -> np.ndarr
     """ONNX Runtime's logits. Each step cuts the cache back to a length, and appends its tokens."""
     judge = session(folder / "model.onnx")
     pasts = judge.get_inputs()[len(INDEX_INPUTS) :]
-    cache = [np.zeros([{"batch": 1, "past": 0}.get(size, size) for size in past.shape], np.float32) for past in pasts]
+    dtype = np.float16 if "float16" in pasts[0].type else np.float32
+    cache = [np.zeros([{"batch": 1, "past": 0}.get(size, size) for size in past.shape], dtype) for past in pasts]
     rows = []
     for length, tokens in steps:
         total = length + len(tokens)

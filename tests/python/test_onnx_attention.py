@@ -96,6 +96,8 @@ def test_every_spelling_is_raised_and_fused(tmp_path, spelling, changes):
         {"scaled": "projection", "pairs": 2},
         {"mask": "select"},
         {"mask": "scatter"},
+        {"mask": "stored"},
+        {"angles": "sliced table"},
         {"change": "second concat"},
     ],
     ids=label,
@@ -148,6 +150,8 @@ def test_other_attention_stays_in_primitives(tmp_path, spelling, changes):
     "changes",
     [
         {"shift": -1},
+        {"shift": 1, "mask": "stored"},
+        {"change": "one key hidden", "mask": "stored"},
         {"change": "alibi"},
         {"change": "heads cycle"},
         {"change": "softmax over heads"},
@@ -160,7 +164,7 @@ def test_more_near_misses(tmp_path, changes):
     check_matters(tmp_path, TRACED)
 
 
-@pytest.mark.parametrize("changes", [{"penalty": -10000.0}, {"window": CONTEXT - 1}], ids=label)
+@pytest.mark.parametrize("changes", [{"penalty": -10000.0}, {"penalty": -65504.0}, {"window": CONTEXT - 1}], ids=label)
 def test_what_only_seems_equal_stays_in_primitives(tmp_path, changes):
     assert_last_layer_unraised(check(tmp_path, replace(TRACED, **changes)))
 
@@ -191,6 +195,13 @@ def test_attention_is_raised_between_primitives(tmp_path, changes):
     check_matters(tmp_path, TRACED)
 
 
+@pytest.mark.parametrize(("penalty", "raised"), [(-65504.0, LAYERS), (-10000.0, LAYERS - 1)])
+def test_the_lowest_half_hides_a_key_in_a_half_model(tmp_path, penalty, raised):
+    expected = runtime_logits(write_decoder(tmp_path, replace(TABLED, half=True, penalty=penalty)), STEPS)
+    assert distance(our_logits(tmp_path, "cpu"), expected) < 1e-2
+    assert count(dunnock_json("inspect", tmp_path), "Attention") == raised
+
+
 @pytest.mark.parametrize("device", ["cpu", "reference"])
 def test_unraised_attention_with_a_half_cache(tmp_path, device):
     expected = runtime_logits(write_decoder(tmp_path, replace(TRACED, window=9)), STEPS)
@@ -214,9 +225,11 @@ def test_a_present_that_is_no_cache_is_refused(tmp_path, change, reason):
     assert f"'past_key_values.1.value' {reason}" in done.stderr
 
 
-@pytest.mark.parametrize("angles", ["table", "learned"])
-def test_a_table_of_positions_limits_the_context(tmp_path, angles):
-    write_decoder(tmp_path, replace(TRACED, angles=angles))
+@pytest.mark.parametrize(
+    "changes", [{"angles": "table"}, {"angles": "sliced table"}, {"angles": "learned"}, {"mask": "stored"}], ids=label
+)
+def test_a_table_of_positions_limits_the_context(tmp_path, changes):
+    write_decoder(tmp_path, replace(TRACED, **changes))
     flags = ("--tokens", "1,2", "-o", tmp_path / "logits.npy", "--context")
     dunnock("logits", tmp_path, *flags, CONTEXT - 10)
     assert f"limit of {CONTEXT - 10}" in dunnock("logits", tmp_path, *flags, CONTEXT - 9, check=False).stderr

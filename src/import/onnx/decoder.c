@@ -98,13 +98,14 @@ static dnk_status cache_size(const builder *b, const dnk_onnx_value *declared, s
 }
 
 /* F32 [1, heads, past, head_size] */
-static dnk_status past_type(const builder *b, const dnk_onnx_value *declared, dnk_type *out) {
+static dnk_status past_type(const builder *b, const dnk_onnx_value *declared, dnk_type *out, bool *out_half) {
     dnk_dtype dtype = DNK_F32;
     DNK_TRY(dnk_onnx_declared_dtype(declared, "input", &dtype, b->err));
     if (dnk_onnx_widened(dtype) != DNK_F32) {
         return dnk_fail(b->err, DNK_UNSUPPORTED, "input '%.100s' is a cache of %s, which is not supported",
                         declared->name, dnk_dtype_name(dtype));
     }
+    *out_half = dtype == DNK_F16;
     *out = (dnk_type){DNK_F32, 4, {b->one, NULL, b->past, NULL}};
     DNK_TRY(cache_size(b, declared, 3, b->settings->kv_heads, "number of heads", &out->dims[1]));
     return cache_size(b, declared, 1, b->settings->head_size, "head size", &out->dims[3]);
@@ -116,7 +117,7 @@ static dnk_status add_past(const builder *b, const dnk_onnx_layer *layer, dnk_ca
     for (size_t half = 0; half < 2; half++) {
         const dnk_onnx_value *declared = &b->body->inputs[layer->past[half]];
         dnk_type type;
-        DNK_TRY(past_type(b, declared, &type));
+        DNK_TRY(past_type(b, declared, &type, &port->was_half));
         b->inputs[layer->past[half]] = port->past[half] = dnk_graph_input(graph, declared->name, &type);
         if (!combined) DNK_TRY(check_shape(b, declared, &type));
     }
@@ -185,6 +186,7 @@ static dnk_status build(builder *b, const dnk_onnx_model *model, dnk_onnx_decode
     DNK_TRY(dnk_annotate(b->err, status, "it cannot run as a language model"));
     decoder->recognized = true;
 
+    graph->context_limit = b->settings->context ? b->settings->context : DNK_MAX_CONTEXT;
     dnk_onnx_importer importer = {.model = model, .graph = graph, .watch = decoder->watch, .widen = true};
     dnk_value **outputs = dnk_onnx_import_graph(&importer, b->inputs);
     if (!outputs) return dnk_graph_status(graph, b->err);
@@ -193,7 +195,6 @@ static dnk_status build(builder *b, const dnk_onnx_model *model, dnk_onnx_decode
         DNK_TRY(add_present(b, &b->roles.layers[i], outputs, &decoder->ports[i]));
     }
     graph->architecture = dnk_graph_name(graph, b->settings->architecture ? b->settings->architecture : "onnx");
-    graph->context_limit = b->settings->context ? b->settings->context : DNK_MAX_CONTEXT;
     dnk_graph_tidy(graph);
     return dnk_onnx_limit_context(graph, b->err);
 }

@@ -1,6 +1,7 @@
 /* A negative bound counts from the end. Then, for a rising slice, both are clamped to [0, size]; for a falling one,
  * the start is clamped to [0, size - 1] and the end to [-1, size - 1]. The shape rule does this with expressions, and
  * the kernel with numbers. */
+#include "graph/decoder.h"
 #include "ops/movement/indexing.h"
 #include "ops/walk.h"
 
@@ -28,10 +29,22 @@ static bool is_within(const dnk_dim *dim, int64_t low, int64_t high) {
     return dnk_dim_range(dim).low >= low && dnk_dim_range(dim).high <= high;
 }
 
-static dnk_slice_axis slice_axis(dnk_dims *dims, const dnk_dim *size, const dnk_dim *start, const dnk_dim *end,
+/* In a decoder, a fixed axis that is cut at past + new is a table of positions, such as a stored causal mask. The
+ * context is kept within it, so the end needs no clamp, which would spread to every later shape. */
+static bool ends_within_context(dnk_graph *graph, const dnk_dim *size, const dnk_dim *end) {
+    int64_t positions = 0;
+    if (graph->context_limit == 0 || !dnk_dim_is_constant(size, &positions) || positions < 2) return false;
+    if (!dnk_decoder_is_total(graph, end)) return false;
+    dnk_limit_context(graph, (size_t)positions);
+    return true;
+}
+
+static dnk_slice_axis slice_axis(dnk_graph *graph, const dnk_dim *size, const dnk_dim *start, const dnk_dim *end,
                                  int64_t step) {
+    dnk_dims *dims = graph->dims;
     const dnk_dim *zero = dnk_dim_constant(dims, 0);
     const dnk_dim *most = step > 0 ? size : dnk_dim_sub(dims, size, dnk_dim_constant(dims, 1));
+    if (step > 0 && ends_within_context(graph, size, end)) most = end;
     const dnk_dim *first = place_bound(dims, start, size, 0, most);
     const dnk_dim *stop = place_bound(dims, end, size, step > 0 ? 0 : -1, most);
     /* An empty slice needs no clamp to come out empty. Each one left out is a copy of the size less, which keeps the
@@ -79,7 +92,7 @@ dnk_status dnk_slice_axes(dnk_graph *graph, const dnk_node *slice, dnk_slice_axi
     for (size_t i = 0; i < starts.count; i++) {
         if (steps.items[i] == 0) return dnk_fail(err, DNK_INVALID_MODEL, "a step is 0");
         const int64_t axis = axes.items[i];
-        out[axis] = slice_axis(graph->dims, x->dims[axis], starts.items[i], ends.items[i], steps.items[i]);
+        out[axis] = slice_axis(graph, x->dims[axis], starts.items[i], ends.items[i], steps.items[i]);
     }
     return DNK_OK;
 }

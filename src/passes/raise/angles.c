@@ -1,15 +1,39 @@
 /* Adds the cos and sin of a proven RoPE, from the decoder's positions. */
 #include "base/size.h"
+#include "graph/decoder.h"
 #include "passes/raise/heads.h"
 
-float dnk_table_read(const dnk_value *table, size_t index) {
+static float read_table(const dnk_value *table, size_t index) {
     float value = 0;
     dnk_floats_load(table->type.dtype, table->data, index, 1, &value);
     return value;
 }
 
-void dnk_limit_context(dnk_graph *graph, size_t rows) {
-    if (graph->context_limit == 0 || graph->context_limit > rows) graph->context_limit = rows;
+static size_t table_rows(const dnk_angle_source *source) {
+    dnk_tensor table;
+    dnk_value_tensor(source->table, &table);
+    return dnk_min(dnk_tensor_count(&table) / source->stride, DNK_MAX_MATRIX_SIDE);
+}
+
+static dnk_str key_of(const dnk_angles *angles) {
+    return (dnk_str){(const char *)angles, offsetof(dnk_angles, of_pair) + angles->pairs * sizeof *angles->of_pair};
+}
+
+bool dnk_angles_are_paired(const dnk_raiser *raiser, const dnk_angles *angles) {
+    if (!angles->sources[0].table || dnk_map_get(&raiser->angles, key_of(angles))) return true;
+    for (size_t role = 0; role < 2; role++) {
+        const dnk_angle_source *source = &angles->sources[role];
+        const size_t end = table_rows(source) * source->stride;
+        for (size_t row = 0; row < end; row += source->stride) {
+            for (size_t pair = 0; pair < angles->pairs; pair++) {
+                const uint32_t *columns = angles->of_pair[pair][role].columns;
+                if (columns[0] == columns[1]) continue;
+                if (read_table(source->table, row + columns[0]) != read_table(source->table, row + columns[1]))
+                    return false;
+            }
+        }
+    }
+    return true;
 }
 
 static void compute(dnk_raiser *raiser, const dnk_angles *angles, dnk_value *out[2]) {
@@ -27,7 +51,7 @@ static void compute(dnk_raiser *raiser, const dnk_angles *angles, dnk_value *out
 /* Whether the table is [positions, pairs] as it stands. */
 static bool is_plain(const dnk_angles *angles, size_t role) {
     for (size_t pair = 0; pair < angles->pairs; pair++) {
-        if (angles->of_pair[pair][role].column != pair) return false;
+        if (angles->of_pair[pair][role].columns[0] != pair) return false;
     }
     return angles->sources[role].stride == angles->pairs && angles->sources[role].gain == 1;
 }
@@ -35,21 +59,22 @@ static bool is_plain(const dnk_angles *angles, size_t role) {
 static dnk_value *look_up(dnk_raiser *raiser, const dnk_angles *angles, size_t role) {
     dnk_graph *graph = raiser->graph;
     const dnk_angle_source *source = &angles->sources[role];
-    dnk_tensor table;
-    dnk_value_tensor(source->table, &table);
-    const size_t rows = dnk_min(dnk_tensor_count(&table) / source->stride, DNK_MAX_MATRIX_SIDE);
+    const size_t rows = table_rows(source);
+    dnk_dtype dtype = source->table->type.dtype;
+    const void *data = source->table->data;
     if (!is_plain(angles, role)) {
         float *copy = dnk_graph_alloc(graph, rows * angles->pairs, sizeof *copy);
         if (!copy) return NULL;
         for (size_t i = 0; i < rows * angles->pairs; i++) {
-            const size_t index = i / angles->pairs * source->stride + angles->of_pair[i % angles->pairs][role].column;
-            copy[i] = (float)(dnk_table_read(source->table, index) * source->gain);
+            const size_t index =
+                i / angles->pairs * source->stride + angles->of_pair[i % angles->pairs][role].columns[0];
+            copy[i] = (float)(read_table(source->table, index) * source->gain);
         }
-        table.dtype = DNK_F32;
-        table.data = copy;
+        dtype = DNK_F32;
+        data = copy;
     }
-    const dnk_bytes bytes = {table.data, rows * angles->pairs * dnk_dtype_size(table.dtype)};
-    const dnk_matrix matrix = {&dnk_layout_rows, rows, angles->pairs, bytes, .dtype = table.dtype};
+    const dnk_bytes bytes = {data, rows * angles->pairs * dnk_dtype_size(dtype)};
+    const dnk_matrix matrix = {&dnk_layout_rows, rows, angles->pairs, bytes, .dtype = dtype};
     dnk_limit_context(graph, rows);
     return DNK_APPLY(graph, &dnk_op_embedding, source->table->name, NULL, raiser->positions,
                      dnk_graph_matrix(graph, source->table->name, &matrix));
@@ -61,7 +86,7 @@ static bool is_alive(const dnk_value *value) {
 
 dnk_value *const *dnk_raise_angles(dnk_raiser *raiser, const dnk_angles *angles) {
     dnk_graph *graph = raiser->graph;
-    dnk_str key = {(const char *)angles, offsetof(dnk_angles, of_pair) + angles->pairs * sizeof *angles->of_pair};
+    dnk_str key = key_of(angles);
     dnk_value **found = dnk_map_get(&raiser->angles, key);
     if (found && is_alive(found[0]) && is_alive(found[1])) return found;
 

@@ -8,10 +8,6 @@
 #include "passes/fold.h"
 #include "passes/raise/heads.h"
 
-/* A mask at or under this leaves a key no weight in F32, for any scores under 1e22. Infinity and the lowest float
- * are, even once scaled. */
-#define HIDING_MASK (-1e30)
-
 typedef struct proof {
     const dnk_raiser *raiser;
     dnk_tracer tracer;
@@ -79,7 +75,7 @@ static bool match_mask(proof *p, dnk_key_case where) {
     const dnk_place place = dnk_head_place(tracer, p->masked, p->head, tracer->query, tracer->key);
     const dnk_element entry = dnk_trace(tracer, &place);
     const bool hidden = where == DNK_KEY_LATER;
-    if (hidden ? !(entry.constant <= HIDING_MASK) : entry.constant != 0) return false;
+    if (hidden ? !(entry.constant <= p->raiser->hiding) : entry.constant != 0) return false;
     if (entry.count != 1) return hidden && entry.count == 0;
 
     const dnk_product *score = entry.products;

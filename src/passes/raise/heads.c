@@ -84,7 +84,8 @@ static bool prove_view(dnk_graph *graph, dnk_value *value, dnk_heads heads, dnk_
 dnk_value *dnk_raise_heads(dnk_raiser *raiser, dnk_value *value, dnk_heads heads, double *out_factor) {
     dnk_graph *graph = raiser->graph;
     dnk_rotation rotation;
-    if (dnk_prove_rotation(graph, value, heads, &rotation) && (out_factor || rotation.factor == 1)) {
+    if (dnk_prove_rotation(graph, value, heads, &rotation) && (out_factor || rotation.factor == 1) &&
+        dnk_angles_are_paired(raiser, &rotation.angles)) {
         if (out_factor) *out_factor = rotation.factor;
         const dnk_rope_attrs attrs = {(int64_t)heads.size, rotation.interleaved};
         dnk_value *const *angles = dnk_raise_angles(raiser, &rotation.angles);

@@ -13,6 +13,7 @@ typedef struct dnk_raiser {
     dnk_value *positions;
     const dnk_dim *rows;  /* new */
     const dnk_dim *total; /* past + new */
+    double hiding;        /* A mask at or under this leaves a key no weight. */
     dnk_map angles;       /* From a dnk_angles to its cos and sin, so that layers share them. */
 } dnk_raiser;
 
@@ -60,9 +61,9 @@ typedef struct dnk_angle_source {
 typedef struct dnk_angles {
     size_t pairs;
     dnk_angle_source sources[2]; /* cos, sin */
-    union {
+    struct {
         float frequency;
-        uint32_t column; /* Of the table. */
+        uint32_t columns[2]; /* Of the table, for each of the pair's elements. */
     } of_pair[DNK_MAX_HEAD_SIZE / 2][2];
 } dnk_angles;
 
@@ -78,14 +79,11 @@ bool dnk_prove_rotation(dnk_graph *graph, dnk_value *value, dnk_heads heads, dnk
 
 /* ---- angles.c ---- */
 
+/* Whether both elements of each pair get the same numbers, as they do from a table that holds each column twice. */
+bool dnk_angles_are_paired(const dnk_raiser *raiser, const dnk_angles *angles);
+
 /* cos and sin, each [new, pairs]. NULL after a failure. */
 dnk_value *const *dnk_raise_angles(dnk_raiser *raiser, const dnk_angles *angles);
-
-/* Element number `index` of a table. */
-float dnk_table_read(const dnk_value *table, size_t index);
-
-/* Lowers the graph's context to the rows of a table of positions. */
-void dnk_limit_context(dnk_graph *graph, size_t rows);
 
 /* ---- cache.c and attention.c ---- */
 

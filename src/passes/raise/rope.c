@@ -2,7 +2,7 @@
  *
  *     y[a] = x[a] * cos - x[b] * sin,   y[b] = x[b] * cos + x[a] * sin
  *
- * for each pair (a, b), with y = x after the last pair. */
+ * for each pair (a, b), with y = x after the last pair. What tables hold is compared in angles.c. */
 #include <math.h>
 
 #include "passes/raise/heads.h"
@@ -54,18 +54,6 @@ static bool find_column(proof *p, const dnk_wave *wave, size_t *out_stride, uint
     return rows > 0 && row == dnk_dim_mul(dims, p->tracer.position, dnk_dim_constant(dims, stride));
 }
 
-/* Many tables hold each pair's column twice, once for each of its elements. */
-static bool columns_equal(const dnk_angle_source *source, size_t a, size_t b) {
-    dnk_tensor table;
-    dnk_value_tensor(source->table, &table);
-    const size_t rows = a == b ? 0 : dnk_tensor_count(&table) / source->stride;
-    for (size_t row = 0; row < rows; row++) {
-        const size_t first = row * source->stride;
-        if (dnk_table_read(source->table, first + a) != dnk_table_read(source->table, first + b)) return false;
-    }
-    return true;
-}
-
 /* Records the wave as that of a pair's first element, or compares it with that as the second's. */
 static bool match_wave(proof *p, const dnk_wave *wave, size_t role, size_t pair, bool second) {
     dnk_angles *angles = &p->rotation->angles;
@@ -80,10 +68,7 @@ static bool match_wave(proof *p, const dnk_wave *wave, size_t role, size_t pair,
     dnk_angle_source *known = &angles->sources[role];
     if (pair == 0 && !second) *known = source;
     if (source.table != known->table || source.stride != known->stride || source.gain != known->gain) return false;
-    if (source.table) {
-        if (!second) angles->of_pair[pair][role].column = column;
-        return columns_equal(known, angles->of_pair[pair][role].column, column);
-    }
+    angles->of_pair[pair][role].columns[second] = column;
     if (!second) angles->of_pair[pair][role].frequency = (float)wave->frequency;
     return angles->of_pair[pair][role].frequency == (float)wave->frequency;
 }

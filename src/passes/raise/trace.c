@@ -5,10 +5,9 @@
 
 #include "base/size.h"
 #include "graph/decoder.h"
-#include "ops/element.h"
 
 /* Of one element. They keep a pass linear in the size of the graph, and the stack small. */
-enum { MAX_STEPS = 512, MAX_DEPTH = 64, MAX_STAIRS = 1024 };
+enum { MAX_STEPS = 512, MAX_DEPTH = 64 };
 
 bool dnk_tracer_begin(dnk_tracer *tracer, dnk_graph *graph) {
     const dnk_value *tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens");
@@ -172,54 +171,6 @@ dnk_truth dnk_trace_order(dnk_tracer *tracer, const dnk_dim *a, const dnk_dim *b
 
 /* ---- The walk ---- */
 
-dnk_element dnk_element_of(dnk_tracer *tracer, dnk_dtype dtype, int64_t number) {
-    if (dnk_dtype_is_float(dtype)) return (dnk_element){.constant = (double)number};
-    return (dnk_element){.integer = dnk_dim_constant(tracer->dims, number)};
-}
-
-/* Element `offset` of integers that rise in even steps, such as 0, 0, 2, 2, 4, 4. NULL for any others. */
-static const dnk_dim *read_stairs(dnk_tracer *tracer, const dnk_value *value, const dnk_dim *offset) {
-    const dnk_dtype dtype = value->type.dtype;
-    size_t count = 0;
-    if (!value->data || !dnk_type_is_small(&value->type, MAX_STAIRS, &count) || count == 0) return NULL;
-    const int64_t first = dnk_integer_load(dtype, value->data, 0);
-    size_t run = 1;
-    while (run < count && dnk_integer_load(dtype, value->data, run) == first) run++;
-    const int64_t second = dnk_integer_load(dtype, value->data, run % count);
-    if (first < 0 || second < first || second > DNK_MAX_CONTEXT) return NULL;
-    for (size_t i = run; i < count; i++) {
-        if (dnk_integer_load(dtype, value->data, i) != first + (int64_t)(i / run) * (second - first)) return NULL;
-    }
-    dnk_dims *dims = tracer->dims;
-    const dnk_dim *stair = dnk_dim_div(dims, offset, dnk_trace_number(tracer, run));
-    return dnk_dim_add(dims, dnk_dim_constant(dims, first),
-                       dnk_dim_mul(dims, stair, dnk_dim_constant(dims, second - first)));
-}
-
-/* For a constant, or a value whose elements are expressions. */
-static bool read_known(dnk_tracer *tracer, const dnk_place *place, dnk_element *out) {
-    const dnk_value *value = place->value;
-    const bool real = dnk_dtype_is_float(value->type.dtype);
-    const dnk_dim *offset = dnk_place_offset(tracer, place);
-    int64_t index = 0;
-    if (!dnk_dim_is_constant(offset, &index)) {
-        const dnk_wave row = {DNK_WAVE_TABLE, offset, value, .gain = 1};
-        *out = (dnk_element){.count = 1, .products = {{.factor = 1, .wave = row}}};
-        if (!real) *out = (dnk_element){.integer = read_stairs(tracer, value, offset)};
-        return real || out->integer;
-    }
-    dnk_tensor tensor;
-    if (!dnk_value_tensor(value, &tensor) || index < 0 || (size_t)index >= dnk_tensor_count(&tensor)) return false;
-    if (real) {
-        *out = (dnk_element){.constant = dnk_load_real(&tensor, (size_t)index)};
-    } else if (value->elements) {
-        *out = (dnk_element){.integer = dnk_trace_size(tracer, value->elements[index])};
-    } else {
-        *out = dnk_element_of(tracer, tensor.dtype, dnk_load_int(&tensor, (size_t)index));
-    }
-    return tensor.dtype != DNK_U64;
-}
-
 static dnk_trace_fn *find_step(const dnk_op *op) {
     const dnk_trace_step *const lists[] = {dnk_movement_steps, dnk_arithmetic_steps};
     for (size_t i = 0; i < DNK_COUNT_OF(lists); i++) {
@@ -237,7 +188,7 @@ static bool is_multiple(const dnk_element *element) {
 
 static bool follow(dnk_tracer *tracer, const dnk_place *place, dnk_element *out) {
     const dnk_value *value = place->value;
-    if (value->data || value->elements) return read_known(tracer, place, out);
+    if (value->data || value->elements) return dnk_trace_known(tracer, place, out);
     dnk_trace_fn *step = value->producer ? find_step(value->producer->op) : NULL;
     if (!step || tracer->depth == MAX_DEPTH || tracer->steps == MAX_STEPS) return false;
     tracer->steps++;

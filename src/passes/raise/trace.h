@@ -139,6 +139,9 @@ typedef struct dnk_trace_step {
 
 extern const dnk_trace_step dnk_movement_steps[], dnk_arithmetic_steps[];
 
+/* For a constant, or a value whose elements are expressions. */
+bool dnk_trace_known(dnk_tracer *tracer, const dnk_place *place, dnk_element *out);
+
 /* The number as an element of that type. */
 dnk_element dnk_element_of(dnk_tracer *tracer, dnk_dtype dtype, int64_t number);
 

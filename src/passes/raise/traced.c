@@ -1,6 +1,7 @@
 #include "passes/raise/traced.h"
 
 #include "base/size.h"
+#include "graph/decoder.h"
 #include "ops/infer.h"
 #include "ops/math.h"
 #include "ops/movement.h"
