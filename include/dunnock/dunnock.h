@@ -87,7 +87,7 @@ typedef struct dnk_model_options {
     void *user_data;
 } dnk_model_options;
 
-/* `path` is a safetensors folder or a .dnk file. The library never uses the network. */
+/* `path` is a safetensors folder, an ONNX file or folder, or a .dnk file. The library never uses the network. */
 DNK_API dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dnk_model **out, dnk_error *err);
 DNK_API void dnk_model_close(dnk_model *model);
 
