@@ -65,7 +65,7 @@ void dnk_expand(const dnk_expansion *expansion, dnk_composite *node) {
     dnk_error cause;
     const dnk_status status = run(expansion, node, &cause);
     if (graph->status != DNK_OK) {
-        dnk_error_prefix(&graph->error, "expanding %s", expansion->op_type);
+        dnk_error_prefix(&graph->error, "expanding %s node '%.150s'", expansion->op_type, node->name);
     } else if (status != DNK_OK) {
         dnk_graph_fail(graph, status, "%s node '%.150s': %s", expansion->op_type, node->name, cause.message);
     }
