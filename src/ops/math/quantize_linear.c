@@ -88,7 +88,7 @@ static dnk_status quantize(const dnk_call *call, dnk_error *err) {
     for (size_t i = 0; i < count; i++) {
         /* The quotient has the scale's precision, which decides the ties. */
         const double quotient = dnk_load_real(call->inputs[X], i) / parameter_at(&scales, i);
-        const double code = nearbyint(dnk_round_to(scales.tensor->dtype, quotient)) + parameter_at(&zeros, i);
+        const double code = nearbyint(dnk_round_to(call->inputs[SCALE]->dtype, quotient)) + parameter_at(&zeros, i);
         dnk_store_real(call->outputs[0], i, fmin(fmax(code, (double)range.low), (double)range.high));
     }
     return DNK_OK;
