@@ -264,8 +264,10 @@ class Builder:
         return self.op("Reshape", mixed, [1, -1, d.heads * d.size])
 
     def attend_fused(self, d, layer, q, k, v):
-        last = self.op("Sub", self.op("ReduceSum", "attention_mask", [1], keepdims=0), 1)
-        lengths = [self.op("Cast", each, to=TensorProto.INT32) for each in (last, self.total)]
+        sums = self.op("ReduceSum", "attention_mask", [1], keepdims=0)
+        last = self.op("Sub", sums, 1)
+        total = self.op("ReduceMax", sums, keepdims=0) if d.positions == "cumsum" else self.total
+        lengths = [self.op("Cast", each, to=TensorProto.INT32) for each in (last, total)]
         inputs = [q, k, v, *self.pasts(layer), *lengths, self.table(d, np.cos), self.table(d, np.sin)]
         attributes = {"num_heads": d.heads, "kv_num_heads": d.kv_heads, "do_rotary": 1, **d.fused}
         mixed, *both = self.op("GroupQueryAttention", *inputs, results=3, domain="com.microsoft", **attributes)

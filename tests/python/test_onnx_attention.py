@@ -113,6 +113,10 @@ def test_group_query_attention(tmp_path, fused):
     assert_raised(check(tmp_path, replace(FUSED, fused=fused)))
 
 
+def test_lengths_that_come_from_the_mask_alone(tmp_path):
+    assert_raised(check(tmp_path, replace(FUSED, positions="cumsum")))
+
+
 @pytest.mark.parametrize("fused", [{"local_window_size": 5}, {"softcap": 1.5}, {"smooth_softmax": 1}], ids=label)
 def test_group_query_attention_that_is_not_plain(tmp_path, fused):
     report = check(tmp_path, replace(FUSED, fused=fused))
