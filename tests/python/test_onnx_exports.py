@@ -11,7 +11,7 @@ import pytest
 
 import exports
 from harness import dunnock, dunnock_json, hub_model
-from tiny_models import our_logits, reference_chat, relative_error, seeded_tokens, tiny_model
+from tiny_models import CORPUS, our_logits, reference_chat, relative_error, seeded_tokens, tiny_model
 
 pytestmark = pytest.mark.slow
 
@@ -23,9 +23,8 @@ STYLES = {
     SMOLLM2: ("optimum", "optimum-q4", "genai-f32", "genai-q4", "dynamo"),
     GPT2: ("optimum",),
 }
-GROUPS = (7, 1, 12, 1, 1, 2)
+GROUPS = (7, 1, 12, 1, 1, 2)  # Then the rest at once: over so few tokens, a mean divergence would be noisy.
 EXACT = ("--weights", "f32", "--kv", "f32")
-TEXT = "The dunnock is a small brown and grey bird that creeps along the edge of a hedge, looking for insects to eat."
 
 
 def each_export(keep=lambda model, style: True):
@@ -58,9 +57,9 @@ def source_of(model: str) -> Path:
 
 def token_groups(model: str, folder: Path) -> list[list[int]]:
     """Real text for a real model, whose answers to noise would be too flat to tell anything."""
-    ids = dunnock_json("tokenize", folder, stdin=TEXT)["ids"] if "/" in model else seeded_tokens(sum(GROUPS))
-    assert len(ids) >= sum(GROUPS)
-    return [ids[start:end] for start, end in itertools.pairwise(itertools.accumulate(GROUPS, initial=0))]
+    ids = dunnock_json("tokenize", folder, stdin=CORPUS)["ids"] if "/" in model else seeded_tokens(100)
+    assert len(ids) > sum(GROUPS)
+    return [ids[start:end] for start, end in itertools.pairwise([0, *itertools.accumulate(GROUPS), len(ids)])]
 
 
 def runtime_logits(graph: Path | bytes, head_size: int, groups: list[list[int]]) -> np.ndarray:
