@@ -8,12 +8,12 @@
 
 _Static_assert((int)DNK_TOOL_MAX_RANK == (int)DNK_MAX_RANK, "an array's shape is copied to and from a tensor's");
 
-typedef struct results {
+typedef struct plain_run {
     dnk_tool_results base;
     dnk_graph *graph; /* Its arena has the arrays and their names. */
     dnk_execution execution;
     dnk_buffer notes;
-} results;
+} plain_run;
 
 static dnk_status read_input(const dnk_tool_array *array, dnk_onnx_input *out, dnk_error *err) {
     *out = (dnk_onnx_input){array->name, {.rank = array->rank, .data = (void *)array->data}};
@@ -25,7 +25,7 @@ static dnk_status read_input(const dnk_tool_array *array, dnk_onnx_input *out, d
     return dnk_fail(err, DNK_INVALID_ARGUMENT, "input '%.100s' has an invalid type or size", array->name);
 }
 
-static dnk_status import_once(results *r, const dnk_onnx_model *model, dnk_onnx_plain *plain, dnk_error *err) {
+static dnk_status import_once(plain_run *r, const dnk_onnx_model *model, dnk_onnx_plain *plain, dnk_error *err) {
     dnk_graph_destroy(r->graph);
     DNK_TRY(dnk_graph_create(&r->graph, err));
     DNK_TRY(dnk_onnx_import_plain(model, plain, r->graph, err));
@@ -33,7 +33,7 @@ static dnk_status import_once(results *r, const dnk_onnx_model *model, dnk_onnx_
 }
 
 /* The untaken branch of an If may fail on this run's data, so it is left out wherever the inputs decide it. */
-static dnk_status import(results *r, const dnk_onnx_model *model, dnk_onnx_plain *plain, dnk_error *err) {
+static dnk_status import(plain_run *r, const dnk_onnx_model *model, dnk_onnx_plain *plain, dnk_error *err) {
     const dnk_status status = import_once(r, model, plain, err);
     if (!r->graph || status == DNK_OUT_OF_MEMORY || !(r->graph->needs_constant || plain->guessed)) return status;
     dnk_buffer_printf(
@@ -44,7 +44,8 @@ static dnk_status import(results *r, const dnk_onnx_model *model, dnk_onnx_plain
     return import_once(r, model, plain, err);
 }
 
-static dnk_status execute(results *r, const dnk_model_settings *settings, const dnk_onnx_plain *plain, dnk_error *err) {
+static dnk_status execute(plain_run *r, const dnk_model_settings *settings, const dnk_onnx_plain *plain,
+                          dnk_error *err) {
     dnk_graph *graph = r->graph;
     dnk_tensor *inputs = dnk_graph_alloc(graph, graph->input_count, sizeof *inputs);
     dnk_tensor *outputs = dnk_graph_alloc(graph, graph->output_count, sizeof *outputs);
@@ -67,7 +68,7 @@ static dnk_status execute(results *r, const dnk_model_settings *settings, const 
     return DNK_OK;
 }
 
-static dnk_status run_file(results *r, const char *path, const dnk_model_settings *settings, dnk_onnx_plain *plain,
+static dnk_status run_file(plain_run *r, const char *path, const dnk_model_settings *settings, dnk_onnx_plain *plain,
                            dnk_error *err) {
     dnk_path file;
     DNK_TRY(dnk_onnx_choose(path, &file, err));
@@ -87,7 +88,7 @@ dnk_status dnk_tool_exec(const char *path, const dnk_model_options *options, con
     *out = NULL;
     dnk_model_settings settings;
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
-    results *r = calloc(1, sizeof *r);
+    plain_run *r = calloc(1, sizeof *r);
     dnk_onnx_input *given = calloc(input_count + 1, sizeof *given);
     dnk_status status = r && given ? DNK_OK : dnk_fail_memory(err);
     for (size_t i = 0; i < input_count && status == DNK_OK; i++) status = read_input(&inputs[i], &given[i], err);
@@ -104,8 +105,8 @@ dnk_status dnk_tool_exec(const char *path, const dnk_model_options *options, con
     return status;
 }
 
-void dnk_tool_results_destroy(dnk_tool_results *base) {
-    results *r = (results *)base;
+void dnk_tool_results_destroy(dnk_tool_results *results) {
+    plain_run *r = (plain_run *)results;
     if (!r) return;
     dnk_region_free(&r->execution.memory);
     dnk_graph_destroy(r->graph);
