@@ -125,7 +125,9 @@ static void record_raising(inspector *in) {
 static dnk_status begin_graph(inspector *in) {
     dnk_imported_free(&in->packer.imported);
     in->node_count = 0;
-    return dnk_graph_create(&in->packer.imported.graph, in->err);
+    DNK_TRY(dnk_graph_create(&in->packer.imported.graph, in->err));
+    in->packer.imported.graph->never_runs = true;
+    return DNK_OK;
 }
 
 static dnk_status import_plain(inspector *in) {

@@ -84,6 +84,8 @@ typedef struct dnk_graph {
 
     size_t folding_work; /* Elements that constant folding has read and written. */
 
+    bool never_runs; /* It is only to be described, so a pass may judge weights from a sample of them. */
+
     dnk_status status;
     dnk_error error;
     bool needs_constant; /* The failure is that a shape depends on a value that is not known at load. */

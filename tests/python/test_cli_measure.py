@@ -177,3 +177,12 @@ def test_a_load_fills_the_cache_and_clear_empties_it(tmp_path, monkeypatch):
     assert dunnock_json("cache", "list")["files"] == [{"name": packed.name, "bytes": packed.stat().st_size}]
     dunnock("cache", "clear")
     assert not packed.exists()
+
+
+def test_inspect_gives_the_size_that_packing_will(tmp_path):
+    dunnock("convert", tiny_model(), "--weights", "q4", "-o", tmp_path / "m.dnk")
+    size = dunnock_json("bench", tmp_path / "m.dnk", "-p", 1, "-n", 0, "-r", 1)["weight_bytes"]
+    for words in ([tiny_model(), "--weights", "q4"], [tmp_path / "m.dnk"]):
+        report = dunnock_json("inspect", *words)
+        assert (report["weight_bytes"], report["decoder"]["weights"], report["unraised"]) == (size, "q4", [])
+    assert "only an ONNX file has symbols" in dunnock("inspect", tiny_model(), "--dim", "new=1", check=False).stderr

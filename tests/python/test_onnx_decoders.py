@@ -260,8 +260,12 @@ def test_unraised_nodes_run_and_are_noted_on_every_load(folder, tmp_path, logits
         assert "odd_one" in dunnock_json("inspect", source)["unraised"]
 
 
-def test_inspect_predicts_memory_and_packs_nothing(folder, tmp_path):
-    save(folder / "model.onnx", decoder())
+@pytest.mark.parametrize("tied", [False, True])
+def test_inspect_predicts_memory_and_packs_nothing(folder, tmp_path, tied):
+    graph = decoder()
+    if tied:
+        graph.initializer[2].CopyFrom(constant("head", onnx.numpy_helper.to_array(graph.initializer[0]).T, "f4"))
+    save(folder / "model.onnx", graph)
     flags = ("--context", 32, "--weights", "q8", "--kv", "f16")
     report = dunnock_json("inspect", folder, *flags, "--graph", env={"XDG_CACHE_HOME": tmp_path / "cache"})
     assert not (tmp_path / "cache").exists()

@@ -159,13 +159,19 @@ def test_functions_are_inlined_with_their_attributes_and_optional_inputs(path):
     assert_like_runtime(save(path, graph, functions=[inner, outer]), {"x": X})
 
 
-def test_functions_cannot_recur_or_multiply_without_end(path):
-    def call(index, source, result):
-        return node(f"F{index}", [source], [result], domain="local")
+def call(index, source, result):
+    return node(f"F{index}", [source], [result], domain="local")
 
+
+def test_a_function_cannot_call_itself(path):
     graph = graph_of([call(0, "x", "y")], X_IN, ["y"])
     save(path, graph, functions=[function("F0", ["x"], [call(0, "x", "y")])])
     assert "limit of 100 levels" in refusal(path, {"x": X})
+
+
+@pytest.mark.slow
+def test_functions_cannot_multiply_past_the_limit_of_nodes(path):
+    graph = graph_of([call(0, "x", "y")], X_IN, ["y"])
     doubling = [function(f"F{i}", ["x"], [call(i + 1, "x", "h"), call(i + 1, "h", "y")]) for i in range(40)]
     save(path, graph, functions=[*doubling, function("F40", ["x"], [node("Identity", ["x"], ["y"])])])
     assert "limit of 1048576 nodes" in refusal(path, {"x": X})

@@ -23,6 +23,18 @@ static void share_views(dnk_graph *graph) {
     dnk_map_free(&seen);
 }
 
+static bool samples_equal(const dnk_matrix *a, const dnk_matrix *b) {
+    enum { SAMPLES = 16 };
+    bool equal = a->channels == b->channels && a->depth == b->depth;
+    for (size_t i = 0; equal && i < SAMPLES; i++) {
+        float values[2];
+        dnk_matrix_read(a, (a->channels - 1) * i / (SAMPLES - 1), a->depth * i / SAMPLES, 1, &values[0]);
+        dnk_matrix_read(b, (b->channels - 1) * i / (SAMPLES - 1), b->depth * i / SAMPLES, 1, &values[1]);
+        equal = values[0] == values[1];
+    }
+    return equal;
+}
+
 /* Exporters often write a tied head as a second tensor, transposed. */
 static void tie_head(dnk_graph *graph) {
     const dnk_value *tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens");
@@ -34,7 +46,7 @@ static void tie_head(dnk_graph *graph) {
     if (!embedding || !last) return;
     dnk_value *table = weights_of(embedding);
     dnk_value *head = weights_of(last);
-    if (!dnk_matrix_equal(table->matrix, head->matrix)) return;
+    if (!(graph->never_runs ? samples_equal : dnk_matrix_equal)(table->matrix, head->matrix)) return;
     /* Weights that arrive quantized are the ones to keep. */
     const bool keep_head = head->matrix->format && !table->matrix->format;
     dnk_graph_replace(graph, keep_head ? table : head, keep_head ? head : table);
