@@ -82,6 +82,10 @@ typedef struct dnk_graph {
     const char *architecture; /* Such as "llama". */
     size_t context_limit;     /* The most positions that the model is made for. */
 
+    /* If the graph is imported for one run: what its first symbols, those of its inputs, are in that run. */
+    const int64_t *run_symbols;
+    size_t run_symbol_count;
+
     size_t folding_work; /* Elements that constant folding has read and written. */
 
     bool never_runs; /* It is only to be described, so a pass may judge weights from a sample of them. */

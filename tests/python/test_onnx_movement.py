@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from harness import dunnock
+from onnx_graphs import assert_like_runtime, constant, graph_of, node, save, value
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
@@ -84,3 +85,36 @@ def test_results_and_their_shapes_equal_onnx_runtimes(shape, tmp_path):
         np.testing.assert_array_equal(
             np.load(tmp_path / "out" / f"{output.name}.npy"), expected, output.name, strict=True
         )
+
+
+@pytest.mark.parametrize("outputs", [["y", "size"], ["size"]], ids=["data", "shape-only"])
+@pytest.mark.parametrize(
+    ("shape", "spelling"),
+    [
+        ((3, 0, 0), "b a c"),
+        ((3, 0, 2), "b rest"),
+        ((3, 1, 2), "less rest"),
+        ((3, 0, 2), "less a"),
+        ((3, 2, 2), "found rest"),
+        ((3, 2, 2), "given rest"),
+    ],
+)
+def test_a_computed_zero_in_a_reshape_copies_the_axis(shape, spelling, outputs, tmp_path):
+    """`less` is b - 1, and `found` and `given` are 0. Folding drops the Reshape where only its shape is read."""
+    nodes = [
+        node("Shape", ["x"], ["sizes"]),
+        node("Split", ["sizes"], ["a", "b", "c"], num_outputs=3),
+        node("Add", ["b", "rest"], ["less"]),
+        node("Less", ["x", "zero"], ["negative"]),
+        node("NonZero", ["negative"], ["places"]),
+        node("Shape", ["places"], ["found"], start=1),
+        node("Cast", ["byte"], ["given"], to=TensorProto.INT64),
+        node("Concat", spelling.split(), ["shape"], axis=0),
+        node("Reshape", ["x", "shape"], ["y"]),
+        node("Shape", ["y"], ["size"]),
+    ]
+    inputs = [value("x", ["a", "b", "c"]), value("byte", [1], TensorProto.UINT8)]
+    graph = graph_of(nodes, inputs, outputs, [constant("rest", [-1]), constant("zero", 0, "f4")])
+    x = np.arange(np.prod(shape), dtype="f4").reshape(shape)
+    feeds = {"x": x, "byte": np.zeros(1, "u1")}
+    assert_like_runtime(save(tmp_path / "model.onnx", graph), feeds)

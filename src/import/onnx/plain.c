@@ -5,6 +5,7 @@
 
 #include "base/size.h"
 #include "import/onnx/importer.h"
+#include "ops/element.h"
 
 typedef struct input {
     const dnk_onnx_value *declared;
@@ -246,6 +247,27 @@ static dnk_status check_sizes_used(const plain *p) {
     return DNK_OK;
 }
 
+static dnk_status record_run(const plain *p) {
+    const size_t count = dnk_symbol_count(p->graph->dims);
+    int64_t *symbols = dnk_graph_alloc(p->graph, count + 1, sizeof *symbols);
+    if (!symbols) return dnk_fail_memory(p->err);
+    for (size_t i = 0; i < p->body->input_count; i++) {
+        const dnk_tensor *given = p->inputs[i].given;
+        const dnk_value *value = p->values[i];
+        size_t symbol = 0;
+        if (!given || !value) continue;
+        for (size_t axis = 0; axis < given->rank; axis++) {
+            if (dnk_dim_is_symbol(value->type.dims[axis], &symbol)) symbols[symbol] = (int64_t)given->dims[axis];
+        }
+        for (size_t k = 0; value->elements && k < dnk_tensor_count(given); k++) {
+            if (dnk_dim_is_symbol(value->elements[k], &symbol)) symbols[symbol] = dnk_load_int(given, k);
+        }
+    }
+    p->graph->run_symbols = symbols;
+    p->graph->run_symbol_count = count;
+    return DNK_OK;
+}
+
 static dnk_status add_inputs(plain *p, dnk_map *by_name) {
     DNK_TRY(match_by_name(p, by_name));
     const input *end = p->inputs + p->body->input_count;
@@ -258,6 +280,7 @@ static dnk_status add_inputs(plain *p, dnk_map *by_name) {
     for (const input *in = p->inputs; in < end; in++) {
         if (!in->has_default) DNK_TRY(add_value(p, in, &p->values[in - p->inputs]));
     }
+    if (p->options->inputs) DNK_TRY(record_run(p));
     return check_sizes_used(p);
 }
 

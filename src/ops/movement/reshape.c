@@ -1,5 +1,5 @@
-/* Only a constant 0 or -1 in the shape has ONNX's special meaning. An expression is taken as the size itself, and the
- * kernel fails if it turns out to be a 0 that asks for another size. */
+/* In the shape, -1 is the size that is left, and without allowzero 0 is the input's own size. Folding removes most
+ * Reshapes, so what a computed 0 means is settled here and not by the kernel. */
 #include "graph/print.h"
 #include "ops/movement/indexing.h"
 
@@ -25,13 +25,37 @@ static bool may_be_open(dnk_dims *dims, const dnk_dim *size) {
     return !dnk_dim_is_of_sizes(size) && !dnk_dim_at_most(dims, dnk_dim_constant(dims, 0), size);
 }
 
+static bool is_measured(size_t symbol, dnk_range range, void *graph) {
+    (void)range;
+    return symbol >= ((const dnk_graph *)graph)->run_symbol_count;
+}
+
+/* The number, if the graph's one run makes it 0 or -1. */
+static const dnk_dim *special_in_run(dnk_graph *graph, const dnk_dim *size) {
+    int64_t number = 0;
+    if (dnk_dim_any_symbol(size, is_measured, graph) || !dnk_dim_evaluate(size, graph->run_symbols, &number))
+        return size;
+    return number == 0 || number == -1 ? dnk_dim_constant(graph->dims, number) : size;
+}
+
+/* `size`, or `own` where that is 0. A graph that is neither a decoder nor for a run is only shown, and stays short. */
+static const dnk_dim *size_or_own(dnk_graph *graph, const dnk_dim *size, const dnk_dim *own) {
+    dnk_dims *dims = graph->dims;
+    const dnk_dim *one = dnk_dim_constant(dims, 1);
+    if (size == own || (!graph->run_symbols && graph->context_limit == 0)) return size;
+    if (!dnk_dim_any_symbol(size, is_measured, graph) || dnk_dim_at_most(dims, one, size)) return size;
+    const dnk_dim *magnitude = dnk_dim_max(dims, size, dnk_dim_sub(dims, dnk_dim_constant(dims, 0), size));
+    const dnk_dim *is_zero = dnk_dim_sub(dims, one, dnk_dim_min(dims, magnitude, one));
+    return dnk_dim_add(dims, size, dnk_dim_mul(dims, is_zero, own));
+}
+
 static dnk_status read_shape(dnk_graph *graph, const dnk_node *node, dnk_type *out, size_t *open, dnk_error *err) {
     const dnk_type *x = &node->inputs[0]->type;
     const bool allowzero = ((const dnk_reshape_attrs *)node->attrs)->allowzero;
     DNK_TRY(dnk_known_shape(graph, node->inputs[1], "shape", out, err));
     out->dtype = x->dtype;
     for (size_t axis = 0; axis < out->rank; axis++) {
-        const dnk_dim *size = out->dims[axis];
+        const dnk_dim *size = special_in_run(graph, out->dims[axis]);
         if (dnk_dim_is(size, -1)) {
             if (*open != SIZE_MAX) return dnk_fail(err, DNK_INVALID_MODEL, "the shape has -1 twice");
             *open = axis;
@@ -39,8 +63,10 @@ static dnk_status read_shape(dnk_graph *graph, const dnk_node *node, dnk_type *o
             if (axis >= x->rank)
                 return dnk_fail(err, DNK_INVALID_MODEL, "the shape copies axis %zu of %zu", axis, x->rank);
             out->dims[axis] = x->dims[axis];
-        } else if (may_be_open(graph->dims, size)) {
+        } else if (may_be_open(graph->dims, out->dims[axis])) {
             return dnk_needs_constant(graph, "shape", err);
+        } else if (!allowzero && axis < x->rank) {
+            out->dims[axis] = size_or_own(graph, size, x->dims[axis]);
         }
     }
     return DNK_OK;
