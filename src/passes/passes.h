@@ -15,12 +15,12 @@ dnk_status dnk_pass_optimize(dnk_graph *graph, dnk_error *err);
 
 /* Sets each matrix's `packing`; no weight is read until the graph is written. A NULL `format` is "auto": quantized
  * weights stay as they are, and float ones become q8 below half a billion parameters and q4 above. A `group` of 0 is
- * the format's default. Under a 4-bit format, the embedding and the head get 8 bits. Tables of positions
- * stay floats. */
+ * the format's default. Under a 4-bit format, the embedding and the head get 8 bits. Tables of positions stay floats,
+ * and so does, under "auto", a float embedding among quantized layers. */
 dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t group, dnk_error *err);
 
 /* Changes whenever a pass or a quantizer would give another packed model, so that cached ones are made again. */
-enum { DNK_PASSES_REVISION = 2 };
+enum { DNK_PASSES_REVISION = 3 };
 
 typedef struct dnk_weights_summary {
     uint64_t parameters;

@@ -86,6 +86,7 @@ dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t 
     dnk_weights_summary summary;
     DNK_TRY(dnk_weights_summarize(graph, &summary, err));
     const bool keep = !format;
+    const bool arrived_quantized = keep && summary.format && summary.format->bits;
     if (keep) format = summary.parameters < SMALL_MODEL_PARAMETERS ? &dnk_format_q8 : &dnk_format_q4;
 
     for (role use = LAYER; use < ROLE_COUNT; use++) {
@@ -94,7 +95,9 @@ dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t 
             for (size_t i = 0; i < node->input_count; i++) {
                 dnk_value *value = node->inputs[i];
                 if (!value || !value->matrix || (keep && value->matrix->format)) continue;
-                choose(value, use, format, group);
+                /* A file of quantized layers left its embedding in floats for accuracy, which costs no speed. */
+                const bool spared = arrived_quantized && node->op == &dnk_op_embedding && value->uses == 1;
+                choose(value, use, spared ? &dnk_format_f16 : format, group);
             }
         }
     }

@@ -151,6 +151,13 @@ def test_the_tied_table_is_stored_once(model, style):
     assert inspection(model, style)["weight_bytes"] < 1.03 * expected  # The table is a fifth of it all.
 
 
+@each_export(lambda model, style: model == SMOLLM2 and style == "optimum-q4")
+def test_a_float_embedding_among_coded_layers_is_not_quantized(model, style):
+    table = 49152 * 576
+    coded = inspection(model, "genai-q4")["weight_bytes"]  # Its one table is the head.
+    assert inspection(model, style)["weight_bytes"] - coded > 1.8 * table
+
+
 @each_export(lambda model, style: model == SMOLLM2)
 def test_chat(model, style):
     question = "What is the capital of France?"
