@@ -192,6 +192,8 @@ NIBBLES = helper.make_tensor("n", TensorProto.INT4, [2], b"\x21", raw=True)
         ([node("Add", ["x", "x"], ["y"], domain="other")], 18, "the op other.Add is not supported"),
         ([node("Neg", ["x"], ["y"], name="n", flavour=1)], 18, "node 'n': attribute 'flavour' is not supported"),
         ([node("Concat", ["x", "x"], ["y"], axis=0.5)], 18, "attribute 'axis' must be an integer"),
+        ([node("ReduceSum", ["x"], ["y"], keepdims=2)], 18, "attribute 'keepdims' must be 0 or 1, not 2"),
+        ([node("Attention", ["x"] * 3, ["y"], is_causal=-1)], 23, "attribute 'is_causal' must be 0 or 1, not -1"),
         ([node("ReduceSum", ["x"], ["y"], axes=[0])], 13, "attribute 'axes' is not supported"),
         ([node("Constant", [], ["y"], sparse_value=SPARSE)], 18, "attribute 'sparse_value' is not supported"),
         ([node("Cast", ["x"], ["y"], to=TensorProto.STRING)], 18, "the element type STRING is not supported"),

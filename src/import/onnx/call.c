@@ -114,6 +114,27 @@ static void refuse_attribute(const dnk_onnx_call *call, size_t index) {
     dnk_onnx_refuse(call, DNK_UNSUPPORTED, "attribute '%.100s' is not supported", call->attributes[index].name);
 }
 
+/* Runtimes differ on whether a switch that is neither 0 nor 1 is on. */
+static void check_switches(const dnk_onnx_call *call) {
+    static const char *const switches[] = {"allowzero",
+                                           "exclusive",
+                                           "fmod",
+                                           "interleaved",
+                                           "is_causal",
+                                           "keepdims",
+                                           "noop_with_empty_axes",
+                                           "reverse",
+                                           "select_last_index",
+                                           "unidirectional",
+                                           "upper"};
+    for (size_t i = 0; i < DNK_COUNT_OF(switches); i++) {
+        const dnk_onnx_attribute *found = find_attribute(call->attributes, call->attribute_count, switches[i]);
+        if (!found || found->type != DNK_ONNX_INT || found->integer == 0 || found->integer == 1) continue;
+        dnk_onnx_refuse(call, DNK_INVALID_MODEL, "attribute '%s' must be 0 or 1, not %" PRId64, switches[i],
+                        found->integer);
+    }
+}
+
 /* ---- Rows ---- */
 
 bool dnk_onnx_expect_inputs(const dnk_onnx_call *call, size_t least, size_t most) {
@@ -241,6 +262,7 @@ static void dispatch(dnk_onnx_call *call) {
     const dnk_onnx_watch *watch = &call->scope->importer->watch;
     if (watch->node) watch->node(watch->context, node->op_type, call->name);
     check_opset(call);
+    check_switches(call);
     refuse_four_bit(call);
     if (node->outputs.count == 0) dnk_onnx_refuse(call, DNK_INVALID_MODEL, "it has no output");
     if (expansion) import_expansion(call, expansion);

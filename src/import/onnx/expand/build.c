@@ -50,7 +50,7 @@ dnk_status dnk_operand_rank(const dnk_composite *node, size_t index, size_t leas
     const dnk_value *input = dnk_operand(node, index);
     if (!input || (input->type.rank >= least && input->type.rank <= most)) return DNK_OK;
     const bool few = input->type.rank < least;
-    return dnk_fail(err, DNK_UNSUPPORTED, "input %zu is %s, but may have at %s %zu axes", index,
+    return dnk_fail(err, DNK_UNSUPPORTED, "input %zu is %s, but must have at %s %zu axes", index,
                     dnk_type_show(node->graph, &input->type).text, few ? "least" : "most", few ? least : most);
 }
 
