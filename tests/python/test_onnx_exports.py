@@ -2,15 +2,19 @@
 
 import functools
 import itertools
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
 
 import exports
 from harness import dunnock, dunnock_json, hub_model
+from onnx_mutants import MUTATIONS, mutant_of
 from tiny_models import CORPUS, our_logits, reference_chat, relative_error, seeded_tokens, tiny_model
 
 pytestmark = pytest.mark.slow
@@ -62,10 +66,12 @@ def token_groups(model: str, folder: Path) -> list[list[int]]:
     return [ids[start:end] for start, end in itertools.pairwise([0, *itertools.accumulate(GROUPS), len(ids)])]
 
 
-def runtime_logits(graph: Path | bytes, head_size: int, groups: list[list[int]]) -> np.ndarray:
+def runtime_logits(graph: Path | bytes, head_size: int, groups: list[list[int]], fuse: bool = True) -> np.ndarray:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
+    options.log_severity_level = 4
+    if not fuse:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     shapes = {port.name: port.shape for port in session.get_inputs()}
     pasts = [name for name in shapes if name.startswith("past_key_values.")]
@@ -80,6 +86,14 @@ def runtime_logits(graph: Path | bytes, head_size: int, groups: list[list[int]])
         cache = dict(zip(pasts, presents, strict=True))
         rows.append(logits[0])
     return np.concatenate(rows)
+
+
+def in_float32(folder: Path) -> onnx.ModelProto:
+    graph = onnx.load(folder / "model.onnx")
+    for attribute in (attribute for node in graph.graph.node for attribute in node.attribute):
+        if attribute.name == "accuracy_level":
+            attribute.i = 1  # ONNX Runtime then multiplies in float32 too.
+    return graph
 
 
 def head_size_of(model: str) -> int:
@@ -127,12 +141,35 @@ def test_four_bit_logits(model, style):
 def test_four_bit_weights_widen_exactly(model, style):
     folder = exported(model, style)
     groups = token_groups(model, folder)
-    graph = onnx.load(folder / "model.onnx")
-    for attribute in (attribute for node in graph.graph.node for attribute in node.attribute):
-        if attribute.name == "accuracy_level":
-            attribute.i = 1  # ONNX Runtime then multiplies in float32 too.
+    graph = in_float32(folder)
     expected = runtime_logits(graph.SerializeToString(), head_size_of(model), groups)
     assert relative_error(our_logits(folder, groups, *EXACT), expected) < 1e-4
+
+
+@each_export(lambda model, style: "/" not in model)
+def test_a_mutant_agrees_or_is_refused_by_name(model, style, tmp_path):
+    folder = shutil.copytree(exported(model, style), tmp_path / "model", ignore=shutil.ignore_patterns("model.onnx*"))
+    graph, groups = in_float32(exported(model, style)), token_groups(model, folder)
+    usual = runtime_logits(graph.SerializeToString(), head_size_of(model), groups)
+    tokens = ";".join(",".join(map(str, group)) for group in groups)
+    honoured = 0
+    for seed in range(4 * len(MUTATIONS)):
+        mutant, change = mutant_of(graph, seed)
+        onnx.save(mutant, folder / "model.onnx")
+        done = dunnock("logits", folder, "--tokens", tokens, "-o", folder / "y.npy", *EXACT, "--no-cache", check=False)
+        if done.returncode != 0:
+            assert re.search(r"'[^']+'|the context holds", done.stderr.splitlines()[-1]), (seed, change, done.stderr)
+            continue
+        for guard in (node for node in mutant.graph.node if node.op_type == "IsNaN"):
+            guard.op_type = "IsInf"  # Raised attention does not hide a NaN, so the judge must not either.
+        try:
+            expected = runtime_logits(mutant.SerializeToString(), head_size_of(model), groups, fuse=False)
+        except (Fail, InvalidArgument, InvalidGraph):
+            continue
+        if np.isfinite(expected).all():
+            assert relative_error(np.load(folder / "y.npy"), expected) < 1e-4, (seed, change)
+            honoured += relative_error(usual, expected) > 1e-3
+    assert honoured >= len(MUTATIONS)  # Changes that the comparison would have caught, had they been lost.
 
 
 @each_export(lambda model, style: model == "qwen2" and is_coded(model, style))
