@@ -39,6 +39,7 @@ struct dnk_pool {
     /* Changed under the lock. */
     atomic_size_t helpers_asleep;
     atomic_bool caller_asleep;
+    size_t running; /* Helpers that have begun to run. */
     size_t summons; /* Helpers that were called, and have not yet woken. */
     pthread_mutex_t lock;
     pthread_cond_t helper_wanted;
@@ -125,14 +126,22 @@ static void work(dnk_pool *pool, seat *me) {
     publish(pool, me->phase << PHASE_SHIFT | DONE);
 }
 
-static void *serve(void *argument) {
-    seat *me = argument;
+static void serve(seat *me) {
     dnk_pool *pool = me->worker.pool;
     for (uint64_t state = await_news(pool, me); !is_over(me, state); state = await_news(pool, me)) {
         if (!atomic_compare_exchange_weak(&pool->state, &state, state + 1)) continue;
         me->phase = state >> PHASE_SHIFT;
         work(pool, me);
     }
+}
+
+static void *help(void *argument) {
+    dnk_pool *pool = ((seat *)argument)->worker.pool;
+    pthread_mutex_lock(&pool->lock);
+    pool->running++;
+    pthread_cond_signal(&pool->caller_wanted);
+    pthread_mutex_unlock(&pool->lock);
+    serve(argument);
     return NULL;
 }
 
@@ -172,7 +181,7 @@ static int start_threads(dnk_pool *pool) {
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
     while (cause == 0 && pool->started < pool->count) {
         seat *next = &pool->seats[pool->started];
-        cause = pthread_create(&next->thread, &attributes, serve, next);
+        cause = pthread_create(&next->thread, &attributes, help, next);
         pool->started += cause == 0;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -204,6 +213,10 @@ dnk_status dnk_pool_create(size_t threads, dnk_pool **out, dnk_error *err) {
         dnk_pool_destroy(pool);
         return dnk_fail(err, DNK_OUT_OF_MEMORY, "cannot start %zu threads: %s", threads, strerror(cause));
     }
+    /* No job waits for a helper, so without this the cost of starting one could fall in a later step. */
+    pthread_mutex_lock(&pool->lock);
+    while (pool->running + 1 < threads) pthread_cond_wait(&pool->caller_wanted, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
     *out = pool;
     return DNK_OK;
 }

@@ -139,7 +139,7 @@ TEST(the_counter_sees_every_way_to_allocate) {
 
 enum { PROMPT = 21, STEPS = 100 };
 
-/* Without a sanitizer, counts from the very first prefill, so that nothing can hide in a warm-up. */
+/* Counts from the very first prefill, so that nothing can hide in a warm-up. */
 static void expect_no_allocation(const dnk_model *model, dnk_reply_options options) {
     static const char *const stops[] = {"never said", "a€b€c", "\n\n\n\n"};
     options.struct_size = sizeof options;
@@ -151,8 +151,6 @@ static void expect_no_allocation(const dnk_model *model, dnk_reply_options optio
     dnk_sequence *sequence = NULL;
     assert_ok(dnk_sequence_create(model, NULL, &sequence, &test_error));
 
-    /* A sanitizer itself allocates as each thread starts. After one step, every worker has started. */
-    if (SANITIZED) assert_ok(dnk_sequence_append(sequence, prompt, 1, &test_error));
     allocations = 0;
     assert_ok(dnk_sequence_append(sequence, prompt, PROMPT, &test_error));
     assert_ok(dnk_sequence_assign(sequence, prompt, PROMPT - 1, NULL, &test_error));
