@@ -8,6 +8,7 @@ enum { MAX_PARTS = 3, ROW_BLOCK = 264 }; /* More rows than that go in several bl
 typedef struct projection {
     const dnk_matrix *matrix;
     const float *bias;
+    size_t panels;
     size_t items;
 } projection;
 
@@ -25,8 +26,9 @@ typedef struct job {
 static void add_part(job *j, size_t input) {
     const dnk_tensor *weights = dnk_call_input(j->call, input);
     const dnk_tensor *bias = dnk_call_input(j->call, input + 1);
-    if (weights && weights->matrix)
-        j->parts[j->part_count++] = (projection){weights->matrix, bias ? bias->data : NULL, 0};
+    if (!weights || !weights->matrix) return;
+    const size_t panels = dnk_divide_up(weights->matrix->channels, DNK_PANEL);
+    j->parts[j->part_count++] = (projection){weights->matrix, bias ? bias->data : NULL, panels, 0};
 }
 
 /* GatedLinear's second matrix is at SplitLinear's second place, and Linear has none there. */
@@ -156,15 +158,10 @@ static void store_run(const job *j, const dnk_panel_run *run, const float *sums,
 
 /* ---- Work items: a few panels of one part or, if gated, the same panels of both ---- */
 
-static size_t panel_count(const projection *part) {
-    return dnk_divide_up(part->matrix->channels, DNK_PANEL);
-}
-
 /* For a few rows, an item's panels lie far apart, so that the next item goes on with the same streams of reads. */
 static dnk_panel_run panels_of(const projection *part, size_t item, size_t width, bool few) {
-    if (few)
-        return (dnk_panel_run){part->matrix, item, part->items, dnk_divide_up(panel_count(part) - item, part->items)};
-    return (dnk_panel_run){part->matrix, item * width, 1, dnk_min(width, panel_count(part) - item * width)};
+    if (few) return (dnk_panel_run){part->matrix, item, part->items, dnk_divide_up(part->panels - item, part->items)};
+    return (dnk_panel_run){part->matrix, item * width, 1, dnk_min(width, part->panels - item * width)};
 }
 
 static void run_item(const dnk_cpu_context *context, const job *j, size_t part, const dnk_panel_run *run) {
@@ -187,14 +184,16 @@ static void run_items(const dnk_cpu_context *context, job *j, bool few) {
     const size_t width = (few ? DNK_STREAM_PANELS : DNK_TILE_PANELS) / (j->gated ? 2 : 1);
     size_t items = 0;
     for (size_t part = 0; part < j->call->output_count && part < j->part_count; part++) {
-        j->parts[part].items = dnk_divide_up(panel_count(&j->parts[part]), width);
+        j->parts[part].items = dnk_divide_up(j->parts[part].panels, width);
         items += j->parts[part].items;
     }
     for (size_t item = 0; dnk_worker_claim(context->worker, items, &item);) {
-        size_t part = 0;
-        while (part + 1 < j->part_count && item >= j->parts[part].items) item -= j->parts[part++].items;
-        const dnk_panel_run panels = panels_of(&j->parts[part], item, width, few);
-        run_item(context, j, part, &panels);
+        for (size_t part = 0; part < j->part_count; item -= j->parts[part++].items) {
+            if (item >= j->parts[part].items) continue;
+            const dnk_panel_run panels = panels_of(&j->parts[part], item, width, few);
+            run_item(context, j, part, &panels);
+            break;
+        }
     }
 }
 

@@ -75,5 +75,6 @@ static void run_activation(const dnk_cpu_context *context, const dnk_call *call)
 }
 
 const dnk_cpu_routine dnk_cpu_rms_norm = {.op = &dnk_op_rms_norm, .run = run_rms_norm};
-const dnk_cpu_routine dnk_cpu_layer_norm = {.op = &dnk_op_layer_norm, .prepare = prepare_layer_norm, .run = run_layer_norm};
+const dnk_cpu_routine dnk_cpu_layer_norm = {
+    .op = &dnk_op_layer_norm, .prepare = prepare_layer_norm, .run = run_layer_norm};
 const dnk_cpu_routine dnk_cpu_activation = {.op = &dnk_op_activation, .run = run_activation};
