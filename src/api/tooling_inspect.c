@@ -137,8 +137,9 @@ static dnk_status import_plain(inspector *in) {
     const size_t size_count = in->options->size_count;
     dnk_onnx_size *sizes = dnk_graph_alloc(graph, size_count, sizeof *sizes);
     if (!sizes) return dnk_fail_memory(in->err);
-    for (size_t i = 0; i < size_count; i++)
+    for (size_t i = 0; i < size_count; i++) {
         sizes[i] = (dnk_onnx_size){in->options->sizes[i].symbol, in->options->sizes[i].value};
+    }
     dnk_onnx_plain plain = {.sizes = sizes, .size_count = size_count, .watch = {saw_node, in}};
     const dnk_status status = dnk_onnx_import_plain(&in->model, &plain, graph, in->err);
     if (status != DNK_OK && graph->needs_constant) dnk_error_prefix(in->err, "without --dim or a run's inputs");

@@ -135,8 +135,9 @@ static void check_leftovers(builder *b) {
         }
         outside++;
     }
-    if (outside)
+    if (outside) {
         dnk_buffer_printf(b->notes, "tensors that lie outside the language model are left out: %zu\n", outside);
+    }
 }
 
 dnk_status dnk_transformer_build(const dnk_transformer *model, dnk_checkpoint *checkpoint, dnk_graph *graph,

@@ -112,8 +112,9 @@ dnk_status dnk_frame_create(const dnk_graph *graph, const dnk_range *bounds, dnk
     out->calls = dnk_arena_alloc(&out->arena, graph->node_count, sizeof *out->calls);
     out->stages = dnk_arena_alloc(&out->arena, symbols + 1, sizeof *out->stages);
     layout l = {.frame = out, .placed = dnk_arena_alloc(&out->arena, graph->value_count, sizeof(bool))};
-    if (!out->symbols || !out->bounds || !out->tensors || !out->calls || !out->stages || !l.placed)
+    if (!out->symbols || !out->bounds || !out->tensors || !out->calls || !out->stages || !l.placed) {
         return dnk_fail_memory(err);
+    }
     l.stage = &out->stages[symbols];
     for (size_t i = 0; i < symbols; i++) out->symbols[i] = bounds[i].low;
 

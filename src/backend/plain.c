@@ -67,8 +67,9 @@ static dnk_status place_outputs(dnk_frame *frame, dnk_execution *execution, dnk_
 dnk_status dnk_plain_begin(const dnk_graph *graph, dnk_execution *execution, dnk_frame *frame, dnk_error *err) {
     *frame = (dnk_frame){0};
     DNK_TRY(plan_for_inputs(graph, execution->inputs, frame, err));
-    for (size_t i = 0; i < graph->input_count; i++)
+    for (size_t i = 0; i < graph->input_count; i++) {
         frame->tensors[graph->inputs[i].value->id].data = execution->inputs[i].data;
+    }
     DNK_TRY(dnk_frame_bind(frame, err));
     for (size_t i = 0; i < graph->input_count; i++) {
         const dnk_tensor *bound = &frame->tensors[graph->inputs[i].value->id];

@@ -28,8 +28,9 @@ static bool disguise_member(disguiser *d, json_t *into, const char *key, json_t 
 /* Returns a new reference, or NULL when memory runs out. The parts of a message are `continued`: templates join them,
  * so a special token could be split over two. */
 static json_t *disguise(disguiser *d, json_t *value, bool continued) {
-    if (json_is_string(value))
+    if (json_is_string(value)) {
         return disguise_text(d, (dnk_str){json_string_value(value), json_string_length(value)}, continued);
+    }
     if (!json_is_array(value) && !json_is_object(value)) return json_incref(value);
     json_t *copy = json_is_array(value) ? json_array() : json_object();
     bool done = copy != NULL;

@@ -11,8 +11,9 @@ static dnk_status choose_template(const dnk_chat *chat, const dnk_chat_settings 
         return DNK_OK;
     }
     const json_t *source = json_object_get(settings->templates, "tool_use");
-    if (!source || json_is_null(json_object_get(variables, "tools")))
+    if (!source || json_is_null(json_object_get(variables, "tools"))) {
         source = json_object_get(settings->templates, "default");
+    }
     if (!json_is_string(source)) {
         return dnk_fail(err, DNK_TEMPLATE_ERROR,
                         "the model has no %schat template; use a raw prompt, or supply a template",

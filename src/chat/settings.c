@@ -94,8 +94,9 @@ static dnk_status read_genai_end_ids(packer *p, json_t *root) {
 static dnk_status read_tokenizer_config(packer *p) {
     json_t *config = NULL;
     dnk_status status = dnk_tokenizer_config_load(p->folder, &config, p->err);
-    if (status == DNK_OK)
+    if (status == DNK_OK) {
         status = dnk_path_annotate(p->err, read_templates(p, config), p->folder, "tokenizer_config.json");
+    }
     if (status == DNK_OK) status = read_tokens(p, config);
     json_decref(config);
     return status;

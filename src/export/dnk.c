@@ -77,8 +77,9 @@ static dnk_status explain_failure(const batch *b, dnk_error *err) {
 /* Evicting any other memory would zero it. */
 static void evict_if_mapped(const dnk_export_options *options, dnk_bytes data) {
     for (size_t i = 0; i < options->mapping_count; i++) {
-        if ((uintptr_t)data.data - (uintptr_t)options->mappings[i].data < options->mappings[i].size)
+        if ((uintptr_t)data.data - (uintptr_t)options->mappings[i].data < options->mappings[i].size) {
             dnk_file_evict(data);
+        }
     }
 }
 

@@ -28,8 +28,9 @@ static void read_list(dnk_onnx_reader *r, dnk_bytes message, dnk_onnx_attribute 
     const dnk_wire wire = floats ? DNK_WIRE_32 : DNK_WIRE_VARINT;
     const size_t item_size = floats ? sizeof(float) : sizeof(int64_t);
     const size_t count = dnk_onnx_numbers(message, number, wire, 0, NULL);
-    if (count == SIZE_MAX)
+    if (count == SIZE_MAX) {
         DNK_ONNX_FAIL(r, DNK_INVALID_MODEL, "the list of attribute '%.100s' is malformed", out->name);
+    }
     void *items = dnk_onnx_alloc(r, count, item_size);
     if (items) out->count = dnk_onnx_numbers(message, number, wire, item_size, items);
     out->items = items;

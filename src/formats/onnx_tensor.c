@@ -72,8 +72,9 @@ static dnk_tensor stored_shape(const dnk_onnx_tensor *tensor) {
     dnk_tensor shape = {.dtype = type_of(tensor->type)->dtype, .rank = tensor->rank};
     memcpy(shape.dims, tensor->dims, sizeof shape.dims);
     if (!is_four_bit(tensor->type)) return shape;
-    if (dnk_tensor_width(&shape) % 2)
+    if (dnk_tensor_width(&shape) % 2) {
         return (dnk_tensor){DNK_U8, 1, .dims = {dnk_divide_up(dnk_tensor_count(&shape), 2)}};
+    }
     shape.dims[shape.rank - 1] /= 2;
     return shape;
 }

@@ -155,8 +155,9 @@ void dnk_graph_replace(dnk_graph *graph, dnk_value *old, dnk_value *fresh) {
 
 void dnk_graph_tidy(dnk_graph *graph) {
     graph->cursor = NULL;
-    for (size_t i = 0; i < graph->output_count; i++)
+    for (size_t i = 0; i < graph->output_count; i++) {
         graph->outputs[i].value = dnk_value_current(graph->outputs[i].value);
+    }
     /* A removal only reaches back, so the walk forward never meets a removed node. */
     for (dnk_node *node = graph->first; node; node = node->next) {
         for (size_t i = 0; i < node->input_count; i++) node->inputs[i] = dnk_input(node, i);

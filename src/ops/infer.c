@@ -114,8 +114,9 @@ dnk_status dnk_known_axes(dnk_graph *graph, const dnk_value *value, size_t rank,
         DNK_TRY(dnk_resolve_axis(out->items[i], rank, &axis, err));
         out->items[i] = (int64_t)axis;
         for (size_t k = 0; k < i; k++) {
-            if (out->items[k] == out->items[i])
+            if (out->items[k] == out->items[i]) {
                 return dnk_fail(err, DNK_INVALID_MODEL, "axis %zu is named twice", axis);
+            }
         }
     }
     return DNK_OK;

@@ -28,8 +28,9 @@ static void add_narrow(dnk_graph *graph, const dnk_node *node, dnk_value *rows, 
     for (size_t i = 0; i < node->input_count; i++) {
         if (!is_row_input(node, i)) continue;
         mark *input = &marks[inputs[i]->id];
-        if (!input->narrow)
+        if (!input->narrow) {
             input->narrow = DNK_APPLY(graph, &dnk_op_select_rows, inputs[i]->name, NULL, inputs[i], rows);
+        }
         inputs[i] = input->narrow;
     }
     const dnk_node *twin =

@@ -27,8 +27,9 @@ static role role_of(const dnk_graph *graph, const dnk_node *node) {
 
 static uint64_t constant_count(const dnk_value *value) {
     uint64_t count = 1;
-    for (size_t axis = 0; axis < value->type.rank; axis++)
+    for (size_t axis = 0; axis < value->type.rank; axis++) {
         count *= (uint64_t)dnk_dim_range(value->type.dims[axis]).high;
+    }
     return count;
 }
 

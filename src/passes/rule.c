@@ -13,6 +13,7 @@ dnk_status dnk_rules_apply(dnk_graph *graph, const dnk_rule *const *rules, size_
 }
 
 void dnk_replace_node(dnk_graph *graph, const dnk_node *old, const dnk_node *fresh) {
-    for (size_t i = 0; fresh && i < old->output_count; i++)
+    for (size_t i = 0; fresh && i < old->output_count; i++) {
         dnk_graph_replace(graph, old->outputs[i], fresh->outputs[i]);
+    }
 }

@@ -51,8 +51,9 @@ static value filter_title(machine *m, const call *c) {
         const bool in_word = !separates_words(dnk_tpl_decode(string.text, &at));
         const size_t second = at;
         for (size_t next = at;
-             in_word && at < string.text.size && !separates_words(dnk_tpl_decode(string.text, &next));)
+             in_word && at < string.text.size && !separates_words(dnk_tpl_decode(string.text, &next));) {
             at = next;
+        }
         spend(m, 1);
         dnk_tpl_write_in_case(m, substring(string, first, second).text, CASE_UPPER);
         dnk_tpl_write_in_case(m, substring(string, second, at).text, CASE_LOWER);

@@ -96,8 +96,9 @@ static bool holds_each(dnk_bytes part, size_t channels, size_t each) {
 
 bool dnk_nbits_choose_format(dnk_matrix *matrix, size_t bits) {
     const size_t channels = matrix->channels;
-    if ((bits != 4 && bits != 8) || !dnk_group_is_valid(matrix->group) || !dnk_dtype_is_float(matrix->dtype))
+    if ((bits != 4 && bits != 8) || !dnk_group_is_valid(matrix->group) || !dnk_dtype_is_float(matrix->dtype)) {
         return false;
+    }
     if (!channels || !matrix->depth || dnk_max(channels, matrix->depth) > DNK_MAX_MATRIX_SIDE) return false;
     const size_t blocks = block_count(matrix);
     if (matrix->stride < dnk_divide_up(matrix->depth * bits, 8) ||

@@ -80,8 +80,9 @@ static void read_values(const dnk_matrix *matrix, size_t channel, size_t first, 
     const uint8_t *panel = matrix->data.data + channel / DNK_PANEL * panels.panel_bytes;
     const size_t lane = channel % DNK_PANEL;
     if (format->bits == 0) {
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
             dnk_floats_load(format->dtype, panel, (first + i) * DNK_PANEL + lane, 1, &out[i]);
+        }
         return;
     }
     for (size_t done = 0; done < count;) {

@@ -162,8 +162,9 @@ static dnk_status extract_added(encoder *e, dnk_added_set set, passage in) {
 }
 
 static dnk_status append_frame(encoder *e, size_t start, size_t end) {
-    for (size_t i = start; i < end; i++)
+    for (size_t i = start; i < end; i++) {
         DNK_TRY(dnk_ids_append(e->ids, (int32_t)e->vocabulary->image.frame[i], e->err));
+    }
     return DNK_OK;
 }
 

@@ -109,8 +109,9 @@ static bool steps_are_sound(const dnk_image *image) {
     const size_t count = image->header.counts[DNK_TABLE_STEPS];
     for (size_t i = 0; i < count; i++) {
         const dnk_image_step *step = &image->steps[i];
-        if (step->kind >= DNK_STEP_KINDS || !is_text(image, step->pattern) || !is_text(image, step->content))
+        if (step->kind >= DNK_STEP_KINDS || !is_text(image, step->pattern) || !is_text(image, step->content)) {
             return false;
+        }
     }
     return count <= DNK_MAX_STEPS && image->header.normalizer_count <= count;
 }

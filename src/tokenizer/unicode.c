@@ -76,8 +76,9 @@ int32_t dnk_unicode_next(const char *text, size_t *offset) {
 }
 
 int32_t dnk_unicode_previous(const char *text, size_t *offset) {
-    do --*offset;
-    while ((text[*offset] & 0xC0) == 0x80);
+    do {
+        --*offset;
+    } while ((text[*offset] & 0xC0) == 0x80);
     size_t start = *offset;
     return dnk_unicode_next(text, &start);
 }

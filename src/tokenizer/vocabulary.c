@@ -13,8 +13,9 @@ dnk_status dnk_vocabulary_compile(const char *folder, dnk_buffer *image, dnk_err
     dnk_tokenizer_source source = {0};
     dnk_status status = dnk_source_read_json(folder, &source, err);
     if (status == DNK_OK) status = dnk_source_read_config(folder, &source, err);
-    if (status == DNK_OK)
+    if (status == DNK_OK) {
         status = dnk_path_annotate(err, dnk_image_build(&source, image, err), folder, "tokenizer.json");
+    }
     dnk_arena_free(&source.arena);
     return status;
 }

@@ -31,8 +31,9 @@ int main(int argc, char **argv) {
     if (status == DNK_OK) status = dnk_sequence_create(model, NULL, &sequence, &err);
     float *logits = calloc(MOST_TOKENS * (size_t)info.vocabulary + 1, sizeof *logits);
     if (!logits) status = dnk_fail_memory(&err);
-    for (int i = 4; i < argc && status == DNK_OK; i++)
+    for (int i = 4; i < argc && status == DNK_OK; i++) {
         status = run_step(sequence, argv[i], info.vocabulary, logits, &err);
+    }
     if (status != DNK_OK) fprintf(stderr, "%s\n", err.message);
     free(logits);
     dnk_sequence_destroy(sequence);

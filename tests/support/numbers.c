@@ -23,8 +23,9 @@ void name_case(const char *format, ...) {
 }
 
 void check_near(double actual, double expected, double bound, const char *file, int line) {
-    if (isnan(expected) ? isnan(actual) : isinf(expected) ? actual == expected : fabs(actual - expected) <= bound)
+    if (isnan(expected) ? isnan(actual) : isinf(expected) ? actual == expected : fabs(actual - expected) <= bound) {
         return;
+    }
     char detail[128];
     snprintf(detail, sizeof detail, "%.9g is not within %.3g of %.9g", actual, bound, expected);
     check_failed(case_name, detail, file, line);

@@ -123,8 +123,9 @@ static const char *keep(trial *t, dnk_buffer *text) {
 
 static void print_tensor(const dnk_tensor *tensor, dnk_buffer *out) {
     dnk_buffer_printf(out, "%s[", dnk_dtype_name(tensor->dtype));
-    for (size_t axis = 0; axis < tensor->rank; axis++)
+    for (size_t axis = 0; axis < tensor->rank; axis++) {
         dnk_buffer_printf(out, "%s%zu", axis ? ", " : "", tensor->dims[axis]);
+    }
     dnk_buffer_printf(out, "]");
     for (size_t i = 0; i < dnk_tensor_count(tensor); i++) {
         if (dnk_dtype_is_float(tensor->dtype)) {

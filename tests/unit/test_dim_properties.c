@@ -125,8 +125,9 @@ static void check_values(trial *t, const expression *e) {
 static void check_ranges(trial *t, const expression *e) {
     const dnk_range ranges[] = {dnk_dim_range(e->dim), dnk_dim_bound(e->dim, t->box)};
     for (size_t i = 0; i < DNK_COUNT_OF(ranges); i++) {
-        for (size_t p = 0; p < POINTS; p++)
+        for (size_t p = 0; p < POINTS; p++) {
             assert_true(ranges[i].low <= e->values[p] && e->values[p] <= ranges[i].high);
+        }
     }
 }
 

@@ -167,8 +167,9 @@ static bool step(chain *c, const recipe *r) {
     dnk_tensor tensor;
     require(dnk_value_tensor(y.actual, &tensor) && y.folded->type.rank == tensor.rank);
     assert_int_equal(y.folded->type.dtype, tensor.dtype);
-    for (size_t axis = 0; axis < tensor.rank; axis++)
+    for (size_t axis = 0; axis < tensor.rank; axis++) {
         check_dim(c, r, y.folded->type.dims[axis], (int64_t)tensor.dims[axis]);
+    }
     for (size_t i = 0; y.folded->elements && i < dnk_tensor_count(&tensor); i++) {
         check_dim(c, r, y.folded->elements[i], dnk_load_int(&tensor, i));
     }

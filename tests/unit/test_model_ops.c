@@ -46,8 +46,9 @@ static dnk_status infer(const dnk_op *op, const dnk_call *call, results *out) {
         const dnk_type *type = &node->outputs[i]->type;
         dnk_tensor *tensor = &out->tensors[i];
         *tensor = (dnk_tensor){type->dtype, type->rank, .data = out->values[i]};
-        for (size_t axis = 0; axis < type->rank; axis++)
+        for (size_t axis = 0; axis < type->rank; axis++) {
             tensor->dims[axis] = (size_t)dnk_dim_range(type->dims[axis]).high;
+        }
         require(dnk_tensor_count(tensor) <= MOST_VALUES);
     }
     const dnk_status status = dnk_graph_status(graph, &test_error);

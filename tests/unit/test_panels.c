@@ -226,8 +226,9 @@ TEST(e0m4_follows_its_definition) {
     dnk_block block;
     for (size_t i = 0; i < COUNT; i++) {
         const size_t lane = i / DEPTH % DNK_PANEL;
-        if (i % DEPTH % GROUP == 0)
+        if (i % DEPTH % GROUP == 0) {
             packed.layout->read_block(&packed, i / DEPTH / DNK_PANEL, i % DEPTH / GROUP, &block);
+        }
         const int code = block.codes[i % DEPTH % GROUP][lane] + 8;
         const range r = range_around(weights, GROUP, i);
         const double ks[] = {(2 - 0x1p-9) / (r.high - r.low), 1 / (8.0 * block.scales[lane])};

@@ -79,8 +79,9 @@ TEST(no_field_of_a_damaged_message_leaves_it) {
     for (size_t round = 0; round < 2000; round++) {
         uint8_t bytes[sizeof sample];
         memcpy(bytes, sample, sizeof bytes);
-        for (size_t i = 0; i < 3; i++)
+        for (size_t i = 0; i < 3; i++) {
             bytes[dnk_random_next(&random) % sizeof bytes] = (uint8_t)dnk_random_next(&random);
+        }
         faults += walk(bytes, sizeof bytes - 1) != DNK_PROTO_OK;
     }
     assert_in_range(faults, 100, 1900);

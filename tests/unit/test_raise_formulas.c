@@ -42,8 +42,9 @@ static dnk_value *evaluate(machine *m, dnk_str word) {
     }
     if (dnk_str_is(word, "x")) return m->x;
     if (dnk_str_is(word, "y")) return m->y;
-    if (dnk_str_is(word, "v"))
+    if (dnk_str_is(word, "v")) {
         return sketch_vector(m->s, (size_t)dnk_dim_range(m->x->type.dims[m->x->type.rank - 1]).high);
+    }
     if (dnk_str_is(word, "column")) return dnk_flatten(graph, "", sketch_vector(m->s, HEADS), 1);
     if (dnk_str_is(word, "mean")) return reduce(m, &dnk_op_reduce_mean, -1);
     if (dnk_str_is(word, "across")) return reduce(m, &dnk_op_reduce_mean, -2);

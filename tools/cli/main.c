@@ -102,8 +102,9 @@ int main(int argc, char **argv) {
         return EXIT_WRONG_CALL;
     }
     const char *name = argv[1];
-    if (strcmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0)
+    if (strcmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0) {
         return print_help(argv + 2);
+    }
     if (strcmp(name, "--version") == 0) return print_version(argv + 2);
     const dnk_cli_command *command = find_command(name);
     if (!command) return refuse(name[0] == '-' ? "expected a command, not" : "unknown command", name);

@@ -98,8 +98,9 @@ static dnk_status read_header(dnk_cli_text file, dnk_tool_array *out, layout *ho
         return dnk_cli_fail(err, DNK_INVALID_ARGUMENT, "it is not a .npy file; numpy.save writes one");
     }
     const int version = bytes[MAGIC_BYTES];
-    if (version < 1 || version > 3)
+    if (version < 1 || version > 3) {
         return dnk_cli_fail(err, DNK_UNSUPPORTED, "version %d of .npy is not supported", version);
+    }
     const size_t first = version == 1 ? PREFIX_BYTES : PREFIX_BYTES + 2;
     size_t size = 0;
     for (size_t i = first; i-- > PREFIX_BYTES - 2;) size = size << 8 | bytes[i];

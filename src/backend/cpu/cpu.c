@@ -31,8 +31,9 @@ static void describe(dnk_device_info *info) {
     info->variants[0] = '\0';
     for (const dnk_kernels *const *set = dnk_kernel_sets; *set; set++) {
         const size_t used = strlen(info->variants);
-        if (can_run(&cpu, *set))
+        if (can_run(&cpu, *set)) {
             snprintf(info->variants + used, sizeof info->variants - used, "%s%s", used ? "," : "", (*set)->name);
+        }
     }
 }
 
@@ -68,8 +69,9 @@ static dnk_status compile(const dnk_graph *graph, const dnk_program_options *opt
     if (!program) return dnk_fail_memory(err);
     const size_t chunk = dnk_min(options->chunk ? options->chunk : DEFAULT_CHUNK, options->context);
     dnk_status status = dnk_feed_create(graph, chunk, options->context, &program->frame, &program->feed, err);
-    if (status == DNK_OK)
+    if (status == DNK_OK) {
         status = dnk_cpu_schedule_create(&program->frame, kernels, options->threads, &program->schedule, err);
+    }
     if (status != DNK_OK) {
         destroy(&program->base);
         return status;

@@ -43,9 +43,10 @@ static job describe(const dnk_call *call, const dnk_kernels *kernels) {
         j.needs_floats |= group == 0;
         if (group) j.acts.span = dnk_min(group, j.acts.span ? j.acts.span : DNK_MAX_SPAN);
     }
-    if (j.acts.span)
+    if (j.acts.span) {
         j.acts.tile_bytes =
             dnk_divide_up(j.acts.depth, j.acts.span) * kernels->tile_rows * dnk_record_bytes(j.acts.span);
+    }
     return j;
 }
 
@@ -73,8 +74,9 @@ static dnk_status prepare(const dnk_graph *graph, const dnk_call *call, const dn
     (void)graph;
     const job j = describe(call, kernels);
     for (size_t i = 0; i < j.part_count; i++) {
-        if (j.parts[i].matrix->layout != &dnk_layout_panels)
+        if (j.parts[i].matrix->layout != &dnk_layout_panels) {
             return dnk_fail(err, DNK_UNSUPPORTED, "its weights are not packed");
+        }
     }
     out->shared = activation_bytes(&j, kernels, ROW_BLOCK);
     out->own = ROW_OFFSET + float_bytes(&j, 1) + activation_bytes(&j, kernels, kernels->stream_rows);
@@ -110,8 +112,9 @@ static void place_activations(const dnk_cpu_context *context, job *j, bool few) 
 static void stage_tiles(const dnk_cpu_context *context, const job *j) {
     const size_t height = context->kernels->tile_rows;
     for (size_t tile = 0; dnk_worker_claim(context->worker, dnk_divide_up(j->acts.rows, height), &tile);) {
-        for (size_t row = tile * height; row < dnk_min((tile + 1) * height, j->acts.rows); row++)
+        for (size_t row = tile * height; row < dnk_min((tile + 1) * height, j->acts.rows); row++) {
             stage_row(context, j, row);
+        }
     }
 }
 

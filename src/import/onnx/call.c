@@ -71,8 +71,9 @@ void *dnk_onnx_fill(dnk_onnx_call *call, const dnk_op *op) {
     char *attrs = scratch(call, 1, op->attrs_size);
     if (!attrs) return NULL;
     if (op->defaults) memcpy(attrs, op->defaults, op->attrs_size);
-    for (const dnk_field *field = op->fields; field && field->name; field++)
+    for (const dnk_field *field = op->fields; field && field->name; field++) {
         fill_field(call, field, attrs + field->offset);
+    }
     return failed(call) ? NULL : attrs;
 }
 
@@ -83,8 +84,9 @@ static const dnk_onnx_attribute *follow(const dnk_onnx_call *call, const dnk_onn
     const dnk_onnx_attribute *found = NULL;
     if (scope->caller) {
         found = find_attribute(scope->caller->attributes, scope->caller->attribute_count, attribute->reference);
-        if (!found)
+        if (!found) {
             found = find_attribute(scope->function->defaults, scope->function->default_count, attribute->reference);
+        }
     }
     if (scope->caller && (!found || !found->reference[0])) return found;
     dnk_onnx_refuse(call, DNK_INVALID_MODEL, "attribute '%.60s' refers to '%.60s' outside a function's body",
@@ -142,8 +144,9 @@ bool dnk_onnx_expect_inputs(const dnk_onnx_call *call, size_t least, size_t most
         dnk_onnx_refuse(call, DNK_INVALID_MODEL, "%zu inputs are more than its %zu", call->input_count, most);
     }
     for (size_t i = 0; i < least; i++) {
-        if (i >= call->input_count || !call->inputs[i])
+        if (i >= call->input_count || !call->inputs[i]) {
             dnk_onnx_refuse(call, DNK_INVALID_MODEL, "input %zu is missing", i);
+        }
     }
     return !failed(call);
 }
@@ -152,8 +155,9 @@ void dnk_onnx_emit(dnk_onnx_call *call, const dnk_op *op, const void *attrs) {
     const dnk_onnx_names *outputs = &call->node->outputs;
     size_t count = outputs->count;
     while (count > dnk_max(op->max_outputs, 1) && !outputs->items[count - 1][0]) count--;
-    if (!failed(call))
+    if (!failed(call)) {
         dnk_fold_node(call->graph, op, call->name, call->inputs, call->input_count, attrs, call->outputs, count);
+    }
 }
 
 static dnk_value *attribute_as_input(dnk_onnx_call *call, const char *name) {
@@ -268,8 +272,9 @@ static void dispatch(dnk_onnx_call *call) {
     if (expansion) import_expansion(call, expansion);
     if (row) import_row(call, row);
     for (size_t i = 0; i < node->outputs.count; i++) {
-        if (node->outputs.items[i][0] && !call->outputs[i])
+        if (node->outputs.items[i][0] && !call->outputs[i]) {
             dnk_onnx_refuse(call, DNK_INVALID_MODEL, "it has no output %zu", i);
+        }
     }
 }
 

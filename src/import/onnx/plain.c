@@ -44,8 +44,9 @@ static dnk_status match_by_name(plain *p, dnk_map *by_name) {
     for (size_t i = 0; i < p->body->input_count; i++) {
         p->inputs[i].declared = &p->body->inputs[i];
         const dnk_str name = dnk_str_of(p->body->inputs[i].name);
-        if (dnk_map_get(by_name, name))
+        if (dnk_map_get(by_name, name)) {
             return dnk_fail(p->err, DNK_INVALID_MODEL, "'%.*s' is defined twice", DNK_STR_ARG(name));
+        }
         if (!dnk_map_put(by_name, name, &p->inputs[i])) return dnk_fail_memory(p->err);
     }
     for (size_t i = 0; i < p->options->input_count; i++) {
@@ -122,8 +123,9 @@ static dnk_status new_size(plain *p, input *in, size_t axis, const char *name) {
     snprintf(own, sizeof own, "%.200s_axis%zu", in->declared->name, axis);
     if (!name) name = own;
     const dnk_onnx_size *fixed = fixed_size(p, name);
-    if (fixed && fixed->value < 0)
+    if (fixed && fixed->value < 0) {
         return dnk_fail(p->err, DNK_INVALID_ARGUMENT, "the size '%.100s' cannot be negative", name);
+    }
     const size_t symbol = dnk_symbol_count(p->graph->dims);
     if (!DNK_RESERVE(p->symbols, p->symbol_capacity, symbol + 1)) return dnk_fail_memory(p->err);
     p->symbols[symbol] = in->given ? (int64_t)in->given->dims[axis] : 0;
@@ -302,8 +304,9 @@ dnk_status dnk_onnx_import_plain(const dnk_onnx_model *model, dnk_onnx_plain *op
     dnk_onnx_importer importer = {.model = model, .graph = graph, .watch = options->watch};
     dnk_value **outputs = dnk_onnx_import_graph(&importer, p.values);
     options->guessed = importer.guessed;
-    for (size_t i = 0; outputs && i < body->output_count; i++)
+    for (size_t i = 0; outputs && i < body->output_count; i++) {
         dnk_graph_output(graph, body->outputs[i].name, outputs[i]);
+    }
     DNK_TRY(dnk_graph_status(graph, err));
     dnk_graph_tidy(graph);
     return DNK_OK;

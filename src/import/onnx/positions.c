@@ -23,8 +23,9 @@ typedef struct tracer {
 
 static fact fact_of(const tracer *t, const dnk_value *value) {
     if (!value) return (fact){0};
-    if (value->elements && dnk_dim_is(dnk_type_count(t->graph->dims, &value->type), 1))
+    if (value->elements && dnk_dim_is(dnk_type_count(t->graph->dims, &value->type), 1)) {
         return (fact){value->elements[0], true};
+    }
     return t->facts[value->id];
 }
 

@@ -109,8 +109,10 @@ static dnk_status find_all(const finder *f, const dnk_onnx_settings *settings) {
     }
     for (size_t i = 0; i < DNK_COUNT_OF(singles); i++) {
         const char *name = dnk_onnx_settings_name(settings, "inputs", singles[i].name, singles[i].name);
-        if (assign(f, index_of(&f->inputs, body->inputs, name), singles[i].role) || singles[i].role != DNK_ROLE_TOKENS)
+        if (assign(f, index_of(&f->inputs, body->inputs, name), singles[i].role) ||
+            singles[i].role != DNK_ROLE_TOKENS) {
             continue;
+        }
         return dnk_fail(f->err, DNK_UNSUPPORTED, "it has no input '%.100s'", name);
     }
     const char *logits = dnk_onnx_settings_name(settings, "outputs", "logits", "logits");

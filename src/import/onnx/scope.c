@@ -150,9 +150,10 @@ void dnk_onnx_scope_finish(dnk_onnx_scope *scope, dnk_value **outputs) {
         const dnk_onnx_value *declared = &scope->body->outputs[i];
         outputs[i] = dnk_onnx_scope_get(scope, declared->name, NULL);
         const char *kind = dnk_onnx_four_bit(scope->importer, outputs[i]) ? "a 4-bit tensor" : declared->kind;
-        if (kind)
+        if (kind) {
             dnk_graph_fail(graph, DNK_UNSUPPORTED, "output '%.150s' is %s, which is not supported", declared->name,
                            kind);
+        }
         if (!outputs[i]) dnk_graph_fail(graph, DNK_INVALID_MODEL, "output '%.150s' has no value", declared->name);
     }
     dnk_map_free(&scope->names);

@@ -54,8 +54,9 @@ static void unpack_span(const dnk_panel_set *weights, size_t bits, size_t panel,
     for (size_t first = 0; first < span; first += 32 / bits) {
         for (size_t lane = 0; lane < DNK_PANEL; lane++, codes += 4) {
             int16_t *to = &out->codes[lane * span + first];
-            for (size_t k = 0; k < 4; k++)
+            for (size_t k = 0; k < 4; k++) {
                 to[k] = (int16_t)(bits == 8 ? (codes[k] ^ 0x80) - 0x80 : (codes[k] & 15) - 8);
+            }
             for (size_t k = 0; k < 4 && bits == 4; k++) to[k + 4] = (int16_t)((codes[k] >> 4) - 8);
         }
     }
@@ -173,8 +174,9 @@ static void normalize(const float *x, const float *gain, size_t count, float eps
 }
 
 static void swish(const float *x, const float *up, size_t count, float linear, float cubic, float *out) {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         out[i] = x[i] / (1 + expf(-x[i] * (linear + cubic * x[i] * x[i]))) * (up ? up[i] : 1);
+    }
 }
 
 static void narrow(const float *x, size_t count, uint16_t *halves) {

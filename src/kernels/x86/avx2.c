@@ -30,8 +30,9 @@ INLINE void multiply_tile(const dnk_float_product *p, bool halves, size_t row, s
         }
         UNROLL for (size_t r = 0; r < rows; r++) {
             const __m256 factor = _mm256_set1_ps(a[r * p->a_stride + k]);
-            UNROLL for (size_t v = 0; v < vectors; v++) sums[r * vectors + v] =
-                _mm256_fmadd_ps(factor, columns[v], sums[r * vectors + v]);
+            UNROLL for (size_t v = 0; v < vectors; v++) {
+                sums[r * vectors + v] = _mm256_fmadd_ps(factor, columns[v], sums[r * vectors + v]);
+            }
         }
     }
     const dnk_float_product to = *p; /* The stores cannot change a copy. */
@@ -101,8 +102,9 @@ INLINE __m256 exponential(__m256 x) {
     r = _mm256_fnmadd_ps(n, _mm256_set1_ps((float)(M_LN2 - (double)(float)M_LN2)), r);
     static const float terms[] = {1 / 120.0F, 1 / 24.0F, 1 / 6.0F, 1 / 2.0F, 1, 1};
     __m256 series = _mm256_set1_ps(1 / 720.0F);
-    UNROLL for (size_t i = 0; i < DNK_COUNT_OF(terms); i++) series =
-        _mm256_fmadd_ps(series, r, _mm256_set1_ps(terms[i]));
+    UNROLL for (size_t i = 0; i < DNK_COUNT_OF(terms); i++) {
+        series = _mm256_fmadd_ps(series, r, _mm256_set1_ps(terms[i]));
+    }
     const __m256 power = _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(shifted), 23));
     return _mm256_andnot_ps(negligible, _mm256_mul_ps(series, power));
 }
@@ -114,8 +116,9 @@ static void softmax(float *scores, size_t count, dnk_softmax *row, float *sums, 
     const float peak = fold(peaks, true);
     if (peak > row->largest) {
         const __m256 rescale = exponential(_mm256_set1_ps(row->largest - peak));
-        for (size_t i = 0; i < width; i += 8)
+        for (size_t i = 0; i < width; i += 8) {
             _mm256_storeu_ps(sums + i, _mm256_mul_ps(_mm256_loadu_ps(sums + i), rescale));
+        }
         *row = (dnk_softmax){peak, row->total * _mm256_cvtss_f32(rescale)};
     }
     const __m256 largest = _mm256_set1_ps(row->largest);
@@ -168,8 +171,9 @@ static void swish(const float *x, const float *up, size_t count, float linear, f
 
 static void narrow(const float *x, size_t count, uint16_t *halves) {
     size_t i = 0;
-    for (; i + 8 <= count; i += 8)
+    for (; i + 8 <= count; i += 8) {
         _mm_storeu_si128((void *)(halves + i), _mm256_cvtps_ph(_mm256_loadu_ps(x + i), _MM_FROUND_TO_NEAREST_INT));
+    }
     if (i < count) dnk_floats_store(DNK_F16, halves, i, count - i, x + i);
 }
 

@@ -225,8 +225,9 @@ void dnk_unpack_4_avx2(const dnk_panel_set *weights, const dnk_integer_product *
     for (size_t index = product->first; index < product->first + product->count; index++) {
         const uint8_t *block = dnk_span_block(weights, 0, span, index);
         const uint8_t *codes = block + dnk_span_codes(weights, 4, span, index);
-        for (size_t half = 0; half < 2; half++)
+        for (size_t half = 0; half < 2; half++) {
             store_header(out, half, load_scales(weights, block, half), load_zeros(weights, block, half));
+        }
         out += HEADER;
         for (size_t k = 0; k < span; k += 8, codes += 64, out += 128) {
             for (size_t at = 0; at < 64; at += 32) {

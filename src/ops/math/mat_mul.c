@@ -96,8 +96,9 @@ static void multiply_any(const dnk_call *call, const product *p) {
         const size_t column = p->b + i % p->columns;
         if (dnk_dtype_is_float(a->dtype)) {
             double sum = 0;
-            for (size_t k = 0; k < p->depth; k++)
+            for (size_t k = 0; k < p->depth; k++) {
                 sum += dnk_load_real(a, row + k) * dnk_load_real(b, column + k * p->columns);
+            }
             dnk_store_real(call->outputs[0], p->y + i, sum);
         } else {
             uint64_t sum = 0;

@@ -103,8 +103,9 @@ static void multiply_tile(const dnk_call *call, const layout *b, size_t channel,
         }
     }
     const double offset = bias ? dnk_load_real(bias, channel) : 0;
-    for (size_t row = 0; row < rows; row++)
+    for (size_t row = 0; row < rows; row++) {
         dnk_store_real(call->outputs[0], (first_row + row) * b->channels + channel, sums[row] + offset);
+    }
 }
 
 static dnk_status reference(const dnk_call *call, dnk_error *err) {
@@ -112,8 +113,9 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
     const size_t rows = dnk_tensor_rows(call->inputs[DNK_NBITS_A]);
     DNK_TRY(dnk_check_sizes(dnk_tensor_width(call->inputs[DNK_NBITS_A]), b.depth, "inner sizes", err));
     for (size_t row = 0; row < rows; row += TILE_ROWS) {
-        for (size_t channel = 0; channel < b.channels; channel++)
+        for (size_t channel = 0; channel < b.channels; channel++) {
             multiply_tile(call, &b, channel, row, dnk_min(TILE_ROWS, rows - row));
+        }
     }
     return DNK_OK;
 }

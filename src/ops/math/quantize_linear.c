@@ -64,8 +64,9 @@ static parameters parameters_of(const dnk_call *call, size_t input) {
     const dnk_quantize_attrs *attrs = call->attrs;
     const dnk_tensor *x = call->inputs[X];
     parameters result = {.tensor = dnk_call_input(call, input), .block_size = (size_t)attrs->block_size};
-    if (result.tensor && dnk_tensor_count(result.tensor) > 1)
+    if (result.tensor && dnk_tensor_count(result.tensor) > 1) {
         result.lines = dnk_lines_of(x, dnk_axis_index(attrs->axis, x->rank));
+    }
     return result;
 }
 

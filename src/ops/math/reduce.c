@@ -99,8 +99,9 @@ static dnk_status reduce(const dnk_call *call, reduction kind, dnk_error *err) {
     const dnk_tensor *axes = dnk_call_input(call, 1);
     const dnk_tensor *y = call->outputs[0];
     unsigned named = 0;
-    for (size_t i = 0; axes && i < dnk_tensor_count(axes); i++)
+    for (size_t i = 0; axes && i < dnk_tensor_count(axes); i++) {
         named |= 1U << dnk_axis_index(dnk_load_int(axes, i), x->rank);
+    }
 
     size_t kept[DNK_MAX_RANK] = {0};
     size_t gone[DNK_MAX_RANK] = {0};

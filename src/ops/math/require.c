@@ -11,8 +11,9 @@ static dnk_status infer(dnk_graph *graph, dnk_node *node, dnk_error *err) {
 static dnk_status reference(const dnk_call *call, dnk_error *err) {
     const dnk_require_attrs *attrs = call->attrs;
     const size_t count = dnk_tensor_count(call->inputs[1]);
-    if (count > 0 && memchr(call->inputs[1]->data, 0, count))
+    if (count > 0 && memchr(call->inputs[1]->data, 0, count)) {
         return dnk_fail(err, DNK_UNSUPPORTED, "%s", attrs->message);
+    }
     dnk_copy_elements(call->inputs[0], call->outputs[0]);
     return DNK_OK;
 }

@@ -77,8 +77,9 @@ static void attend(const dnk_call *call, const dnk_cache *cache, size_t row, siz
     read_head(call, DNK_ATTENTION_Q, row, head * size, size, query);
 
     double largest = -INFINITY;
-    for (size_t past = 0; past <= position; past++)
+    for (size_t past = 0; past <= position; past++) {
         largest = fmax(largest, score(query, cache, past * width + column, attrs->scale));
+    }
     double total = 0;
     double sums[DNK_MAX_HEAD_SIZE] = {0};
     for (size_t past = 0; past <= position; past++) {

@@ -20,8 +20,9 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
     const dnk_append_attrs *attrs = call->attrs;
     const dnk_tensor *all = call->outputs[0];
     const size_t total = all->dims[2];
-    if (call->run_count != 1 || call->runs->position + call->runs->count != total)
+    if (call->run_count != 1 || call->runs->position + call->runs->count != total) {
         return dnk_fail(err, DNK_INVALID_MODEL, "it needs one sequence, whose position is 'past'");
+    }
     const dnk_cache *cache = &call->runs->caches[attrs->slot];
     void *stored = attrs->values ? cache->values : cache->keys;
     const size_t width = dnk_tensor_width(call->inputs[0]);

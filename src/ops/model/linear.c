@@ -34,8 +34,9 @@ double dnk_project(const dnk_call *call, const dnk_linear_row *row, size_t weigh
         float part[DNK_MAX_GROUP];
         const size_t count = dnk_min(DNK_MAX_GROUP, matrix->depth - first);
         dnk_matrix_read(matrix, channel, first, count, part);
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
             sum += (double)row->x[first + i] * (row->gain ? row->gain[first + i] : 1) * part[i];
+        }
     }
     return sum * row->factor + (bias ? ((const float *)bias->data)[channel] : 0);
 }

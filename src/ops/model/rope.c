@@ -8,8 +8,9 @@ dnk_status dnk_expect_angles(dnk_graph *graph, const dnk_value *x, const dnk_val
     size_t pairs = 0;
     if (!cos || !sin) return dnk_fail(err, DNK_INVALID_MODEL, "cos and sin must come together");
     DNK_TRY(dnk_expect_rows(graph, cos, "cos", &pairs, err));
-    if (2 * pairs > head_size)
+    if (2 * pairs > head_size) {
         return dnk_fail(err, DNK_INVALID_MODEL, "%zu pairs overflow a head of %zu", pairs, head_size);
+    }
     const dnk_type angles = dnk_type_with_width(graph, &x->type, pairs);
     DNK_TRY(dnk_expect_type(graph, cos, "cos", &angles, err));
     return dnk_expect_type(graph, sin, "sin", &angles, err);

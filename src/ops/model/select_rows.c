@@ -4,8 +4,9 @@ static dnk_status infer(dnk_graph *graph, dnk_node *node, dnk_error *err) {
     size_t width = 0;
     DNK_TRY(dnk_expect_rows(graph, node->inputs[0], "x", &width, err));
     const dnk_type *rows = &node->inputs[1]->type;
-    if (rows->dtype != DNK_I32 || rows->rank != 1)
+    if (rows->dtype != DNK_I32 || rows->rank != 1) {
         return dnk_fail(err, DNK_INVALID_MODEL, "rows must be an I32 vector");
+    }
     node->outputs[0]->type = (dnk_type){DNK_F32, 2, {rows->dims[0], dnk_dim_constant(graph->dims, (int64_t)width)}};
     return DNK_OK;
 }

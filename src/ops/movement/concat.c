@@ -4,8 +4,9 @@
 static dnk_status add_part(dnk_graph *graph, dnk_type *y, const dnk_type *part, size_t along, dnk_error *err) {
     if (part->rank != y->rank) return dnk_fail(err, DNK_INVALID_MODEL, "the ranks differ");
     for (size_t axis = 0; axis < y->rank; axis++) {
-        if (axis != along)
+        if (axis != along) {
             DNK_TRY(dnk_unify_dims(graph, y->dims[axis], part->dims[axis], "sizes", &y->dims[axis], err));
+        }
     }
     y->dims[along] = dnk_dim_add(graph->dims, y->dims[along], part->dims[along]);
     return DNK_OK;

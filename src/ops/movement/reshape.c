@@ -33,8 +33,9 @@ static bool is_measured(size_t symbol, dnk_range range, void *graph) {
 /* The number, if the graph's one run makes it 0 or -1. */
 static const dnk_dim *special_in_run(dnk_graph *graph, const dnk_dim *size) {
     int64_t number = 0;
-    if (dnk_dim_any_symbol(size, is_measured, graph) || !dnk_dim_evaluate(size, graph->run_symbols, &number))
+    if (dnk_dim_any_symbol(size, is_measured, graph) || !dnk_dim_evaluate(size, graph->run_symbols, &number)) {
         return size;
+    }
     return number == 0 || number == -1 ? dnk_dim_constant(graph->dims, number) : size;
 }
 
@@ -60,8 +61,9 @@ static dnk_status read_shape(dnk_graph *graph, const dnk_node *node, dnk_type *o
             if (*open != SIZE_MAX) return dnk_fail(err, DNK_INVALID_MODEL, "the shape has -1 twice");
             *open = axis;
         } else if (dnk_dim_is(size, 0) && !allowzero) {
-            if (axis >= x->rank)
+            if (axis >= x->rank) {
                 return dnk_fail(err, DNK_INVALID_MODEL, "the shape copies axis %zu of %zu", axis, x->rank);
+            }
             out->dims[axis] = x->dims[axis];
         } else if (may_be_open(graph->dims, out->dims[axis])) {
             return dnk_needs_constant(graph, "shape", err);

@@ -23,8 +23,9 @@ static dnk_status reference_shape(const dnk_call *call, dnk_error *err) {
     (void)err;
     const dnk_tensor *x = call->inputs[0];
     const size_t first = clamp_axis(((const dnk_shape_attrs *)call->attrs)->start, x->rank);
-    for (size_t i = 0; i < call->outputs[0]->dims[0]; i++)
+    for (size_t i = 0; i < call->outputs[0]->dims[0]; i++) {
         dnk_store_int(call->outputs[0], i, (int64_t)x->dims[first + i]);
+    }
     return DNK_OK;
 }
 

@@ -7,8 +7,9 @@ static dnk_status infer(dnk_graph *graph, dnk_node *node, dnk_error *err) {
     if (repeats.count != y.rank) {
         return dnk_fail(err, DNK_INVALID_MODEL, "there are %zu repeats for %zu axes", repeats.count, y.rank);
     }
-    for (size_t axis = 0; axis < y.rank; axis++)
+    for (size_t axis = 0; axis < y.rank; axis++) {
         y.dims[axis] = dnk_dim_mul(graph->dims, y.dims[axis], repeats.items[axis]);
+    }
     node->outputs[0]->type = y;
     return DNK_OK;
 }

@@ -112,8 +112,9 @@ static dnk_status flattened(dnk_graph *graph, const dnk_type *x, const void *giv
     if (axis != (int64_t)x->rank) DNK_TRY(dnk_resolve_axis(axis, x->rank, &split, err));
     y->rank = 2;
     y->dims[0] = y->dims[1] = dnk_dim_constant(graph->dims, 1);
-    for (size_t i = 0; i < x->rank; i++)
+    for (size_t i = 0; i < x->rank; i++) {
         y->dims[i >= split] = dnk_dim_mul(graph->dims, y->dims[i >= split], x->dims[i]);
+    }
     return DNK_OK;
 }
 

@@ -28,8 +28,9 @@ bool dnk_angles_are_paired(const dnk_raiser *raiser, const dnk_angles *angles) {
             for (size_t pair = 0; pair < angles->pairs; pair++) {
                 const uint32_t *columns = angles->of_pair[pair][role].columns;
                 if (columns[0] == columns[1]) continue;
-                if (read_table(source->table, row + columns[0]) != read_table(source->table, row + columns[1]))
+                if (read_table(source->table, row + columns[0]) != read_table(source->table, row + columns[1])) {
                     return false;
+                }
             }
         }
     }

@@ -39,8 +39,9 @@ static bool match_cache(proof *p, const dnk_place *place, size_t side, double *o
     if (!append) return false;
     const dnk_append_attrs *attrs = append->attrs;
     const dnk_slot slot = tracer->graph->slots[attrs->slot];
-    if (attrs->values != (int64_t)side || slot.head_size != p->heads.size || p->heads.count % slot.heads != 0)
+    if (attrs->values != (int64_t)side || slot.head_size != p->heads.size || p->heads.count % slot.heads != 0) {
         return false;
+    }
     p->appends[side] = append;
     *out_factor = view.factor;
     const dnk_dim *group = dnk_dim_div(tracer->dims, p->head, dnk_trace_number(tracer, p->heads.count / slot.heads));
@@ -110,8 +111,9 @@ static int64_t slot_of(const proof *p, size_t side) {
 static bool prove(proof *p, const dnk_node *root) {
     dnk_value *result = root->outputs[0];
     p->heads.count = dnk_heads_in(&result->type, p->raiser->rows, NULL);
-    if (p->heads.count == 0 || !dnk_heads_in(&dnk_input(root, 0)->type, p->raiser->rows, p->raiser->total))
+    if (p->heads.count == 0 || !dnk_heads_in(&dnk_input(root, 0)->type, p->raiser->rows, p->raiser->total)) {
         return false;
+    }
     p->heads.size = (size_t)dnk_dim_range(result->type.dims[result->type.rank - 1]).low;
     if (!dnk_tracer_begin(&p->tracer, p->raiser->graph)) return false;
     p->head = dnk_any_head(&p->tracer, p->heads.count);

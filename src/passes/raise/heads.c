@@ -50,8 +50,9 @@ dnk_head_source dnk_head_source_of(dnk_tracer *tracer, const dnk_place *load, dn
     const dnk_dim *wanted = dnk_dim_mul(tracer->dims, rows, dnk_trace_number(tracer, heads.count * heads.size));
     if (load->value->type.dtype != DNK_F32 || count != wanted) return (dnk_head_source){NULL, false};
     const dnk_dim *offset = dnk_place_offset(tracer, load);
-    if (offset == offset_of(tracer, tracer->query, dnk_trace_number(tracer, heads.count), head, heads.size, column))
+    if (offset == offset_of(tracer, tracer->query, dnk_trace_number(tracer, heads.count), head, heads.size, column)) {
         return (dnk_head_source){load->value, false};
+    }
     const bool by_head = offset == offset_of(tracer, head, rows, tracer->query, heads.size, column);
     return (dnk_head_source){by_head ? load->value : NULL, by_head};
 }

@@ -46,8 +46,9 @@ static bool find_column(proof *p, const dnk_wave *wave, size_t *out_stride, uint
     const dnk_dim *row = dnk_dim_sub(dims, wave->at, dnk_dim_constant(dims, column));
     const int64_t stride = dnk_dim_range(row).high / dnk_dim_range(p->tracer.position).high;
     dnk_tensor table;
-    if (column < 0 || column >= stride || stride > DNK_MAX_MATRIX_SIDE || !dnk_value_tensor(wave->table, &table))
+    if (column < 0 || column >= stride || stride > DNK_MAX_MATRIX_SIDE || !dnk_value_tensor(wave->table, &table)) {
         return false;
+    }
     const size_t rows = dnk_tensor_count(&table) / (size_t)stride;
     *out_stride = (size_t)stride;
     *out_column = (uint32_t)column;

@@ -20,8 +20,9 @@ bool dnk_tracer_begin(dnk_tracer *tracer, dnk_graph *graph) {
     *tracer = (dnk_tracer){.graph = graph, .dims = dims, .symbols = {tokens->type.dims[0], dnk_decoder_past(graph)}};
     tracer->zero = dnk_dim_constant(dims, 0);
     tracer->one = dnk_dim_constant(dims, 1);
-    for (size_t i = 0; i < DNK_TRACER_VARIABLES; i++)
+    for (size_t i = 0; i < DNK_TRACER_VARIABLES; i++) {
         tracer->variables[i] = dnk_dim_symbol(dims, dnk_str_of("free"), (dnk_range){0, DNK_MAX_CONTEXT});
+    }
     dnk_tracer_assume(tracer, DNK_KEY_ANY);
     return true;
 }
@@ -87,8 +88,9 @@ const dnk_dim *dnk_any_index(dnk_tracer *tracer, const dnk_dim *size) {
 
 dnk_place dnk_any_place(dnk_tracer *tracer, dnk_value *value) {
     dnk_place place = {value, {NULL}};
-    for (size_t axis = 0; axis < value->type.rank; axis++)
+    for (size_t axis = 0; axis < value->type.rank; axis++) {
         place.at[axis] = dnk_any_index(tracer, value->type.dims[axis]);
+    }
     return place;
 }
 

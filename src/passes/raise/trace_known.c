@@ -37,16 +37,19 @@ static bool is_triangle(const dnk_tensor *matrix) {
     if (memcmp(dnk_element_at(matrix, 1), dnk_element_at(matrix, 2), (side - 2) * size) != 0) return false;
     for (size_t row = 1; row < side; row++) { /* Each is the one before, moved on by one. */
         const uint8_t *first = dnk_element_at(matrix, row * side);
-        if (memcmp(first, matrix->data, size) != 0 || memcmp(first + size, first - side * size, (side - 1) * size) != 0)
+        if (memcmp(first, matrix->data, size) != 0 ||
+            memcmp(first + size, first - side * size, (side - 1) * size) != 0) {
             return false;
+        }
     }
     return true;
 }
 
 /* The number of an element that is equal to the one at `place`. */
 static bool find_element(dnk_tracer *tracer, const dnk_place *place, const dnk_tensor *tensor, int64_t *out) {
-    if (dnk_dim_is_constant(dnk_place_offset(tracer, place), out))
+    if (dnk_dim_is_constant(dnk_place_offset(tracer, place), out)) {
         return *out >= 0 && (size_t)*out < dnk_tensor_count(tensor);
+    }
     if (!tensor->data || !is_triangle(tensor)) return false;
     const dnk_truth lower = dnk_trace_order(tracer, place->at[tensor->rank - 1], place->at[tensor->rank - 2]);
     *out = lower == DNK_TRUE ? 0 : 1;

@@ -47,8 +47,9 @@ static bool follow_reshape(dnk_tracer *tracer, const dnk_node *node, const dnk_p
 static bool follow_transpose(dnk_tracer *tracer, const dnk_node *node, const dnk_place *place, dnk_element *out) {
     dnk_place source = same_indices(node, 0, place);
     const size_t rank = place->value->type.rank;
-    for (size_t axis = 0; axis < rank; axis++)
+    for (size_t axis = 0; axis < rank; axis++) {
         source.at[dnk_transpose_source(node->attrs, rank, axis)] = place->at[axis];
+    }
     return arrive(tracer, &source, out);
 }
 
@@ -85,8 +86,9 @@ static bool follow_slice(dnk_tracer *tracer, const dnk_node *node, const dnk_pla
 static bool follow_split(dnk_tracer *tracer, const dnk_node *node, const dnk_place *place, dnk_element *out) {
     const size_t axis = dnk_axis_index(((const dnk_split_attrs *)node->attrs)->axis, place->value->type.rank);
     dnk_place source = same_indices(node, 0, place);
-    for (dnk_value *const *part = node->outputs; *part != place->value; part++)
+    for (dnk_value *const *part = node->outputs; *part != place->value; part++) {
         source.at[axis] = dnk_dim_add(tracer->dims, source.at[axis], dnk_trace_size(tracer, (*part)->type.dims[axis]));
+    }
     return arrive(tracer, &source, out);
 }
 
@@ -113,8 +115,9 @@ static bool look_up(dnk_tracer *tracer, const dnk_place *index, size_t axis, dnk
     const dnk_dim *found = dnk_trace(tracer, index).integer;
     if (!found) return false;
     const dnk_truth forward = dnk_trace_order(tracer, tracer->zero, found);
-    if (forward == DNK_FALSE)
+    if (forward == DNK_FALSE) {
         found = dnk_dim_add(tracer->dims, found, dnk_trace_size(tracer, source->value->type.dims[axis]));
+    }
     source->at[axis] = found;
     return forward != DNK_UNDECIDED;
 }

@@ -89,8 +89,9 @@ static void undo_movement(dnk_graph *graph, dnk_value *result) {
     const bool holds = view.factor == 1 && source != result && source->type.dtype == result->type.dtype &&
                        dnk_type_count(graph->dims, &source->type) == dnk_type_count(graph->dims, &result->type) &&
                        dnk_place_offset(&tracer, &view.load) == dnk_place_offset(&tracer, &place);
-    if (dnk_tracer_end(&tracer) && holds)
+    if (dnk_tracer_end(&tracer) && holds) {
         dnk_graph_replace(graph, result, dnk_reshape_to(graph, source, result->type.rank, result->type.dims));
+    }
 }
 
 static void undo_movements(dnk_graph *graph, dnk_node *root) {

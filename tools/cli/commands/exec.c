@@ -132,8 +132,9 @@ static dnk_status write_array(const char *folder, const char *stem, const dnk_to
     if (status == DNK_OK) status = dnk_cli_output_write(&output, array->data, array->bytes, err);
     if (status == DNK_OK) status = dnk_cli_output_commit(&output, err);
     dnk_cli_output_close(&output);
-    if (status == DNK_OK && strcmp(stem, array->name) != 0)
+    if (status == DNK_OK && strcmp(stem, array->name) != 0) {
         dnk_cli_note("note: output '%s' is in %s", array->name, path);
+    }
     free(path);
     return status;
 }
@@ -158,11 +159,13 @@ static dnk_status write_results(const exec_settings *settings, const dnk_tool_re
         names && choose_names(results, taken, names) ? make_folder(settings->output, err) : dnk_cli_fail_memory(err);
     for (size_t i = 0; i < results->output_count && status == DNK_OK; i++) {
         status = write_array(settings->output, names[i].text, &results->outputs[i], err);
-        if (json_array_append_new(written, describe(&results->outputs[i], names[i].text)) != 0)
+        if (json_array_append_new(written, describe(&results->outputs[i], names[i].text)) != 0) {
             status = dnk_cli_fail_memory(err);
+        }
     }
-    if (status == DNK_OK && settings->json)
+    if (status == DNK_OK && settings->json) {
         status = dnk_cli_print_json(err, "{sO ss}", "outputs", written, "device", results->device);
+    }
     json_decref(written);
     json_decref(taken);
     free(names);
@@ -175,8 +178,9 @@ static dnk_status run(const void *data, dnk_error *err) {
     dnk_tool_array *inputs = calloc(count + 1, sizeof *inputs);
     if (!inputs) return dnk_cli_fail_memory(err);
     dnk_status status = DNK_OK;
-    for (size_t i = 0; i < count && status == DNK_OK; i++)
+    for (size_t i = 0; i < count && status == DNK_OK; i++) {
         status = read_input(settings->inputs.items[i], &inputs[i], err);
+    }
     const dnk_model_options options = {.struct_size = sizeof options, .device = settings->device};
     dnk_tool_results *results = NULL;
     if (status == DNK_OK) status = dnk_tool_exec(settings->graph, &options, inputs, count, &results, err);

@@ -158,8 +158,9 @@ static void print_summary(FILE *out, const json_t *report) {
         print_counts(out, "Nodes after raising and fusion", json_object_get(ops, "final"));
     }
     fprintf(out, "Unraised: %zu\n", json_array_size(unraised));
-    for (size_t i = 0; i < json_array_size(unraised); i++)
+    for (size_t i = 0; i < json_array_size(unraised); i++) {
         fprintf(out, "  %s\n", json_string_value(json_array_get(unraised, i)));
+    }
     fprintf(out, "Imported in %.3f s, without packing\n", json_real_value(json_object_get(report, "import_s")));
     print_memory(out, report);
 }

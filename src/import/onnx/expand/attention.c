@@ -77,8 +77,9 @@ static dnk_value *clear_blind_rows(const dnk_composite *node, dnk_value *weights
 dnk_status dnk_expand_attention(dnk_composite *node, dnk_error *err) {
     const int64_t shown = dnk_attribute_int(node, "qk_matmul_output_mode", SCALED);
     const float scale = dnk_attribute_real(node, "scale", NAN);
-    if (shown < 0 || shown >= STAGE_COUNT)
+    if (shown < 0 || shown >= STAGE_COUNT) {
         return dnk_fail(err, DNK_INVALID_MODEL, "qk_matmul_output_mode must be from 0 to 3");
+    }
     if (scale <= 0) return dnk_fail(err, DNK_UNSUPPORTED, "a scale that is not positive is not supported");
     dnk_attend attend;
     DNK_TRY(begin(node, &attend, err));
@@ -106,7 +107,8 @@ dnk_status dnk_expand_attention(dnk_composite *node, dnk_error *err) {
     dnk_result_set(node, Y, node->inputs[Q]->type.rank == 3 ? dnk_heads_merge(node, y) : y);
     dnk_result_set(node, PRESENT_KEY, attend.keys);
     dnk_result_set(node, PRESENT_VALUE, attend.values);
-    if (dnk_result_wanted(node, SCORES))
+    if (dnk_result_wanted(node, SCORES)) {
         node->outputs[SCORES] = dnk_emit_cast(node, stages[shown], attend.queries->type.dtype);
+    }
     return DNK_OK;
 }

@@ -33,8 +33,9 @@ static const dnk_expansion expansions[] = {
 
 const dnk_expansion *dnk_expansion_find(dnk_str domain, dnk_str op_type) {
     for (size_t i = 0; i < DNK_COUNT_OF(expansions); i++) {
-        if (dnk_str_is(op_type, expansions[i].op_type) && dnk_str_is(domain, expansions[i].domain))
+        if (dnk_str_is(op_type, expansions[i].op_type) && dnk_str_is(domain, expansions[i].domain)) {
             return &expansions[i];
+        }
     }
     return NULL;
 }
@@ -53,8 +54,9 @@ static dnk_status run(const dnk_expansion *expansion, dnk_composite *node, dnk_e
                         DNK_STR_ARG(node->attributes[i].name));
     }
     for (size_t i = 0; i < node->output_count; i++) {
-        if (node->wanted[i] && !node->outputs[i])
+        if (node->wanted[i] && !node->outputs[i]) {
             return dnk_fail(err, DNK_UNSUPPORTED, "output %zu is not supported", i);
+        }
     }
     return DNK_OK;
 }

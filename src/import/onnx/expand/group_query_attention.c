@@ -40,8 +40,9 @@ static dnk_status check_options(dnk_composite *node, dnk_error *err) {
     }
     static const size_t ranks[][2] = {{QUERY, 3}, {KEY, 3},          {VALUE, 3}, {PAST_KEY, 4},   {COS, 2},
                                       {SIN, 2},   {POSITION_IDS, 2}, {BIAS, 4},  {QUERY_GAIN, 1}, {KEY_GAIN, 1}};
-    for (size_t i = 0; i < DNK_COUNT_OF(ranks); i++)
+    for (size_t i = 0; i < DNK_COUNT_OF(ranks); i++) {
         DNK_TRY(dnk_operand_rank(node, ranks[i][0], ranks[i][1], ranks[i][1], err));
+    }
     DNK_TRY(dnk_operand_refuse(node, KEY_SCALE, "k_scale", err));
     DNK_TRY(dnk_operand_refuse(node, VALUE_SCALE, "v_scale", err));
     DNK_TRY(dnk_operand_refuse(node, QUERY_LENGTHS, "query_seqlens", err));
@@ -114,8 +115,9 @@ static dnk_value *rotary_positions(const dnk_composite *node, const dnk_dim *pas
     dnk_value *given = dnk_operand(node, POSITION_IDS);
     if (!given) return counted;
     dnk_value *first = given;
-    for (int64_t axis = 0; axis < 2; axis++)
+    for (int64_t axis = 0; axis < 2; axis++) {
         first = dnk_emit_part(node, first, axis, dnk_fixed(node, 0), dnk_fixed(node, 1));
+    }
     dnk_value *from_first = DNK_EMIT(node, add, counted, first);
     return DNK_EMIT(node, where, equals(node, dnk_int_scalar(node->graph, 0), past), from_first, given);
 }
@@ -123,8 +125,9 @@ static dnk_value *rotary_positions(const dnk_composite *node, const dnk_dim *pas
 static dnk_status rotate(dnk_composite *node, dnk_attend *attend, const dnk_dim *past, dnk_error *err) {
     const bool interleaved = dnk_attribute_int(node, "rotary_interleaved", 0) == 1;
     if (dnk_attribute_int(node, "do_rotary", 0) != 1) return DNK_OK;
-    if (!dnk_operand(node, COS) || !dnk_operand(node, SIN))
+    if (!dnk_operand(node, COS) || !dnk_operand(node, SIN)) {
         return dnk_fail(err, DNK_INVALID_MODEL, "do_rotary needs cos_cache and sin_cache");
+    }
     dnk_value *positions = rotary_positions(node, past);
     dnk_value *cosines = DNK_EMIT(node, gather, node->inputs[COS], positions);
     dnk_value *sines = DNK_EMIT(node, gather, node->inputs[SIN], positions);

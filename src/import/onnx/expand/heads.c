@@ -55,8 +55,9 @@ static dnk_status find_group(const dnk_composite *node, dnk_attend *attend, dnk_
 }
 
 dnk_status dnk_attend_begin(const dnk_composite *node, dnk_attend *attend, dnk_error *err) {
-    if (!attend->past_keys != !attend->past_values)
+    if (!attend->past_keys != !attend->past_values) {
         return dnk_fail(err, DNK_INVALID_MODEL, "past keys and past values must come together");
+    }
     if (attend->past_keys) {
         attend->keys = dnk_emit_concat(node, DNK_AXIS_TOKENS, attend->past_keys, attend->keys);
         attend->values = dnk_emit_concat(node, DNK_AXIS_TOKENS, attend->past_values, attend->values);

@@ -39,8 +39,9 @@ static dnk_status attend_to(dnk_composite *node, dnk_attend *attend, dnk_value *
 
 dnk_status dnk_expand_multi_head_attention(dnk_composite *node, dnk_error *err) {
     enum { QUERY, KEY, VALUE, BIAS, MASK, SCORE_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, INDIRECTION };
-    if (!dnk_operand(node, KEY) || !dnk_operand(node, VALUE))
+    if (!dnk_operand(node, KEY) || !dnk_operand(node, VALUE)) {
         return dnk_fail(err, DNK_UNSUPPORTED, "packed keys and values are not supported");
+    }
     const size_t key_rank = node->inputs[KEY]->type.rank;
     int64_t heads = 0;
     DNK_TRY(dnk_heads_attribute(node, "num_heads", &heads, err));
@@ -92,8 +93,9 @@ static dnk_status split_projection(dnk_composite *node, dnk_value *projected, dn
     const dnk_ints sizes = dnk_attribute_ints(node, "qkv_hidden_sizes");
     int64_t heads = 0;
     DNK_TRY(dnk_heads_attribute(node, "num_heads", &heads, err));
-    if (sizes.count != 0 && sizes.count != 3)
+    if (sizes.count != 0 && sizes.count != 3) {
         return dnk_fail(err, DNK_INVALID_MODEL, "qkv_hidden_sizes must hold three sizes");
+    }
     const dnk_dim *width = node->inputs[1]->type.dims[1];
     const dnk_dim *start = dnk_fixed(node, 0);
     dnk_value **parts[] = {&attend->queries, &attend->keys, &attend->values};

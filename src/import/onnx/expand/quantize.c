@@ -15,8 +15,9 @@ dnk_status dnk_expand_quantize_linear(dnk_composite *node, dnk_error *err) {
     DNK_TRY(dnk_attribute_dtype(node, "output_dtype", &codes, err));
     DNK_TRY(dnk_attribute_dtype(node, "precision", &precision, err));
     dnk_attribute_int(node, "saturate", 1); /* Concerns 8-bit floats alone. */
-    if (zero_point && zero_point->type.dtype != codes)
+    if (zero_point && zero_point->type.dtype != codes) {
         return dnk_fail(err, DNK_INVALID_MODEL, "output_dtype is not the zero point's type");
+    }
     if (!zero_point) zero_point = dnk_scalar(node->graph, codes, 0);
     dnk_result_set(node, 0,
                    emit(node, &dnk_op_quantize_linear, dnk_emit_cast(node, node->inputs[1], precision), zero_point));

@@ -93,8 +93,9 @@ static dnk_status count_heads(dnk_composite *node, int64_t *out, dnk_error *err)
     if (node->inputs[0]->type.rank == 4) return DNK_OK;
     const dnk_dim *pairs = node->inputs[2]->type.dims[1];
     const dnk_dim *heads = dnk_dim_div(dims, node->inputs[0]->type.dims[2], dnk_dim_add(dims, pairs, pairs));
-    if (dnk_attribute_int(node, "rotary_embedding_dim", 0) == 0 && dnk_dim_is_constant(heads, out) && *out > 0)
+    if (dnk_attribute_int(node, "rotary_embedding_dim", 0) == 0 && dnk_dim_is_constant(heads, out) && *out > 0) {
         return DNK_OK;
+    }
     return dnk_fail(err, DNK_INVALID_MODEL, "num_heads is missing, and does not follow from the tables");
 }
 
@@ -108,8 +109,9 @@ dnk_status dnk_expand_microsoft_rotary(dnk_composite *node, dnk_error *err) {
     DNK_TRY(dnk_operand_rank(node, 2, 2, 2, err));
     DNK_TRY(dnk_operand_rank(node, 3, 2, 2, err));
     DNK_TRY(dnk_attribute_fixed(node, "is_packed_batching", 0, err));
-    if (dnk_attribute_real(node, "scale", 1) != 1)
+    if (dnk_attribute_real(node, "scale", 1) != 1) {
         return dnk_fail(err, DNK_UNSUPPORTED, "a scale other than 1 is not supported");
+    }
     DNK_TRY(count_heads(node, &heads, err));
     if (positions->type.rank < 2) {
         dnk_value *first = DNK_EMIT_RESHAPE(node, positions, dnk_fixed(node, 1));

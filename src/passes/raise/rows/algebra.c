@@ -29,8 +29,9 @@ static bool is_counting_number(double number) {
 /* Only whole, positive powers merge: x / x is not 1, nor is sqrt(x) * sqrt(x) always x. */
 static bool add_factor(dnk_product *product, dnk_value *value, double power) {
     for (size_t i = 0; i < product->count; i++) {
-        if (product->values[i] != value || !is_counting_number(power) || !is_counting_number(product->powers[i]))
+        if (product->values[i] != value || !is_counting_number(power) || !is_counting_number(product->powers[i])) {
             continue;
+        }
         product->powers[i] += power;
         return true;
     }

@@ -40,8 +40,9 @@ static void tie_head(dnk_graph *graph) {
     const dnk_value *tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens");
     const dnk_node *embedding = graph->first;
     const dnk_node *last = graph->last;
-    while (embedding && !(embedding->op == &dnk_op_embedding && dnk_input(embedding, 0) == tokens))
+    while (embedding && !(embedding->op == &dnk_op_embedding && dnk_input(embedding, 0) == tokens)) {
         embedding = embedding->next;
+    }
     while (last && last->op != &dnk_op_linear) last = last->previous;
     if (!embedding || !last) return;
     dnk_value *table = weights_of(embedding);

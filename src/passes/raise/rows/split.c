@@ -70,8 +70,10 @@ static bool find_parts(dnk_graph *graph, const dnk_node *root, cut *c) {
     const dnk_node *node = root;
     for (size_t seen = 0; node && seen < REACH && readers < c->whole->uses; seen++, node = node->next) {
         if (dnk_input(node, 0) != c->whole) continue;
-        if (!(node->op == &dnk_op_split ? add_split(c, node) : node->op == &dnk_op_slice && add_slice(graph, c, node)))
+        if (!(node->op == &dnk_op_split ? add_split(c, node)
+                                        : node->op == &dnk_op_slice && add_slice(graph, c, node))) {
             return false;
+        }
         readers++;
     }
     return readers == c->whole->uses;
