@@ -88,34 +88,31 @@ class Runtime:
         return speeds
 
 
-def interleaved(rounds: int, contestants: dict[str, Callable[[], Speeds]]) -> dict[str, Speeds]:
-    """Medians. Every other round goes in reverse order."""
-    samples: dict[str, list[Speeds]] = {name: [] for name in contestants}
+def duel(style: str, ours: Callable[[], Speeds], rival: str, theirs: Callable[[], Speeds], rounds: int) -> bool:
+    """The two take turns at going first. The ratio is the median of each round's, which cancels a machine's drift."""
+    pairs = []
     for index in range(rounds):
-        for name in list(contestants)[:: -1 if index % 2 else 1]:
-            samples[name].append(contestants[name]())
-            print(name, samples[name][-1], file=sys.stderr)
-    return {name: {phase: median(run[phase] for run in runs) for phase in runs[0]} for name, runs in samples.items()}
+        results = {measure: measure() for measure in (ours, theirs)[:: -1 if index % 2 else 1]}
+        pairs.append((results[ours], results[theirs]))
+        print(style, rival, *pairs[-1], file=sys.stderr)
+    least = 0.9 if rival == "safetensors" else 1.0
+    met = True
+    for phase in ("prefill", "decode"):
+        rate, their_rate = (median(pair[side][phase] for pair in pairs) for side in (0, 1))
+        ratio = median(mine[phase] / other[phase] for mine, other in pairs)
+        met &= ratio >= least
+        verdict = f"at least {least}{'' if ratio >= least else ': MISSED'}"
+        print(f"| {style} | {phase} | {rate:.4g} | {rival} | {their_rate:.4g} | {ratio:.2f} | {verdict} |")
+    return met
 
 
 def compare(options: argparse.Namespace, style: str, folder: Path) -> bool:
     coded = style.endswith("-q4")
-    contestants: dict[str, Callable[[], Speeds]] = {
-        style: partial(our_speeds, options, folder),
-        "safetensors": partial(our_speeds, options, options.model, *(FOUR_BITS if coded else ())),
-    }
+    ours = partial(our_speeds, options, folder)
+    source = partial(our_speeds, options, options.model, *(FOUR_BITS if coded else ()))
+    met = duel(style, ours, "safetensors", source, options.rounds)
     if coded:
-        contestants["ONNX Runtime"] = Runtime(options, folder).speeds
-    results = interleaved(options.rounds, contestants)
-    ours = results.pop(style)
-    met = True
-    for rival, theirs in results.items():
-        least = 0.9 if rival == "safetensors" else 1.0
-        for phase, rate in ours.items():
-            ratio = rate / theirs[phase]
-            met &= ratio >= least
-            verdict = f"at least {least}{'' if ratio >= least else ': MISSED'}"
-            print(f"| {style} | {phase} | {rate:.4g} | {rival} | {theirs[phase]:.4g} | {ratio:.2f} | {verdict} |")
+        met &= duel(style, ours, "ONNX Runtime", Runtime(options, folder).speeds, options.runtime_rounds)
     return met
 
 
@@ -135,7 +132,8 @@ def main() -> int:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Hugging Face id or a folder")
     parser.add_argument("--dunnock", type=Path, default=ROOT / "build/dunnock")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15, help="many, since a tenth is within one run's noise")
+    parser.add_argument("--runtime-rounds", type=int, default=5, help="against ONNX Runtime")
     parser.add_argument("--prompt", type=int, default=512)
     parser.add_argument("--steps", type=int, default=128)
     options = parser.parse_args()
