@@ -48,3 +48,48 @@ bool dnk_proto_next(dnk_proto *cursor, dnk_proto_field *out) {
     uint64_t size = 0;
     return read_varint(cursor, &size, &out->bytes) && take(cursor, size, &out->bytes);
 }
+
+static void put_varint(dnk_buffer *out, uint64_t value) {
+    do {
+        const uint8_t byte = (uint8_t)((value & 127) | (value > 127 ? 128 : 0));
+        dnk_buffer_append(out, &byte, 1);
+        value >>= 7;
+    } while (value);
+}
+
+static void put_key(dnk_buffer *out, uint32_t field, dnk_wire wire) {
+    put_varint(out, (uint64_t)field << 3 | wire);
+}
+
+void dnk_proto_put_integer(dnk_buffer *out, uint32_t field, uint64_t value) {
+    put_key(out, field, DNK_WIRE_VARINT);
+    put_varint(out, value);
+}
+
+void dnk_proto_put_float(dnk_buffer *out, uint32_t field, float value) {
+    put_key(out, field, DNK_WIRE_32);
+    dnk_buffer_append(out, &value, sizeof value);
+}
+
+void dnk_proto_put_bytes(dnk_buffer *out, uint32_t field, const void *data, size_t size) {
+    put_key(out, field, DNK_WIRE_BYTES);
+    put_varint(out, size);
+    if (size) dnk_buffer_append(out, data, size);
+}
+
+size_t dnk_proto_begin(dnk_buffer *out, uint32_t field) {
+    put_key(out, field, DNK_WIRE_BYTES);
+    return out->size;
+}
+
+/* The size is known only now, so it is appended and then moved ahead of the contents. */
+void dnk_proto_end(dnk_buffer *out, size_t start) {
+    const size_t size = out->size - start;
+    put_varint(out, size);
+    if (out->failed) return;
+    char prefix[10];
+    const size_t length = out->size - start - size;
+    memcpy(prefix, out->data + start + size, length);
+    memmove(out->data + start + length, out->data + start, size);
+    memcpy(out->data + start, prefix, length);
+}

@@ -1,8 +1,8 @@
-/* A cursor over one message in Protocol Buffers' wire format. It copies nothing. */
+/* Protocol Buffers' wire format: a cursor over one message, which copies nothing, and fields appended to a buffer. */
 #ifndef DNK_FORMATS_PROTOBUF_H
 #define DNK_FORMATS_PROTOBUF_H
 
-#include "base/bytes.h"
+#include "base/buffer.h"
 
 typedef enum dnk_wire { DNK_WIRE_VARINT = 0, DNK_WIRE_64 = 1, DNK_WIRE_BYTES = 2, DNK_WIRE_32 = 5 } dnk_wire;
 
@@ -25,5 +25,13 @@ bool dnk_proto_next(dnk_proto *cursor, dnk_proto_field *out);
 
 /* The next bare number of type `wire`. A cursor over the `bytes` of a repeated field gives its items, packed or not. */
 bool dnk_proto_number(dnk_proto *cursor, dnk_wire wire, uint64_t *out);
+
+void dnk_proto_put_integer(dnk_buffer *out, uint32_t field, uint64_t value);
+void dnk_proto_put_float(dnk_buffer *out, uint32_t field, float value);
+void dnk_proto_put_bytes(dnk_buffer *out, uint32_t field, const void *data, size_t size);
+
+/* What is appended between these two becomes a nested message. */
+size_t dnk_proto_begin(dnk_buffer *out, uint32_t field);
+void dnk_proto_end(dnk_buffer *out, size_t start);
 
 #endif

@@ -60,6 +60,9 @@ dnk_status dnk_file_writer_commit(dnk_file_writer *writer, dnk_error *err);
 /* Discards what was not committed. */
 void dnk_file_writer_destroy(dnk_file_writer *writer);
 
+/* All of that, for bytes that are at hand. */
+dnk_status dnk_file_save(const char *path, dnk_bytes contents, dnk_error *err);
+
 /* The status and message for `errno` after `action` ("open", "write") failed on `path`. Never DNK_OK. */
 dnk_status dnk_file_fail(dnk_error *err, const char *action, const char *path);
 

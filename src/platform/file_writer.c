@@ -91,3 +91,12 @@ void dnk_file_writer_destroy(dnk_file_writer *writer) {
     if (writer->temporary[0]) unlink(writer->temporary);
     free(writer);
 }
+
+dnk_status dnk_file_save(const char *path, dnk_bytes contents, dnk_error *err) {
+    dnk_file_writer *writer = NULL;
+    DNK_TRY(dnk_file_writer_create(path, &writer, err));
+    dnk_status status = dnk_file_writer_append(writer, contents.data, contents.size, err);
+    if (status == DNK_OK) status = dnk_file_writer_commit(writer, err);
+    dnk_file_writer_destroy(writer);
+    return status;
+}
