@@ -45,10 +45,28 @@ else()
     list(FILTER library_sources EXCLUDE REGEX "/src/kernels/x86/")
 endif()
 
+# ONNX Runtime and OpenCL are loaded at run time, and their headers are optional. Without one, the folder that needs it
+# is left out, and its absent.c says why. scripts/install_packages.sh puts ONNX Runtime's in the user's cache folder.
+find_path(DNK_ORT_INCLUDE_DIR onnxruntime_ep_c_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session
+          HINTS $ENV{XDG_CACHE_HOME}/dunnock-dev/onnxruntime/include $ENV{HOME}/.cache/dunnock-dev/onnxruntime/include)
+find_path(DNK_OPENCL_INCLUDE_DIR CL/cl.h)
+macro(keep_if_found header_folder folder)
+    if(${header_folder})
+        include_directories(SYSTEM ${${header_folder}})
+        list(FILTER library_sources EXCLUDE REGEX "/src/${folder}/absent.c$")
+    else()
+        message(WARNING "${header_folder} was not found, so src/${folder} is left out")
+        list(FILTER library_sources EXCLUDE REGEX "/src/${folder}/")
+        list(APPEND library_sources src/${folder}/absent.c)
+    endif()
+endmacro()
+keep_if_found(DNK_ORT_INCLUDE_DIR backend/static/ort)
+keep_if_found(DNK_OPENCL_INCLUDE_DIR backend/opencl)
+
 add_library(dunnock_objects OBJECT ${library_sources})
 target_include_directories(dunnock_objects PUBLIC include PRIVATE src)
 target_compile_definitions(dunnock_objects PRIVATE DNK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(dunnock_objects PUBLIC PkgConfig::LIBRARY_DEPS Threads::Threads m)
+target_link_libraries(dunnock_objects PUBLIC PkgConfig::LIBRARY_DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_library(dunnock_static STATIC)
 add_library(dunnock_shared SHARED)

@@ -9,9 +9,12 @@ for group in "$@"; do
     case $group in
     build)
         packages="$packages gcc libc6-dev make cmake pkg-config ca-certificates libjansson-dev libpcre2-dev"
-        packages="$packages libutf8proc-dev libxxhash-dev libcurl4-openssl-dev libssl-dev libedit-dev"
+        packages="$packages libutf8proc-dev libxxhash-dev libcurl4-openssl-dev libssl-dev libedit-dev opencl-c-headers"
         ;;
-    test) packages="$packages libcmocka-dev libsimde-dev locales python3 python3-venv" ;;
+    test)
+        packages="$packages libcmocka-dev libsimde-dev locales python3 python3-venv"
+        packages="$packages libatomic1 ocl-icd-opencl-dev pocl-opencl-icd oclgrind"
+        ;;
     lint) packages="$packages clang-format clang-tidy python3 python3-venv" ;;
     *)
         echo "$0: unknown group '$group'; the groups are build, test and lint" >&2
@@ -19,6 +22,19 @@ for group in "$@"; do
         ;;
     esac
 done
+
+# Debian has no ONNX Runtime, and its wheels have no headers. Only the headers of this package are used.
+install_ort_headers() {
+    folder=${XDG_CACHE_HOME:-$HOME/.cache}/dunnock-dev/onnxruntime
+    [ ! -d "$folder/include/onnxruntime" ] || return 0
+    for installer in micromamba mamba conda; do
+        command -v $installer >/dev/null || continue
+        $installer create --quiet --yes --prefix "$folder" --channel conda-forge 'onnxruntime-cpp=1.24.2=*cpu' && return
+    done
+    echo "ONNX Runtime's headers come from conda-forge's onnxruntime-cpp, through micromamba, mamba or conda." >&2
+    echo "Without them, Dunnock builds but cannot run static graphs or use an NPU." >&2
+}
+case " $* " in *" build "*) install_ort_headers ;; esac
 
 if ! command -v apt-get >/dev/null; then
     echo "This system has no apt-get. Dunnock needs its equivalents of these Debian packages:$packages" >&2

@@ -1,6 +1,7 @@
 """The environment of every test, and of every program that a test starts."""
 
 import os
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -8,9 +9,18 @@ import pytest
 
 from harness import SANITIZER_EXIT
 
+RUNTIME_LIBRARIES = {
+    "DUNNOCK_ORT_LIBRARY": "onnxruntime/capi/libonnxruntime.so.*",
+    "DUNNOCK_QNN_LIBRARY": "onnxruntime_qnn/libonnxruntime_providers_qnn.so",
+}
+
 
 def pytest_configure(config: pytest.Config) -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    packages = Path(sysconfig.get_path("platlib"))
+    for name, pattern in RUNTIME_LIBRARIES.items():
+        for library in packages.glob(pattern):
+            os.environ.setdefault(name, str(library))
     for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
         os.environ[name] = f"{os.environ.get(name, '')}:exitcode={SANITIZER_EXIT}"
     os.environ["UBSAN_OPTIONS"] += ":print_stacktrace=1"
