@@ -38,7 +38,8 @@ typedef enum dnk_status {
     DNK_LIMIT_EXCEEDED = 7, /* Input is past a documented limit. */
     DNK_CONTEXT_FULL = 8,
     DNK_CANCELLED = 9,
-    DNK_TEMPLATE_ERROR = 10 /* The chat template is invalid, or it rejected these messages. */
+    DNK_TEMPLATE_ERROR = 10, /* The chat template is invalid, or it rejected these messages. */
+    DNK_DEVICE_ERROR = 11    /* A GPU, an NPU or its driver failed. */
 } dnk_status;
 
 typedef struct dnk_error {
@@ -78,16 +79,21 @@ typedef struct dnk_model_options {
     uint32_t context;      /* Most tokens in a sequence. 0: the model's own limit, but no more than 8192. */
     uint32_t chunk;        /* Tokens per prefill step. 0: what suits the device. */
     uint32_t group;        /* Weights per scale: 16, 32, 64, 128 or 256. 0: the format's default. */
-    const char *device;    /* "auto", "cpu" or "reference". A named device that cannot run is an error. */
+    const char *device;    /* "auto", "cpu", "gpu", "npu" or "reference". A named one that cannot run is an error. */
     const char *weights;   /* "auto", "e0m4", "q4", "q8", "f16" or "f32". */
     const char *kv;        /* Format of the KV cache: "auto", "f16" or "f32". */
     const char *variant;   /* Forces a kernel set; see dnk_device_info.variants. */
     const char *cache_dir; /* Packed weights are written here once and mapped later. NULL: pack in memory. */
     dnk_progress_fn *progress;
     void *user_data;
+    const char *priority; /* Of work on a GPU or an NPU: "auto", "low", "normal" or "high". */
+    const char *npu_mode; /* QNN's performance mode, such as "burst" or "power_saver". */
+    uint32_t soc;         /* QNN's number for the chip. 0: this one or, on the simulator, 69. */
+    float responsiveness; /* Milliseconds for which one submission may occupy a GPU. 0: 8. */
 } dnk_model_options;
 
-/* `path` is a safetensors folder, an ONNX file or folder, or a .dnk file. The library never uses the network. */
+/* `path` is a safetensors folder, an ONNX file or folder, a .dnk file or a folder of static graphs. The library never
+ * uses the network. */
 DNK_API dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dnk_model **out, dnk_error *err);
 DNK_API void dnk_model_close(dnk_model *model);
 
@@ -116,6 +122,20 @@ DNK_API dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *in
 
 /* Lends the model's tokenizer until the model is closed. Fails, saying why, if the model has none that works. */
 DNK_API dnk_status dnk_model_tokenizer(const dnk_model *model, const dnk_tokenizer **out, dnk_error *err);
+
+typedef struct dnk_verification {
+    uint32_t struct_size;
+    bool ok;
+    int32_t layer;    /* The first whose keys or values differ, counted from 0. -1 if none does. */
+    float max_error;  /* Of the logits: the worst row's RMS difference over its standard deviation. */
+    char device[160]; /* What was checked. */
+    char detail[256]; /* What was run or, unless `ok`, where the results part. */
+} dnk_verification;
+
+/* Opens the model with these options and again on the CPU, and compares the two over several chunks and decode steps.
+ * A difference is no failure: it clears `ok`. */
+DNK_API dnk_status dnk_model_verify(const char *path, const dnk_model_options *options, dnk_verification *result,
+                                    dnk_error *err);
 
 /* ---- Text ---- */
 
@@ -166,6 +186,8 @@ typedef struct dnk_sequence dnk_sequence; /* Tokens and their KV cache; one thre
 typedef struct dnk_sequence_options {
     uint32_t struct_size;
     uint32_t max_tokens; /* At most the model's context, which is the default. */
+    uint32_t keep;       /* Leading tokens that a shift keeps. 0: 4. */
+    bool shift;          /* When tokens do not fit, drop the oldest but those, instead of failing. */
 } dnk_sequence_options;
 
 DNK_API dnk_status dnk_sequence_create(const dnk_model *model, const dnk_sequence_options *options, dnk_sequence **out,

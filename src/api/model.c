@@ -24,6 +24,7 @@ static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, 
     dnk_program_options options;
     DNK_TRY(dnk_weights_summarize(graph, &model->weights, err));
     DNK_TRY(dnk_model_settings_program(settings, graph->context_limit, model->weights.format, &options, err));
+    options.notes = &model->packed.notes;
     model->context = options.context;
     model->kv = options.kv;
     return settings->backend->compile(graph, &options, &model->program, err);

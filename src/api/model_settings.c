@@ -8,7 +8,7 @@
 #include "base/size.h"
 #include "platform/pool.h"
 
-enum { DEFAULT_CONTEXT = 8192 };
+enum { DEFAULT_CONTEXT = 8192, MAX_RESPONSIVENESS = 60000 };
 
 static const char *unless_auto(const char *value) {
     return value && value[0] && strcmp(value, "auto") != 0 ? value : NULL;
@@ -54,6 +54,21 @@ static dnk_status read_kv(dnk_model_settings *settings, dnk_error *err) {
     return DNK_OK;
 }
 
+static dnk_status read_pacing(dnk_model_settings *settings, dnk_error *err) {
+    static const char *const priorities[] = {"auto", "low", "normal", "high"};
+    const dnk_model_options *options = &settings->options;
+    if (!(options->responsiveness >= 0 && options->responsiveness <= MAX_RESPONSIVENESS)) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "responsiveness must be from 0 to %d milliseconds",
+                        MAX_RESPONSIVENESS);
+    }
+    for (size_t i = 0; i < DNK_COUNT_OF(priorities); i++) {
+        settings->priority = (dnk_priority)i;
+        if (!options->priority || strcmp(options->priority, priorities[i]) == 0) return DNK_OK;
+    }
+    return dnk_fail(err, DNK_INVALID_ARGUMENT, "unknown priority '%.80s'; the choices are: auto, low, normal, high",
+                    options->priority);
+}
+
 dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err) {
     *out = (dnk_model_settings){0};
     dnk_model_options *ours = &out->options;
@@ -62,6 +77,8 @@ dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_s
     ours->weights = unless_auto(ours->weights);
     ours->kv = unless_auto(ours->kv);
     ours->variant = unless_auto(ours->variant);
+    ours->priority = unless_auto(ours->priority);
+    ours->npu_mode = unless_auto(ours->npu_mode);
     if (ours->cache_dir && !ours->cache_dir[0]) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "cache_dir is empty; pass NULL to pack in memory");
     }
@@ -71,6 +88,7 @@ dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_s
     }
     DNK_TRY(read_weights(out, err));
     DNK_TRY(read_kv(out, err));
+    DNK_TRY(read_pacing(out, err));
     return dnk_device_choose(ours->device, ours->variant, &out->backend, err);
 }
 
@@ -92,6 +110,11 @@ dnk_status dnk_model_settings_program(const dnk_model_settings *settings, size_t
                                  .kv = given->kv ? settings->kv
                                        : exact   ? DNK_F32
                                                  : backend->default_kv,
-                                 .variant = given->variant};
+                                 .variant = given->variant,
+                                 .priority = settings->priority,
+                                 .responsiveness = given->responsiveness,
+                                 .soc = given->soc,
+                                 .npu_mode = given->npu_mode,
+                                 .cache_dir = given->cache_dir};
     return dnk_model_settings_check_context(settings, limit, err);
 }

@@ -10,6 +10,7 @@ typedef struct dnk_model_settings {
     const dnk_backend *backend;
     const dnk_format *format; /* NULL: auto. */
     dnk_dtype kv;             /* Unless options.kv is NULL. */
+    dnk_priority priority;
 } dnk_model_settings;
 
 dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err);

@@ -1,5 +1,4 @@
-/* What the dunnock program needs for `exec` and `inspect`. This header is not installed, and any release may change it.
- */
+/* What the dunnock program needs beyond the public header. This one is not installed, and any release may change it. */
 #ifndef DNK_API_TOOLING_H
 #define DNK_API_TOOLING_H
 
@@ -50,5 +49,28 @@ typedef struct dnk_tool_inspection {
  * json_decref, after a failure too: it then has the graphs of the stages that succeeded. */
 dnk_status dnk_tool_inspect(const char *path, const dnk_model_options *options, const dnk_tool_inspection *inspection,
                             json_t **out, dnk_error *err);
+
+/* ---- Exporting static graphs ---- */
+
+/* Zero or NULL is each field's default. */
+typedef struct dnk_tool_exporting {
+    const dnk_tool_size *sizes; /* Symbols to fix. With any, an ONNX decoder is taken as a plain graph. */
+    size_t size_count;
+    bool compile; /* Also writes context binaries, for the chip in the model's options. */
+
+    /* For language models. */
+    size_t window;
+    const size_t *contexts;
+    size_t context_count;
+    const char *activations; /* "float" or "uint16". */
+    const char *layout;      /* "native", "genai" or "aihub". */
+    const char *calibration; /* A text. */
+    size_t calibration_size;
+} dnk_tool_exporting;
+
+/* Writes `folder`, which appears whole or not at all. *out gets the object that docs/cli.md shows; release it with
+ * json_decref. */
+dnk_status dnk_tool_export(const char *path, const dnk_model_options *options, const dnk_tool_exporting *exporting,
+                           const char *folder, json_t **out, dnk_error *err);
 
 #endif

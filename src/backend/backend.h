@@ -4,12 +4,16 @@
 
 #include <stdatomic.h>
 
+#include "base/buffer.h"
 #include "platform/memory.h"
+#include "tensor/matrix.h"
 #include "tensor/tensor.h"
 
 struct dnk_graph;
 typedef struct dnk_backend dnk_backend;
 typedef struct dnk_state dnk_state; /* One sequence's KV cache. Each back end casts it to a struct of its own. */
+
+typedef enum dnk_priority { DNK_PRIORITY_AUTO, DNK_PRIORITY_LOW, DNK_PRIORITY_NORMAL, DNK_PRIORITY_HIGH } dnk_priority;
 
 typedef struct dnk_program_options {
     size_t threads;      /* 0: one for each core. */
@@ -17,7 +21,24 @@ typedef struct dnk_program_options {
     size_t chunk;        /* The most tokens in a step. 0: the back end's choice. */
     dnk_dtype kv;        /* F16 or F32. */
     const char *variant; /* NULL: the best that runs here. */
+    dnk_priority priority;
+    float responsiveness;  /* Milliseconds. 0: the back end's choice. */
+    uint32_t soc;          /* 0: the back end's choice. */
+    const char *npu_mode;  /* NULL: QNN's default. */
+    const char *cache_dir; /* For compiled programs. NULL: keep none. */
+    dnk_buffer *notes;     /* Gets lines for the user, during the compilation only. May be NULL. */
 } dnk_program_options;
+
+/* One attention layer's part of a state, and how RoPE turned its keys. */
+typedef struct dnk_layer {
+    size_t heads;
+    size_t head_size;
+    size_t pairs; /* That RoPE turns in each head; 0 for none. */
+    bool interleaved;
+    const float *frequencies; /* [pairs]. If NULL, the tables give the angles. */
+    const dnk_matrix *cos;    /* [positions][pairs] */
+    const dnk_matrix *sin;
+} dnk_layer;
 
 /* A compiled graph. Each back end's own struct starts with this one. It runs one step at a time. */
 typedef struct dnk_program {
@@ -26,6 +47,12 @@ typedef struct dnk_program {
     size_t chunk;
     size_t threads;
     char device[160]; /* "cpu: AMD EPYC, avx2" */
+    bool short_first; /* Tokens that are no whole number of chunks go in with the short chunk first, not last. */
+
+    /* A back end that compiles a graph leaves these to its caller. */
+    const dnk_layer *layers;
+    size_t layer_count;
+    bool movable; /* Positions reach the cache only through the layers' RoPE, so a shift can turn the keys. */
 } dnk_program;
 
 /* Tokens for one sequence. `position` is at most the number that the state holds, and whatever the state held from
@@ -45,6 +72,16 @@ typedef struct dnk_step {
     float *logits;             /* [wanted rows of each segment in turn][vocabulary] */
     const atomic_bool *cancel; /* Once this is set, the step may end early with DNK_CANCELLED. May be NULL. */
 } dnk_step;
+
+/* Positions [position, position + count) of one layer of a state, as F32 [count][heads * head_size]. */
+typedef struct dnk_cache_rows {
+    dnk_state *state;
+    size_t layer;
+    size_t position;
+    size_t count;
+    float *keys;
+    float *values;
+} dnk_cache_rows;
 
 /* One run of a plain graph, which has no state. */
 typedef struct dnk_execution {
@@ -73,6 +110,11 @@ struct dnk_backend {
 
     /* Allocates nothing. */
     dnk_status (*step)(dnk_program *program, const dnk_step *step, dnk_error *err);
+
+    /* Copy rows that the state holds out of it, or over it. They take turns with steps. DNK_UNSUPPORTED if this
+     * program's cache cannot be reached. */
+    dnk_status (*read_cache)(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err);
+    dnk_status (*write_cache)(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err);
 
     /* Plans a plain graph for the sizes of these inputs, and runs it. Of the options, it reads `threads` and `variant`.
      */

@@ -77,8 +77,10 @@ static dnk_status compile(const dnk_graph *graph, const dnk_program_options *opt
         return status;
     }
     program->kv = options->kv;
-    program->base = (dnk_program){&dnk_backend_cpu, program->feed.decoder.vocabulary, chunk,
-                                  dnk_pool_size(program->schedule.pool), ""};
+    program->base = (dnk_program){.backend = &dnk_backend_cpu,
+                                  .vocabulary = program->feed.decoder.vocabulary,
+                                  .chunk = chunk,
+                                  .threads = dnk_pool_size(program->schedule.pool)};
     snprintf(program->base.device, sizeof program->base.device, "cpu: %s, %s", cpu.name, kernels->name);
     *out = &program->base;
     return DNK_OK;

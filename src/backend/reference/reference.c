@@ -51,8 +51,11 @@ static dnk_status compile(const dnk_graph *graph, const dnk_program_options *opt
         destroy(&program->base);
         return status;
     }
-    program->base =
-        (dnk_program){&dnk_backend_reference, program->feed.decoder.vocabulary, chunk, 1, "reference: plain C"};
+    program->base = (dnk_program){.backend = &dnk_backend_reference,
+                                  .vocabulary = program->feed.decoder.vocabulary,
+                                  .chunk = chunk,
+                                  .threads = 1,
+                                  .device = "reference: plain C"};
     *out = &program->base;
     return DNK_OK;
 }
