@@ -6,6 +6,7 @@
 #include "api/model_cache.h"
 #include "api/sized.h"
 #include "api/tokenizer.h"
+#include "backend/layers.h"
 #include "passes/passes.h"
 
 struct dnk_model {
@@ -27,7 +28,8 @@ static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, 
     options.notes = &model->packed.notes;
     model->context = options.context;
     model->kv = options.kv;
-    return settings->backend->compile(graph, &options, &model->program, err);
+    DNK_TRY(settings->backend->compile(graph, &options, &model->program, err));
+    return dnk_program_learn_layers(model->program, model->packed.graph, err);
 }
 
 /* Some published models add a padding or image token to the tokenizer alone. No ordinary text gives such an id, so

@@ -52,7 +52,9 @@ typedef struct dnk_program {
     /* A back end that compiles a graph leaves these to its caller. */
     const dnk_layer *layers;
     size_t layer_count;
-    bool movable; /* Positions reach the cache only through the layers' RoPE, so a shift can turn the keys. */
+    /* Positions reach the cache only through the layers' RoPE, and read_cache and write_cache work. So a shift can
+     * move rows and turn their keys; otherwise it runs the kept tokens again. */
+    bool movable;
 } dnk_program;
 
 /* Tokens for one sequence. `position` is at most the number that the state holds, and whatever the state held from

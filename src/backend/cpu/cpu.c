@@ -104,6 +104,30 @@ static dnk_status run_step(dnk_program *base, const dnk_step *step, dnk_error *e
     return dnk_cpu_schedule_run(&program->schedule, step, err);
 }
 
+static dnk_status read_cache(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err) {
+    (void)program;
+    (void)err;
+    const dnk_cpu_slot *slot = &((const dnk_cpu_cache *)rows->state)->slots[rows->layer];
+    for (size_t i = 0; i < rows->count * slot->heads; i++) {
+        const size_t position = rows->position + i / slot->heads;
+        dnk_cpu_load_key(slot, i % slot->heads, position, rows->keys + i * slot->head_size);
+        dnk_cpu_load_value(slot, i % slot->heads, position, rows->values + i * slot->head_size);
+    }
+    return DNK_OK;
+}
+
+static dnk_status write_cache(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err) {
+    (void)err;
+    const dnk_kernels *kernels = ((const cpu_program *)program)->schedule.kernels;
+    const dnk_cpu_slot *slot = &((const dnk_cpu_cache *)rows->state)->slots[rows->layer];
+    for (size_t i = 0; i < rows->count * slot->heads; i++) {
+        const size_t position = rows->position + i / slot->heads;
+        dnk_cpu_store_key(slot, kernels, i % slot->heads, position, rows->keys + i * slot->head_size);
+        dnk_cpu_store_value(slot, kernels, i % slot->heads, position, rows->values + i * slot->head_size);
+    }
+    return DNK_OK;
+}
+
 static dnk_status execute(const dnk_graph *graph, const dnk_program_options *options, dnk_execution *execution,
                           dnk_error *err) {
     const dnk_cpu cpu = dnk_cpu_detect();
@@ -131,5 +155,7 @@ const dnk_backend dnk_backend_cpu = {
     .create_state = create_state,
     .destroy_state = destroy_state,
     .step = run_step,
+    .read_cache = read_cache,
+    .write_cache = write_cache,
     .execute = execute,
 };

@@ -109,6 +109,29 @@ static dnk_status run_step(dnk_program *base, const dnk_step *step, dnk_error *e
     return DNK_OK;
 }
 
+static size_t row_width(const dnk_program *program, size_t layer) {
+    const dnk_slot *slot = &((const reference_program *)program)->frame.graph->slots[layer];
+    return slot->heads * slot->head_size;
+}
+
+static dnk_status read_cache(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err) {
+    (void)err;
+    const dnk_cache *cache = &((const reference_state *)rows->state)->caches[rows->layer];
+    const size_t width = row_width(program, rows->layer);
+    dnk_floats_load(cache->dtype, cache->keys, rows->position * width, rows->count * width, rows->keys);
+    dnk_floats_load(cache->dtype, cache->values, rows->position * width, rows->count * width, rows->values);
+    return DNK_OK;
+}
+
+static dnk_status write_cache(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err) {
+    (void)err;
+    const dnk_cache *cache = &((const reference_state *)rows->state)->caches[rows->layer];
+    const size_t width = row_width(program, rows->layer);
+    dnk_floats_store(cache->dtype, cache->keys, rows->position * width, rows->count * width, rows->keys);
+    dnk_floats_store(cache->dtype, cache->values, rows->position * width, rows->count * width, rows->values);
+    return DNK_OK;
+}
+
 static dnk_status execute(const dnk_graph *graph, const dnk_program_options *options, dnk_execution *execution,
                           dnk_error *err) {
     (void)options;
@@ -134,5 +157,7 @@ const dnk_backend dnk_backend_reference = {
     .create_state = create_state,
     .destroy_state = destroy_state,
     .step = run_step,
+    .read_cache = read_cache,
+    .write_cache = write_cache,
     .execute = execute,
 };
