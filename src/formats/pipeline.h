@@ -74,6 +74,8 @@ typedef struct dnk_stage {
     bool on_token;
     bool is_head;                  /* Skipped when no logits are wanted. */
     bool on_npu;                   /* Under the npu device. Other stages always run on the CPU provider. */
+    bool precompiled;              /* Others': `file` itself has EPContext nodes, so only QNN can run it. */
+    size_t cpu_nodes;              /* Of such a file: the other nodes, which its maker left to the CPU provider. */
     const dnk_text_pair *forwards; /* An output, and the name under which later stages see it. */
     size_t forward_count;
     const dnk_text_pair *provider_options; /* QNN's. */
@@ -87,6 +89,8 @@ typedef struct dnk_pipeline {
     size_t context_count;
     size_t vocabulary;
     int32_t pad_token;
+    const int32_t *end_tokens; /* Only for writing genai_config.json. */
+    size_t end_token_count;
     uint8_t pad_byte; /* Fills an empty cache. */
     float masked;
     bool movable;       /* Positions reach the cache only through the layers' cos and sin. */
@@ -108,6 +112,7 @@ typedef struct dnk_pipeline {
     size_t group;
     uint64_t parameters;
     uint64_t weight_bytes;
+    const char *notes; /* Lines for the user, from the reader. May be NULL. */
 
     const char *weights_file; /* Native. */
     dnk_bytes mapping;        /* Of that file. The tables point into it. */
