@@ -46,13 +46,18 @@ static dnk_status run_step(dnk_history *history, const dnk_segment *segment, flo
     return status;
 }
 
+static size_t next_chunk(const dnk_program *program, size_t left) {
+    const size_t odd = left % program->chunk;
+    return program->short_first && odd ? odd : dnk_min(program->chunk, left);
+}
+
 /* Runs tokens [start, end) a chunk at a time, and on success makes `end` the length. */
 static dnk_status evaluate(dnk_history *history, size_t start, size_t end, size_t rows, float *logits, dnk_error *err) {
     const size_t vocabulary = history->program->vocabulary;
     const size_t first_wanted = end - dnk_max(rows, 1);
     float *out = rows ? logits : history->draft;
     for (size_t position = start; position < end;) {
-        const size_t next = position + dnk_min(history->program->chunk, end - position);
+        const size_t next = position + next_chunk(history->program, end - position);
         const dnk_segment segment = {.state = history->state,
                                      .tokens = history->tokens + position,
                                      .count = next - position,
