@@ -29,6 +29,14 @@ static void narrow_columns(dnk_matrix *matrix, size_t first, size_t count) {
     matrix->data = (dnk_bytes){matrix->data.data + first * size, ((matrix->depth - 1) * matrix->stride + count) * size};
 }
 
+static void read_scaled_columns(const dnk_matrix *matrix, size_t channel, size_t first, size_t count, float *out) {
+    const int8_t *codes = (const int8_t *)matrix->data.data + first * matrix->stride + channel;
+    float scale = 0;
+    dnk_floats_load(matrix->dtype, matrix->scales.data, channel, 1, &scale);
+    for (size_t i = 0; i < count; i++) out[i] = scale * (float)codes[i * matrix->stride];
+}
+
+const dnk_layout dnk_layout_scaled_columns = {.read = read_scaled_columns};
 const dnk_layout dnk_layout_rows = {.read = read_rows, .narrow = narrow_rows};
 const dnk_layout dnk_layout_columns = {.read = read_columns, .narrow = narrow_columns};
 

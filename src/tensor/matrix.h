@@ -34,6 +34,9 @@ struct dnk_matrix {
 /* Plain floats, as [channels][depth] and as [depth][stride]. The data need not be aligned. */
 extern const dnk_layout dnk_layout_rows, dnk_layout_columns;
 
+/* Int8 as [depth][stride], each times its channel's scale. It can only be read. */
+extern const dnk_layout dnk_layout_scaled_columns;
+
 static inline void dnk_matrix_read(const dnk_matrix *matrix, size_t channel, size_t first, size_t count, float *out) {
     matrix->layout->read(matrix, channel, first, count, out);
 }

@@ -1,0 +1,34 @@
+#include "formats/pipeline.h"
+
+#include "formats/pipeline_genai.h"
+#include "formats/pipeline_native.h"
+#include "platform/file.h"
+
+/* A manifest that is there but cannot be opened counts, so that the reason gets reported. */
+static bool is_native(const char *folder) {
+    dnk_path path;
+    dnk_file_info info;
+    return dnk_path_join(folder, DNK_PIPELINE_MANIFEST, &path, NULL) == DNK_OK &&
+           dnk_file_stat(path.text, &info, NULL) != DNK_NOT_FOUND;
+}
+
+bool dnk_pipeline_claims(const char *folder) {
+    return is_native(folder) || dnk_pipeline_genai_claims(folder);
+}
+
+dnk_status dnk_pipeline_open(const char *folder, dnk_pipeline *out, dnk_error *err) {
+    *out = (dnk_pipeline){.architecture = "", .weights = "", .activations = ""};
+    if (!is_native(folder) && dnk_pipeline_genai_claims(folder)) return dnk_pipeline_genai_read(folder, out, err);
+    return dnk_pipeline_read_native(folder, out, err);
+}
+
+void dnk_pipeline_close(dnk_pipeline *pipeline) {
+    dnk_file_unmap(pipeline->mapping);
+    dnk_arena_free(&pipeline->arena);
+    *pipeline = (dnk_pipeline){0};
+}
+
+dnk_status dnk_pipeline_save(const dnk_pipeline *pipeline, const char *folder, dnk_error *err) {
+    if (pipeline->flavour != DNK_FLAVOUR_NATIVE) return dnk_pipeline_genai_write(pipeline, folder, err);
+    return dnk_pipeline_write_native(pipeline, folder, err);
+}
