@@ -66,6 +66,7 @@ typedef struct dnk_tool_exporting {
     const char *layout;      /* "native", "genai" or "aihub". */
     const char *calibration; /* A text. */
     size_t calibration_size;
+    uint64_t stage_bytes; /* The most weights in one graph. Tests lower it, to split a small model. */
 } dnk_tool_exporting;
 
 /* Writes `folder`, which appears whole or not at all. *out gets the object that docs/cli.md shows; release it with

@@ -4,12 +4,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+static bool has_row(const dnk_cli_flags *flags, const char *name) {
+    for (size_t i = 0; i < flags->count; i++) {
+        if (strcmp(flags->rows[i].name, name) == 0) return true;
+    }
+    return false;
+}
+
 static void append_rows(const dnk_cli_flag *table, size_t base, dnk_cli_flags *out) {
     for (const dnk_cli_flag *row = table; row->name || row->group; row++) {
         if (row->group) {
             append_rows(row->group, base + row->offset, out);
             continue;
         }
+        if (has_row(out, row->name)) continue;
         assert(out->count < DNK_CLI_MAX_FLAGS);
         out->rows[out->count] = *row;
         out->rows[out->count++].offset += base;

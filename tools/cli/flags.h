@@ -43,7 +43,7 @@ typedef struct dnk_cli_flag {
     const struct dnk_cli_flag *group; /* In place of all but `offset`: a table that fills the struct there. */
 } dnk_cli_flag;
 
-/* A table with its groups expanded. */
+/* A table with its groups expanded. Of rows with one name, the first counts. */
 typedef struct dnk_cli_flags {
     size_t count;
     dnk_cli_flag rows[DNK_CLI_MAX_FLAGS];

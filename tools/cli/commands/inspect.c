@@ -4,6 +4,7 @@
 #include "api/tooling.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/dims.h"
 #include "cli/model.h"
 
 enum { LINE_COLUMNS = 100 };
@@ -15,38 +16,8 @@ typedef struct inspect_settings {
     bool json;
 } inspect_settings;
 
-/* The value follows the last =, as a name may hold one. */
-static bool read_dim(const char *text, size_t *out_length, int64_t *out_value) {
-    const char *equals = strrchr(text, '=');
-    if (!equals || equals == text) return false;
-    char *end = NULL;
-    errno = 0;
-    *out_value = strtoll(equals + 1, &end, 10);
-    *out_length = (size_t)(equals - text);
-    return errno == 0 && end > equals + 1 && !*end;
-}
-
-static dnk_status check_dim(const char *text, dnk_error *err) {
-    size_t length = 0;
-    int64_t value = 0;
-    return read_dim(text, &length, &value) ? DNK_OK
-                                           : dnk_cli_fail_call(err, "--dim takes NAME=INTEGER, not '%s'", text);
-}
-
 static dnk_status check(const void *data, dnk_error *err) {
-    const dnk_cli_list *dims = &((const inspect_settings *)data)->dims;
-    for (size_t i = 0; i < dims->count; i++) {
-        size_t length = 0;
-        size_t other = 0;
-        int64_t value = 0;
-        read_dim(dims->items[i], &length, &value);
-        for (size_t j = 0; j < i; j++) {
-            read_dim(dims->items[j], &other, &value);
-            if (other != length || strncmp(dims->items[i], dims->items[j], length) != 0) continue;
-            return dnk_cli_fail_call(err, "--dim gives '%.*s' twice", (int)length, dims->items[i]);
-        }
-    }
-    return DNK_OK;
+    return dnk_cli_dims_check(&((const inspect_settings *)data)->dims, err);
 }
 
 #define FIELD(name) offsetof(inspect_settings, name)
@@ -58,7 +29,7 @@ static const dnk_cli_flag flags[] = {
      .offset = FIELD(dims),
      .value = "NAME=VALUE",
      .max = 256,
-     .check = check_dim,
+     .check = dnk_cli_dim_check,
      .help = "Fix a symbol of an ONNX file, which is then taken as a plain graph"},
     {.name = "--graph", .type = DNK_CLI_SWITCH, .offset = FIELD(graph), .help = "Print every node too"},
     DNK_CLI_JSON_FLAG(inspect_settings),
@@ -185,22 +156,13 @@ static dnk_status print_text(const json_t *report, bool whole, dnk_error *err) {
 /* ---- The command ---- */
 
 static dnk_status inspect(const inspect_settings *settings, const char *path, json_t **report, dnk_error *err) {
-    const size_t count = settings->dims.count;
-    dnk_tool_size *sizes = calloc(count + 1, sizeof *sizes);
-    if (!sizes) return dnk_cli_fail_memory(err);
-    dnk_status status = DNK_OK;
-    for (size_t i = 0; i < count; i++) {
-        size_t length = 0;
-        read_dim(settings->dims.items[i], &length, &sizes[i].value);
-        sizes[i].symbol = strndup(settings->dims.items[i], length);
-        if (!sizes[i].symbol) status = dnk_cli_fail_memory(err);
-    }
+    dnk_tool_size *sizes = NULL;
+    dnk_status status = dnk_cli_dims_read(&settings->dims, &sizes, err);
     dnk_model_options options = settings->model.options;
     options.struct_size = sizeof options;
-    const dnk_tool_inspection inspection = {sizes, count, settings->graph};
+    const dnk_tool_inspection inspection = {sizes, settings->dims.count, settings->graph};
     if (status == DNK_OK) status = dnk_tool_inspect(path, &options, &inspection, report, err);
-    for (size_t i = 0; i < count; i++) free((void *)sizes[i].symbol);
-    free(sizes);
+    dnk_cli_dims_free(sizes);
     return status;
 }
 

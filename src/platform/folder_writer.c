@@ -1,0 +1,181 @@
+#include "platform/folder_writer.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "base/size.h"
+
+enum {
+    NAME_ATTEMPTS = 1000,
+    MAX_RECORD_BYTES = 1 << 20,
+    HASHED_BYTES = 64 << 20 /* Of each file: all of any that people edit. */
+};
+
+/* ---- The record: a line for each file and folder ---- */
+
+typedef struct survey {
+    const char *root;
+    const dnk_bytes *record; /* If set, each line must be in it. */
+    dnk_buffer lines;
+    uint64_t bytes;
+} survey;
+
+static dnk_status survey_folder(survey *s, const char *folder, dnk_error *err);
+
+static dnk_status survey_entry(survey *s, const char *name, dnk_error *err) {
+    dnk_path path;
+    struct stat facts;
+    DNK_TRY(dnk_path_join(s->root, name, &path, err));
+    if (lstat(path.text, &facts) != 0) return dnk_file_fail(err, "open", path.text);
+    const size_t start = s->lines.size;
+    if (S_ISREG(facts.st_mode)) {
+        dnk_bytes file;
+        DNK_TRY(dnk_file_map(path.text, UINT64_MAX, &file, err));
+        const uint64_t hash = dnk_hash(file.data, dnk_min(file.size, HASHED_BYTES), 0);
+        dnk_buffer_printf(&s->lines, "%016" PRIx64 " %zu %s\n", hash, file.size, name);
+        s->bytes += file.size;
+        dnk_file_unmap(file);
+    } else {
+        dnk_buffer_printf(&s->lines, "%s %s\n", S_ISDIR(facts.st_mode) ? "folder" : "other", name);
+    }
+    if (s->lines.failed) return dnk_fail_memory(err);
+    if (s->record && !memmem(s->record->data, s->record->size, s->lines.data + start, s->lines.size - start)) {
+        return dnk_fail(err, DNK_IO_ERROR,
+                        "it holds '%.200s', which is not as an earlier export left it; move that, or choose another "
+                        "folder",
+                        name);
+    }
+    return S_ISDIR(facts.st_mode) ? survey_folder(s, name, err) : DNK_OK;
+}
+
+static dnk_status survey_folder(survey *s, const char *folder, dnk_error *err) {
+    dnk_path path;
+    DNK_TRY(dnk_path_join(s->root, folder, &path, err));
+    struct dirent **entries = NULL;
+    const int count = scandir(path.text, &entries, NULL, alphasort);
+    if (count < 0) return dnk_file_fail(err, "list", path.text);
+    dnk_status status = DNK_OK;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        const bool is_record = !folder[0] && strcmp(name, DNK_FOLDER_RECORD) == 0;
+        if (status == DNK_OK && !is_record && strcmp(name, ".") != 0 && strcmp(name, "..") != 0) {
+            status = dnk_path_join(folder, name, &path, err);
+            if (status == DNK_OK) status = survey_entry(s, path.text, err);
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}
+
+static dnk_status check_replaceable(const char *target, dnk_error *err) {
+    struct stat facts;
+    if (lstat(target, &facts) != 0) return errno == ENOENT ? DNK_OK : dnk_file_fail(err, "write", target);
+    if (!S_ISDIR(facts.st_mode)) {
+        return dnk_fail(err, DNK_IO_ERROR, "cannot write %s: it exists and is not a folder", target);
+    }
+    dnk_path path;
+    dnk_bytes record;
+    DNK_TRY(dnk_path_join(target, DNK_FOLDER_RECORD, &path, err));
+    dnk_status status = dnk_file_map(path.text, MAX_RECORD_BYTES, &record, err);
+    survey s = {.root = target, .record = &record};
+    if (status == DNK_OK || status == DNK_NOT_FOUND) status = survey_folder(&s, "", err);
+    dnk_buffer_free(&s.lines);
+    dnk_file_unmap(record);
+    return dnk_annotate(err, status, "cannot replace %s", target);
+}
+
+static dnk_status write_record(dnk_folder_writer *writer, dnk_error *err) {
+    dnk_path path;
+    DNK_TRY(dnk_path_join(writer->draft.text, DNK_FOLDER_RECORD, &path, err));
+    survey s = {.root = writer->draft.text};
+    dnk_status status = survey_folder(&s, "", err);
+    if (status == DNK_OK) status = dnk_file_save(path.text, dnk_buffer_bytes(&s.lines), err);
+    dnk_buffer_free(&s.lines);
+    writer->bytes = s.bytes;
+    return status;
+}
+
+/* ---- Writing ---- */
+
+static dnk_status make_sibling(const char *target, dnk_path *out, dnk_error *err) {
+    errno = EEXIST;
+    for (int attempt = 0; attempt < NAME_ATTEMPTS && errno == EEXIST; attempt++) {
+        if (snprintf(out->text, sizeof out->text, "%s.%d-%d.tmp", target, (int)getpid(), attempt) >= DNK_PATH_BYTES) {
+            errno = ENAMETOOLONG;
+        } else if (mkdir(out->text, 0777) == 0) {
+            return DNK_OK;
+        }
+    }
+    out->text[0] = '\0';
+    return dnk_file_fail(err, "write", target);
+}
+
+dnk_status dnk_folder_writer_begin(const char *path, dnk_folder_writer *out, dnk_error *err) {
+    *out = (dnk_folder_writer){0};
+    char real[PATH_MAX];
+    char *target = out->target.text;
+    DNK_TRY(dnk_path_join("", realpath(path, real) ? real : path, &out->target, err));
+    for (size_t length = strlen(target); length > 1 && target[length - 1] == '/';) target[--length] = '\0';
+    DNK_TRY(check_replaceable(target, err));
+    dnk_path parent;
+    DNK_TRY(dnk_path_folder(target, &parent, err));
+    DNK_TRY(dnk_folder_create(parent.text, err));
+    return make_sibling(target, &out->draft, err);
+}
+
+bool dnk_folder_writer_covers(const dnk_folder_writer *writer, const char *path) {
+    char real[PATH_MAX];
+    const size_t length = strlen(writer->target.text);
+    return realpath(path, real) && strncmp(real, writer->target.text, length) == 0 &&
+           (real[length] == '\0' || real[length] == '/');
+}
+
+/* The old folder is set aside first, and put back if the new one cannot take its place. */
+static dnk_status replace(const dnk_folder_writer *writer, dnk_error *err) {
+    const char *target = writer->target.text;
+    dnk_path old;
+    DNK_TRY(check_replaceable(target, err));
+    DNK_TRY(make_sibling(target, &old, err));
+    if (rename(target, old.text) == 0 && rename(writer->draft.text, target) == 0) {
+        dnk_folder_remove(old.text);
+        return DNK_OK;
+    }
+    const dnk_status status = dnk_file_fail(err, "replace", target);
+    if (rename(old.text, target) != 0) rmdir(old.text);
+    return status;
+}
+
+dnk_status dnk_folder_writer_commit(dnk_folder_writer *writer, dnk_error *err) {
+    DNK_TRY(write_record(writer, err));
+    if (rename(writer->draft.text, writer->target.text) != 0) {
+        if (errno != ENOTEMPTY && errno != EEXIST) return dnk_file_fail(err, "write", writer->target.text);
+        DNK_TRY(replace(writer, err));
+    }
+    writer->draft.text[0] = '\0';
+    return DNK_OK;
+}
+
+void dnk_folder_writer_end(dnk_folder_writer *writer) {
+    if (writer->draft.text[0]) dnk_folder_remove(writer->draft.text);
+    writer->draft.text[0] = '\0';
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    (void)facts, (void)kind, (void)place;
+    (void)remove(path);
+    return 0;
+}
+
+void dnk_folder_remove(const char *path) {
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
