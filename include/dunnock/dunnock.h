@@ -115,7 +115,8 @@ typedef struct dnk_model_info {
     const char *device; /* The kind, then what really runs: "cpu: AMD EPYC, avx2". */
     const char *weights;
     const char *kv;
-    const char *notes; /* Lines that a user should see, such as why something runs slowly. Usually empty. */
+    const char *notes;    /* Lines that a user should see, such as why something runs slowly. Usually empty. */
+    bool shifts_in_place; /* A shift moves rows of the cache. Otherwise it runs the remaining tokens again. */
 } dnk_model_info;
 
 DNK_API dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *info, dnk_error *err);
@@ -183,18 +184,22 @@ DNK_API dnk_status dnk_tokenizer_encode_chat(const dnk_tokenizer *tokenizer, con
 
 typedef struct dnk_sequence dnk_sequence; /* Tokens and their KV cache; one thread at a time, except to cancel. */
 
+/* A sequence that shifts never gives DNK_CONTEXT_FULL. When it is full and another token comes, it keeps its first
+ * `keep` tokens and drops the older half of the rest. So a text may be of any length, and shifts fall on the same
+ * tokens however it is split into calls. Lengths, rewinds and dnk_sequence_tokens refer to what is still held. */
 typedef struct dnk_sequence_options {
     uint32_t struct_size;
     uint32_t max_tokens; /* At most the model's context, which is the default. */
-    uint32_t keep;       /* Leading tokens that a shift keeps. 0: 4. */
-    bool shift;          /* When tokens do not fit, drop the oldest but those, instead of failing. */
+    uint32_t keep; /* Leading tokens that a shift keeps; fewer than max_tokens. 0: 4, or half of a smaller context. */
+    bool shift;    /* When tokens do not fit, drop the oldest but those, instead of failing. */
 } dnk_sequence_options;
 
 DNK_API dnk_status dnk_sequence_create(const dnk_model *model, const dnk_sequence_options *options, dnk_sequence **out,
                                        dnk_error *err);
 DNK_API void dnk_sequence_destroy(dnk_sequence *sequence);
 
-/* Runs the model over `tokens`. On any failure, DNK_CONTEXT_FULL and DNK_CANCELLED included, none is added. */
+/* Runs the model over `tokens`. On any failure, DNK_CONTEXT_FULL and DNK_CANCELLED included, none is added;
+ * but what a shift has dropped by then stays dropped. */
 DNK_API dnk_status dnk_sequence_append(dnk_sequence *sequence, const int32_t *tokens, size_t count, dnk_error *err);
 
 /* The same, and writes the logits of the last `rows` of those tokens to `logits`, float[rows][vocabulary]. */
@@ -203,14 +208,22 @@ DNK_API dnk_status dnk_sequence_score(dnk_sequence *sequence, const int32_t *tok
 
 /* Makes the sequence hold exactly `tokens`, running the model only past the prefix that it holds already.
  * `out_reused`, if not NULL, gets that prefix's length. Tokens that are invalid or do not fit change nothing;
- * after any other failure the sequence holds the prefix. */
+ * after any other failure the sequence holds the prefix.
+ *
+ * If the sequence shifts, give the whole text, such as a conversation from its start. It then holds the tokens that
+ * appending that text would leave. It knows the ones that it has dropped, and runs none that it would drop at once, so
+ * the call costs one context at most; `out_reused` counts both kinds. A text that starts with all the held tokens
+ * continues from them too. */
 DNK_API dnk_status dnk_sequence_assign(dnk_sequence *sequence, const int32_t *tokens, size_t count, size_t *out_reused,
                                        dnk_error *err);
 
-/* Keeps the first `length` tokens. */
+/* Keeps the first `length` tokens. It brings back none that a shift has dropped; dnk_sequence_assign does. */
 DNK_API dnk_status dnk_sequence_rewind(dnk_sequence *sequence, size_t length, dnk_error *err);
 
 DNK_API size_t dnk_sequence_length(const dnk_sequence *sequence);
+
+/* How many tokens of the text are missing after the first `keep`. 0 again once no later token is held. */
+DNK_API size_t dnk_sequence_dropped(const dnk_sequence *sequence);
 
 /* Lends the tokens, or the last token's logits, until the sequence next changes. After a rewind, the logits cost
  * one step. */
@@ -228,7 +241,7 @@ typedef struct dnk_reply dnk_reply; /* Continues a sequence, which nothing else 
 
 typedef struct dnk_reply_options {
     uint32_t struct_size;
-    uint32_t max_tokens;     /* 0: until the turn ends or the context is full. */
+    uint32_t max_tokens;     /* 0: until the turn ends or, unless the sequence shifts, the context is full. */
     float temperature;       /* 0: always the likeliest token. The filters below apply after it, in this order. */
     uint32_t top_k;          /* 0: off. */
     float top_p;             /* 0 or 1: off. */
@@ -242,7 +255,7 @@ typedef enum dnk_finish {
     DNK_FINISH_NONE = 0,   /* More pieces follow. */
     DNK_FINISH_STOP = 1,   /* An end-of-turn token or a stop string. */
     DNK_FINISH_LENGTH = 2, /* max_tokens were generated. */
-    DNK_FINISH_CONTEXT = 3 /* The context is full. */
+    DNK_FINISH_CONTEXT = 3 /* The context is full, and the sequence does not shift. */
 } dnk_finish;
 
 /* One generated token, and the text that became certain with it. */

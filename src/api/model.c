@@ -127,7 +127,8 @@ dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *info, dnk_
                                  .device = model->program->device,
                                  .weights = model->weights.format ? model->weights.format->name : "f32",
                                  .kv = model->kv == DNK_F32 ? "f32" : "f16",
-                                 .notes = dnk_buffer_str(&model->packed.notes).data};
+                                 .notes = dnk_buffer_str(&model->packed.notes).data,
+                                 .shifts_in_place = model->program->movable};
     dnk_sized_write(info, &ours, sizeof ours);
     return DNK_OK;
 }

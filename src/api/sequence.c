@@ -4,14 +4,26 @@
 
 #include "api/model.h"
 #include "api/sized.h"
+#include "base/size.h"
 
-static dnk_status start(dnk_sequence *sequence, dnk_model_runtime runtime, size_t max_tokens, dnk_error *err) {
+/* Attention leans on the first few tokens whatever they are, and a model that loses them writes nonsense. */
+enum { DEFAULT_KEEP = 4 };
+
+static dnk_status start(dnk_sequence *sequence, dnk_model_runtime runtime, const dnk_sequence_options *options,
+                        dnk_error *err) {
+    const size_t max_tokens = options->max_tokens;
     if (max_tokens > runtime.context) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "max_tokens is %zu, but the model was opened with a context of %zu",
                         max_tokens, runtime.context);
     }
-    return dnk_history_init(&sequence->history, runtime.program, runtime.turn,
-                            max_tokens ? max_tokens : runtime.context, err);
+    const size_t capacity = max_tokens ? max_tokens : runtime.context;
+    const size_t keep = options->keep ? options->keep : dnk_min(DEFAULT_KEEP, capacity / 2);
+    if (options->shift && keep >= capacity) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT,
+                        "keep is %zu, which leaves a shift nothing to drop from a context of %zu", keep, capacity);
+    }
+    DNK_TRY(dnk_history_init(&sequence->history, runtime.program, runtime.turn, capacity, err));
+    return options->shift ? dnk_history_allow_shift(&sequence->history, keep, err) : DNK_OK;
 }
 
 dnk_status dnk_sequence_create(const dnk_model *model, const dnk_sequence_options *options, dnk_sequence **out,
@@ -26,7 +38,7 @@ dnk_status dnk_sequence_create(const dnk_model *model, const dnk_sequence_option
     if (!sequence) return dnk_fail_memory(err);
     sequence->model = model;
     atomic_init(&sequence->owners, 1);
-    const dnk_status status = start(sequence, dnk_model_retain(model), settings.max_tokens, err);
+    const dnk_status status = start(sequence, dnk_model_retain(model), &settings, err);
     if (status == DNK_OK) {
         *out = sequence;
     } else {
@@ -79,6 +91,10 @@ dnk_status dnk_sequence_rewind(dnk_sequence *sequence, size_t length, dnk_error 
 
 size_t dnk_sequence_length(const dnk_sequence *sequence) {
     return sequence ? sequence->history.length : 0;
+}
+
+size_t dnk_sequence_dropped(const dnk_sequence *sequence) {
+    return sequence ? sequence->history.shifting.dropped : 0;
 }
 
 const int32_t *dnk_sequence_tokens(const dnk_sequence *sequence) {

@@ -40,9 +40,10 @@ static dnk_status sample(dnk_generator *generator, int32_t *out_token, dnk_error
     }
     DNK_TRY(dnk_history_poll_cancel(history, err));
     if (generator->pending >= 0) {
-        DNK_TRY(dnk_history_append(history, &generator->pending, 1, 0, NULL, err));
+        const dnk_status status = dnk_history_append(history, &generator->pending, 1, 0, NULL, err);
+        generator->revision = history->revision; /* An append that fails may still have shifted. */
+        DNK_TRY(status);
         generator->pending = -1;
-        generator->revision = history->revision;
     }
     const float *logits = NULL;
     DNK_TRY(dnk_history_logits(history, &logits, err));
@@ -55,7 +56,8 @@ static dnk_finish finish_at(const dnk_generator *generator, int32_t token) {
         if (generator->lexicon.end_ids[i] == token) return DNK_FINISH_STOP;
     }
     if (generator->generated == generator->max_tokens) return DNK_FINISH_LENGTH;
-    return generator->history->length == generator->history->capacity ? DNK_FINISH_CONTEXT : DNK_FINISH_NONE;
+    const dnk_history *history = generator->history;
+    return history->length == history->capacity && !history->shifting.stride ? DNK_FINISH_CONTEXT : DNK_FINISH_NONE;
 }
 
 static dnk_str take_bytes(dnk_generator *generator, int32_t token) {

@@ -92,6 +92,19 @@ def test_perplexity_equals_transformers(window, bos, tmp_path):
     assert result["kl_divergence"] is None and result["top1_agreement"] is None
 
 
+def test_with_shift_perplexity_scores_the_same_tokens_in_one_sequence():
+    model, window = tiny_model(num_hidden_layers=1), 12
+    ids = Tokenizer.from_file(str(model / "tokenizer.json")).encode(CORPUS).ids
+    held, rows, targets = [], [], []
+    for index, token in enumerate(ids[: 3 * window]):
+        held = [*(held if len(held) < window else held[:4] + held[8:]), token]
+        if window // 2 <= index % window < window - 1:
+            rows.append(torch.from_numpy(reference_logits(model, held)[-1]).double().log_softmax(-1))
+            targets.append(ids[index + 1])
+    words = ["perplexity", model, "--text", "-", "--context", window, "--windows", 3, "--shift", *F32]
+    assert dunnock_json(*words, stdin=CORPUS)["perplexity"] == perplexity_of(torch.stack(rows), torch.tensor(targets))
+
+
 def test_the_default_window_scores_255_tokens_however_the_text_was_saved(tmp_path):
     model = tiny_model(max_position_embeddings=512)
     (tmp_path / "text").write_text(TEXT + "\n", "utf-8-sig", newline="\r\n")
@@ -147,6 +160,11 @@ def test_bench_gives_medians_of_its_samples():
     assert result["context"] == 29 and result["device"].startswith("cpu: ") and result["load_s"] > 0
     # This process holds PyTorch, and its peak must not pass for the child's.
     assert stored < result["peak_rss_bytes"] < resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 2
+
+
+def test_with_shift_bench_runs_past_the_context():
+    result = dunnock_json("bench", tiny_model(), "-p", 40, "-n", 30, "-d", 20, "--context", 16, "--shift")
+    assert result["context"] == 16 and len(result["prefill_samples"]) == len(result["decode_samples"]) == 3
 
 
 @pytest.mark.parametrize(("skipped", "kept"), [("prefill", "decode"), ("decode", "prefill")])

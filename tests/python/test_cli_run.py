@@ -112,6 +112,28 @@ def test_r13_a_prompt_longer_than_the_context_is_one_error_with_both_counts(mode
     assert done.stderr == f"dunnock: the prompt has {count} tokens, but the context holds 16 (--context)\n"
 
 
+def test_with_shift_an_answer_goes_on_past_the_context(model):
+    done = dunnock("run", model, "~" * 14, "--raw", "--context", 16, "--shift", "-n", 20, "--json", *EXACT)
+    assert len(json.loads(done.stdout)["tokens"]) == 20
+    assert "18 older tokens no longer fit" in done.stderr and "is full" not in done.stderr
+
+
+@pytest.mark.parametrize(("size", "is_kept"), [(20, True), (60, False)])
+def test_a_shift_keeps_the_system_prompt_if_it_fits(model, tokenizer, size, is_kept):
+    system, context = "^" * size, 64
+    prompt, _ = reference_chat(model, [{"role": "system", "content": system}, *user(QUESTION * 5)], 1)
+    keep = len(tokenizer.encode(f"<|im_start|>system\n{system}<|im_end|>\n<|im_start|>user\n").ids) if is_kept else 4
+    while len(prompt) > context:
+        del prompt[keep : keep + (context - keep + 1) // 2]
+    expected = reference_logits(model, prompt)[-1].argmax()
+    done = dunnock(
+        "run", model, QUESTION * 5, "--system", system, "--context", context, "--shift", "-n", 1, "--json", *EXACT
+    )
+    assert json.loads(done.stdout)["tokens"] == [expected]
+    assert f"prefill {len(prompt)} tokens" in done.stderr
+    assert ("will not keep the system prompt" in done.stderr) != is_kept
+
+
 @pytest.mark.parametrize("flag", [("--device", "gpu"), ("--device", "npu"), ("--kv", "q8")])
 def test_what_cannot_run_is_a_failure_and_not_a_wrong_call(model, flag):
     done = dunnock("run", model, "Hi", *flag, check=False)

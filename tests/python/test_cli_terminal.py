@@ -124,6 +124,16 @@ def test_a_chat_edits_lines_remembers_turns_and_reuses_the_cache(start, answers)
     assert int(re.search(r"prefill (\d+) tokens", shown)[1]) <= lengths[-1]
 
 
+def test_a_chat_that_shifts_goes_on_and_still_reuses_the_cache(start, answers):
+    turns, (_, [one_turn]) = 12, expected_answers(tiny_model(), ["Hello"])
+    chat = start("run", tiny_model(), "-n", 1, "--context", 96, "--shift", *EXACT, stdout=answers)
+    chat.until_prompt()
+    notes = "".join(chat.say("Hello") for _ in range(turns))
+    _, shown = leave(chat, answers)
+    assert notes.count("no longer fit") >= 2 and "left out" not in notes
+    assert int(re.search(r"prefill (\d+) tokens", shown)[1]) <= turns * (one_turn + 5)
+
+
 def test_a_refused_message_loses_nothing_and_clear_keeps_the_system_message(start, answers, tmp_path):
     model = copy_model(tiny_model(), tmp_path / "strict")
     guard = "{% if messages[-1].content == 'rude' %}{{ raise_exception('Be kind') }}{% endif %}"

@@ -149,7 +149,9 @@ static void expect_no_allocation(const dnk_model *model, dnk_reply_options optio
     int32_t prompt[PROMPT];
     judge_make_tokens(1, prompt, PROMPT);
     dnk_sequence *sequence = NULL;
-    assert_ok(dnk_sequence_create(model, NULL, &sequence, &test_error));
+    const dnk_sequence_options shifting = {
+        .struct_size = sizeof shifting, .max_tokens = PROMPT + STEPS - 30, .shift = true};
+    assert_ok(dnk_sequence_create(model, &shifting, &sequence, &test_error));
 
     allocations = 0;
     assert_ok(dnk_sequence_append(sequence, prompt, PROMPT, &test_error));
@@ -163,11 +165,12 @@ static void expect_no_allocation(const dnk_model *model, dnk_reply_options optio
     while (!piece.finish) assert_ok(dnk_reply_next(reply, &piece, &test_error));
     assert_int_equal(allocations, 0);
     assert_int_equal(piece.finish, DNK_FINISH_LENGTH);
+    assert_int_not_equal(dnk_sequence_dropped(sequence), 0);
     dnk_reply_destroy(reply);
     dnk_sequence_destroy(sequence);
 }
 
-TEST(appending_and_decoding_allocate_nothing) {
+TEST(appending_decoding_and_shifting_allocate_nothing) {
     static const dnk_model_options setups[] = {{.device = "cpu", .weights = "q4", .kv = "f16", .chunk = 8},
                                                {.device = "cpu", .weights = "f32", .chunk = 8},
                                                {.device = "reference", .weights = "q4", .kv = "f16", .chunk = 8},
@@ -193,7 +196,7 @@ int main(void) {
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_counter_sees_every_way_to_allocate),
-        cmocka_unit_test(appending_and_decoding_allocate_nothing),
+        cmocka_unit_test(appending_decoding_and_shifting_allocate_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -71,6 +71,10 @@ const dnk_cli_flag dnk_cli_model_flags[] = {
      .min = 1,
      .max = DNK_CLI_MAX_CONTEXT,
      .help = "Most tokens that the model holds at once"},
+    {.name = "--shift",
+     .type = DNK_CLI_SWITCH,
+     .offset = FIELD(shift),
+     .help = "Go on past a full context, dropping the oldest tokens but the first"},
     {.name = "--chunk",
      .type = DNK_CLI_COUNT,
      .offset = FIELD(options.chunk),
@@ -160,15 +164,18 @@ static dnk_status open_path(const char *path, const dnk_cli_model_settings *sett
 }
 
 dnk_status dnk_cli_model_open(const dnk_cli_model_settings *settings, dnk_cli_model *out, dnk_error *err) {
-    *out = (dnk_cli_model){.info.struct_size = sizeof out->info};
+    *out = (dnk_cli_model){.info.struct_size = sizeof out->info, .shifts = settings->shift};
     char *path = NULL;
     DNK_CLI_TRY(dnk_cli_model_locate(settings->source, DNK_HUB_MODEL, &path, err));
     dnk_status status = open_path(path, settings, out, err);
     free(path);
     if (status == DNK_OK) status = dnk_model_describe(out->handle, &out->info, err);
-    if (status == DNK_OK) status = dnk_sequence_create(out->handle, NULL, &out->sequence, err);
+    if (status == DNK_OK) status = dnk_cli_model_keep(out, 0, err);
     if (status == DNK_OK) {
         dnk_cli_print_notes(out->info.notes);
+        if (out->shifts && !out->info.shifts_in_place) {
+            dnk_cli_note("note: this model's cache cannot be moved, so each shift runs the remaining tokens again");
+        }
     } else {
         dnk_cli_model_close(out);
     }
@@ -179,6 +186,19 @@ void dnk_cli_model_close(dnk_cli_model *model) {
     dnk_sequence_destroy(model->sequence);
     dnk_model_close(model->handle);
     *model = (dnk_cli_model){0};
+}
+
+dnk_status dnk_cli_model_keep(dnk_cli_model *model, size_t keep, dnk_error *err) {
+    const dnk_sequence_options options = {
+        .struct_size = sizeof options, .keep = (uint32_t)keep, .shift = model->shifts};
+    dnk_sequence_destroy(model->sequence);
+    return dnk_sequence_create(model->handle, &options, &model->sequence, err);
+}
+
+dnk_status dnk_cli_model_check_room(const dnk_cli_model *model, const char *what, size_t count, dnk_error *err) {
+    if (count <= model->info.context || model->shifts) return DNK_OK;
+    return dnk_cli_fail(err, DNK_CONTEXT_FULL, "%s has %zu tokens, but the context holds %u (--context)", what, count,
+                        model->info.context);
 }
 
 size_t dnk_cli_model_score_rows(const dnk_cli_model *model) {

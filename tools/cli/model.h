@@ -11,6 +11,7 @@ typedef struct dnk_cli_model_settings {
     const char *source;
     dnk_model_options options; /* Only what flags set. */
     bool no_cache;
+    bool shift;
 } dnk_cli_model_settings;
 
 /* Groups of flags that fill a dnk_cli_model_settings: the MODEL operand, and how to load it. */
@@ -22,12 +23,19 @@ typedef struct dnk_cli_model {
     dnk_model *handle;
     dnk_sequence *sequence;
     dnk_model_info info;
+    bool shifts;
     double load_seconds; /* Packing counts; downloading does not. */
 } dnk_cli_model;
 
 /* On failure there is nothing to close. */
 dnk_status dnk_cli_model_open(const dnk_cli_model_settings *settings, dnk_cli_model *out, dnk_error *err);
 void dnk_cli_model_close(dnk_cli_model *model);
+
+/* Replaces the sequence with an empty one whose shifts keep `keep` tokens. */
+dnk_status dnk_cli_model_keep(dnk_cli_model *model, size_t keep, dnk_error *err);
+
+/* Fails if `count` tokens are too many for a sequence that does not shift. `what` names them. */
+dnk_status dnk_cli_model_check_room(const dnk_cli_model *model, const char *what, size_t count, dnk_error *err);
 
 /* How many tokens to score in one call, so that their logits take little memory. */
 size_t dnk_cli_model_score_rows(const dnk_cli_model *model);

@@ -6,6 +6,8 @@
 #include "cli/clock.h"
 #include "cli/console.h"
 
+enum { LEAST_KEPT = 4 }; /* What a shift keeps by default. */
+
 double dnk_cli_tally_rate(dnk_cli_tally tally) {
     return tally.tokens ? (double)tally.tokens / tally.seconds : NAN;
 }
@@ -16,10 +18,7 @@ static void count_since(dnk_cli_tally *tally, size_t tokens, double start) {
 }
 
 static dnk_status prefill(dnk_cli_speaker *speaker, const int32_t *prompt, size_t count, dnk_error *err) {
-    if (count > speaker->model.info.context) {
-        return dnk_cli_fail(err, DNK_CONTEXT_FULL, "the prompt has %zu tokens, but the context holds %u (--context)",
-                            count, speaker->model.info.context);
-    }
+    DNK_CLI_TRY(dnk_cli_model_check_room(&speaker->model, "the prompt", count, err));
     const double start = dnk_cli_now();
     size_t reused = 0;
     const float *logits = NULL;
@@ -40,13 +39,12 @@ static dnk_status keep_piece(const dnk_piece *piece, FILE *text, dnk_cli_answer 
 static dnk_status decode(dnk_cli_speaker *speaker, dnk_reply *reply, FILE *text, dnk_cli_answer *answer,
                          dnk_error *err) {
     while (answer->finish == DNK_FINISH_NONE) {
-        /* The sequence grows by one in each call that runs the model; the first only samples. */
-        const size_t length = dnk_sequence_length(speaker->model.sequence);
+        const size_t steps = json_array_size(answer->tokens) > 0; /* The first call only samples. */
         const double start = dnk_cli_now();
         dnk_piece piece = {.struct_size = sizeof piece};
         const dnk_status status = dnk_reply_next(reply, &piece, err);
         if (status != DNK_OK) return status == DNK_CANCELLED ? DNK_OK : status;
-        count_since(&speaker->decode, dnk_sequence_length(speaker->model.sequence) - length, start);
+        count_since(&speaker->decode, steps, start);
         DNK_CLI_TRY(keep_piece(&piece, text, answer, err));
         if (speaker->streams) DNK_CLI_TRY(dnk_cli_write(piece.text, piece.size, err));
     }
@@ -76,9 +74,46 @@ static dnk_status speak(dnk_cli_speaker *speaker, const int32_t *prompt, size_t 
     if (status != DNK_OK && status != DNK_CANCELLED) return status;
     if (speaker->streams) DNK_CLI_TRY(dnk_cli_write("\n", 1, err));
     if (answer->finish == DNK_FINISH_CONTEXT) {
-        dnk_cli_note("note: the answer stops here, because the context of %u tokens is full (--context)",
+        dnk_cli_note("note: the answer stops here, because the context of %u tokens is full (--context, --shift)",
                      speaker->model.info.context);
     }
+    const size_t dropped = dnk_sequence_dropped(speaker->model.sequence);
+    if (dropped > speaker->dropped) {
+        dnk_cli_note("note: %zu older tokens no longer fit the context of %u (--context)", dropped,
+                     speaker->model.info.context);
+    }
+    speaker->dropped = dropped;
+    return DNK_OK;
+}
+
+/* The tokens before the first message's text: those that two conversations with different ones have in common. */
+static dnk_status measure_opening(const dnk_tokenizer *tokenizer, const char *system, size_t *out, dnk_error *err) {
+    int32_t *ids[2] = {NULL, NULL};
+    size_t counts[2] = {0, 0};
+    const size_t first = system ? 0 : 1;
+    dnk_status status = DNK_OK;
+    for (size_t i = 0; i < 2 && status == DNK_OK; i++) {
+        const dnk_message messages[] = {{"system", system}, {"user", i ? "A" : "1"}};
+        const dnk_chat chat = {.struct_size = sizeof chat, .messages = messages + first, .message_count = 2 - first};
+        status = dnk_tokenizer_encode_chat(tokenizer, &chat, &ids[i], &counts[i], NULL, NULL, err);
+    }
+    *out = 0;
+    while (*out < counts[0] && *out < counts[1] && ids[0][*out] == ids[1][*out]) ++*out;
+    dnk_free(ids[0]);
+    dnk_free(ids[1]);
+    return status;
+}
+
+dnk_status dnk_cli_speaker_keep_system(dnk_cli_speaker *speaker, const char *system, dnk_error *err) {
+    if (!speaker->model.shifts) return DNK_OK;
+    size_t opening = 0;
+    DNK_CLI_TRY(measure_opening(speaker->tokenizer, system, &opening, err));
+    if (opening <= LEAST_KEPT) return DNK_OK;
+    const uint32_t context = speaker->model.info.context;
+    if (opening <= (size_t)context * 3 / 4) return dnk_cli_model_keep(&speaker->model, opening, err);
+    dnk_cli_note(
+        "note: a shift will not keep the system prompt: its %zu tokens are over three quarters of the context of %u",
+        opening, context);
     return DNK_OK;
 }
 

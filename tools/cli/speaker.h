@@ -22,7 +22,11 @@ typedef struct dnk_cli_speaker {
     bool streams;               /* Whether text goes to standard output as it comes. */
     dnk_cli_tally prefill;      /* Over all answers. Tokens that the cache held already do not count. */
     dnk_cli_tally decode;
+    size_t dropped; /* By shifts, as of the last answer. */
 } dnk_cli_speaker;
+
+/* If the model shifts, makes it keep what opens a chat: `system` or, if that is NULL, what the template puts there. */
+dnk_status dnk_cli_speaker_keep_system(dnk_cli_speaker *speaker, const char *system, dnk_error *err);
 
 typedef struct dnk_cli_answer {
     dnk_cli_text text;

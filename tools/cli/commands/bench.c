@@ -67,7 +67,7 @@ static uint32_t needed_context(const bench_settings *settings) {
 static dnk_status check(const void *data, dnk_error *err) {
     const bench_settings *settings = data;
     const uint32_t context = settings->model.options.context;
-    if (context == 0 || context >= needed_context(settings)) return DNK_OK;
+    if (context == 0 || settings->model.shift || context >= needed_context(settings)) return DNK_OK;
     return dnk_cli_fail_call(err, "this run needs a context of %u tokens, but --context is %u",
                              needed_context(settings), context);
 }
@@ -107,13 +107,15 @@ static dnk_status feed(dnk_sequence *sequence, const int32_t *tokens, size_t cou
     return DNK_OK;
 }
 
-static dnk_status measure(const bench_settings *settings, dnk_sequence *sequence, const int32_t *tokens, part *measured,
-                          dnk_error *err) {
+/* Each sample starts from the first `depth` tokens, which cost nothing to restore unless a shift has dropped some. */
+static dnk_status measure(const bench_settings *settings, dnk_sequence *sequence, const int32_t *context,
+                          part *measured, dnk_error *err) {
     if (measured->tokens == 0) return DNK_OK;
-    DNK_CLI_TRY(dnk_sequence_rewind(sequence, settings->depth, err));
+    const int32_t *tokens = context + settings->depth;
+    DNK_CLI_TRY(dnk_sequence_assign(sequence, context, settings->depth, NULL, err));
     DNK_CLI_TRY(feed(sequence, tokens, measured->step, measured->step, err)); /* The warm-up. */
     while (measured->sample_count < settings->repeats) {
-        DNK_CLI_TRY(dnk_sequence_rewind(sequence, settings->depth, err));
+        DNK_CLI_TRY(dnk_sequence_assign(sequence, context, settings->depth, NULL, err));
         const double start = dnk_cli_now();
         DNK_CLI_TRY(feed(sequence, tokens, measured->tokens, measured->step, err));
         measured->samples[measured->sample_count++] = (double)measured->tokens / (dnk_cli_now() - start);
@@ -128,9 +130,9 @@ static dnk_status measure_both(const bench_settings *settings, const dnk_cli_mod
     if (!tokens) return dnk_cli_fail_memory(err);
     /* Knuth's multiplicative hash scatters the ids over the vocabulary, the same way in every run. */
     for (size_t i = 0; i < count; i++) tokens[i] = (int32_t)((uint32_t)(i * 2654435761U) % model->info.vocabulary);
-    dnk_status status = feed(model->sequence, tokens, settings->depth, settings->depth, err);
+    dnk_status status = DNK_OK;
     for (size_t i = 0; status == DNK_OK && i < 2; i++) {
-        status = measure(settings, model->sequence, tokens + settings->depth, &parts[i], err);
+        status = measure(settings, model->sequence, tokens, &parts[i], err);
     }
     free(tokens);
     return status;

@@ -89,10 +89,7 @@ static dnk_status score_groups(const dnk_cli_model *model, const char *tokens, d
 static dnk_status write_logits(const logits_settings *settings, const dnk_cli_model *model, dnk_cli_output *output,
                                dnk_error *err) {
     const size_t count = count_tokens(settings->tokens);
-    if (count > model->info.context) {
-        return dnk_cli_fail(err, DNK_CONTEXT_FULL, "--tokens has %zu tokens, but the context holds %u (--context)",
-                            count, model->info.context);
-    }
+    DNK_CLI_TRY(dnk_cli_model_check_room(model, "--tokens", count, err));
     const dnk_tool_array header = {.type = "F32", .rank = 2, .shape = {count, model->info.vocabulary}};
     DNK_CLI_TRY(dnk_cli_npy_write_header(output, &header, err));
     DNK_CLI_TRY(score_groups(model, settings->tokens, output, err));

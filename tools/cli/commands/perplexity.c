@@ -1,7 +1,9 @@
 /* dunnock perplexity: how well a model predicts a text, scored as llama-perplexity scores it.
  *
  * A window of W tokens starts from an empty cache. The logits at positions W/2 to W-2 are scored, against the tokens
- * that follow them. If the tokenizer adds a BOS, that replaces the first token of each window. */
+ * that follow them. If the tokenizer adds a BOS, that replaces the first token of each window.
+ *
+ * With --shift the same tokens are scored, but the whole text goes through one sequence. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -111,12 +113,15 @@ static void score_row(scorer *state, size_t row, int32_t target) {
 }
 
 static dnk_status score_window(scorer *state, int32_t *tokens, dnk_error *err) {
-    if (state->has_bos) tokens[0] = state->tokens[0];
+    const bool continues = state->contenders[0].model.shifts && state->windows > 0;
+    const size_t left_over = continues; /* A window's last token is only a target, so it has not been run. */
+    if (state->has_bos && !continues) tokens[0] = state->tokens[0];
     const size_t first = state->window / 2;
     const size_t end = state->window - 1;
     for (size_t i = 0; i < state->contender_count; i++) {
-        DNK_CLI_TRY(dnk_sequence_rewind(state->contenders[i].model.sequence, 0, err));
-        DNK_CLI_TRY(dnk_sequence_append(state->contenders[i].model.sequence, tokens, first, err));
+        dnk_sequence *sequence = state->contenders[i].model.sequence;
+        if (!continues) DNK_CLI_TRY(dnk_sequence_rewind(sequence, 0, err));
+        DNK_CLI_TRY(dnk_sequence_append(sequence, tokens - left_over, first + left_over, err));
     }
     for (size_t start = first; start < end; start += state->rows) {
         const size_t count = end - start < state->rows ? end - start : state->rows;
@@ -261,7 +266,7 @@ const dnk_cli_command dnk_cli_command_perplexity = {
     .name = "perplexity",
     .summary = "Score a text, and compare two models on it",
     .details = "Cuts the text into windows of --context tokens (default: 512), and scores the second half\n"
-               "of each, as llama-perplexity does.\n",
+               "of each, as llama-perplexity does. --shift scores the same tokens, in one sequence that shifts.\n",
     .flags = flags,
     .settings_size = sizeof(perplexity_settings),
     .check = check,

@@ -118,7 +118,8 @@ static dnk_status open_speaker(const run_settings *settings, dnk_cli_speaker *sp
         return dnk_cli_fail_errno(err, "draw", "a seed");
     }
     DNK_CLI_TRY(dnk_cli_model_open(&settings->model, &speaker->model, err));
-    return dnk_model_tokenizer(speaker->model.handle, &speaker->tokenizer, err);
+    DNK_CLI_TRY(dnk_model_tokenizer(speaker->model.handle, &speaker->tokenizer, err));
+    return settings->raw ? DNK_OK : dnk_cli_speaker_keep_system(speaker, settings->system, err);
 }
 
 static dnk_status print_json(const dnk_cli_speaker *speaker, const dnk_cli_answer *answer, dnk_error *err) {
