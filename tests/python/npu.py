@@ -33,11 +33,14 @@ def on_cpu(model: Path | bytes) -> ort.InferenceSession:
     return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def on_simulator(model: Path | bytes, soc: int = SM8750) -> ort.InferenceSession:
-    """Compiles the whole graph for the chip, or raises RefusedError. Skips the test where QNN is not installed."""
+def on_simulator(model: Path | bytes, soc: int = SM8750, save_as: Path | None = None) -> ort.InferenceSession:
+    """Compiles the whole graph for the chip, or raises RefusedError. Skips the test where QNN is not installed.
+
+    `save_as` gets an EPContext model, with its binary beside it.
+    """
     with _standard_error_caught():
         try:
-            return _compile(model, soc, log_level=3)
+            return _compile(model, soc, log_level=3, save_as=save_as)
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             failure = error
     with _standard_error_caught() as log:  # Only the verbose log names nodes, and it is too slow to be always on.
@@ -61,11 +64,14 @@ def _devices() -> list[ort.OrtEpDevice]:
     return [device for device in ort.get_ep_devices() if device.ep_name == qnn.EP_NAME]
 
 
-def _compile(model: Path | bytes, soc: int, log_level: int) -> ort.InferenceSession:
+def _compile(model: Path | bytes, soc: int, log_level: int, save_as: Path | None = None) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = log_level
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    if save_as:
+        options.add_session_config_entry("ep.context_enable", "1")
+        options.add_session_config_entry("ep.context_file_path", str(save_as))
     options.add_provider_for_devices(_devices(), {"backend_type": "htp", "soc_model": str(soc)})
     return ort.InferenceSession(model, options, enable_fallback=0)  # Or Python retries a failure on the CPU.
 
