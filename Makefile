@@ -25,7 +25,7 @@ define test
 scripts/install_packages.sh build test
 $(call build,$1,-DDNK_BUILD_TESTS=ON $2)
 cd "$1" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
-DUNNOCK_BUILD="$1" scripts/venv.sh pytest -q -m "$3"
+DUNNOCK_BUILD="$1" scripts/venv.sh pytest -q --numprocesses $(JOBS) --dist loadfile -m "$3"
 endef
 
 .PHONY: all demo test test-full test-sanitize lint format install clean

@@ -45,6 +45,8 @@ def main() -> int:
     ]
     # The flags are GCC's, and Clang does not know all of its warnings.
     tidy = ["clang-tidy", "-p", str(options.build.resolve()), "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+    # With the analyzer's default of 225,000 states a function, a few loops take most of the time.
+    tidy += [f"--extra-arg={word}" for word in ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=75000")]
     commands += [[*tidy, path] for path in c_files if path.suffix == ".c"]
     with ThreadPoolExecutor(options.jobs) as pool:
         failures = list(pool.map(lambda command: passes(*command), commands)).count(False)
