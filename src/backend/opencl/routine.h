@@ -26,6 +26,9 @@ typedef struct dnk_cl_routine {
     dnk_status (*build)(dnk_cl_builder *builder, const dnk_node *node, dnk_error *err);
 } dnk_cl_routine;
 
+extern const dnk_cl_routine dnk_cl_attention, dnk_cl_select_rows, dnk_cl_residual, dnk_cl_gate, dnk_cl_activation,
+    dnk_cl_rope_angles, dnk_cl_rope, dnk_cl_rms_norm, dnk_cl_layer_norm;
+
 /* NULL if the op has none. */
 const dnk_cl_routine *dnk_cl_routine_find(const dnk_op *op);
 

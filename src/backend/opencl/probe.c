@@ -1,0 +1,139 @@
+#include "backend/opencl/probe.h"
+
+#include <math.h>
+
+#include "base/size.h"
+#include "graph/decoder.h"
+#include "ops/model.h"
+
+enum { TOKENS = 37, MOST_CHANNELS = 4 * DNK_PANEL + 3, MOST_KV_HEADS = 2 };
+
+typedef struct probe {
+    dnk_graph *graph;
+    dnk_decoder ports;
+    dnk_random random;
+    const dnk_node *node; /* The model's. */
+    size_t channels;      /* Of each matrix. */
+    dnk_slot slot;
+} probe;
+
+void dnk_cl_probe_fill(dnk_random *random, size_t rows, size_t width, float *out) {
+    for (size_t i = 0; i < rows * width; i++) {
+        const float code = (float)(dnk_random_next(random) % 255) - 127;
+        out[i] = (i % width % DNK_MIN_GROUP == 0 ? copysignf(127, code) : code) / 128;
+    }
+}
+
+static size_t width_of(const dnk_value *value) {
+    return (size_t)dnk_dim_range(value->type.dims[value->type.rank - 1]).high;
+}
+
+static dnk_slot slot_of(const dnk_graph *model, const dnk_node *node) {
+    if (node->op != &dnk_op_attention) return (dnk_slot){0};
+    return model->slots[((const dnk_attention_attrs *)node->attrs)->slot];
+}
+
+static dnk_value *seeded_rows(probe *p, size_t width) {
+    float *table = dnk_graph_alloc(p->graph, TOKENS * width, sizeof *table);
+    if (!table) return NULL;
+    dnk_cl_probe_fill(&p->random, TOKENS, width, table);
+    const dnk_matrix matrix = {.layout = &dnk_layout_rows,
+                               .channels = TOKENS,
+                               .depth = width,
+                               .data = {(const uint8_t *)table, TOKENS * width * sizeof *table},
+                               .dtype = DNK_F32};
+    return DNK_APPLY(p->graph, &dnk_op_embedding, "", NULL, p->ports.tokens, dnk_graph_matrix(p->graph, "", &matrix));
+}
+
+/* A linear op's gain varies only in sign, which keeps the rows exact in int8. */
+static dnk_value *seeded_vector(probe *p, size_t size, bool signs) {
+    float *values = dnk_graph_alloc(p->graph, size, sizeof *values);
+    if (!values) return NULL;
+    dnk_cl_probe_fill(&p->random, 1, size, values);
+    for (size_t i = 0; signs && i < size; i++) values[i] = copysignf(1, values[i]);
+    return dnk_graph_constant(p->graph, "", &(dnk_tensor){DNK_F32, 1, {size}, .data = values});
+}
+
+static dnk_value *first_channels(probe *p, const dnk_matrix *matrix) {
+    dnk_matrix part = *matrix;
+    if (matrix->layout == &dnk_layout_panels) {
+        const dnk_panels panels = dnk_panels_measure(matrix->format, matrix->group, p->channels, matrix->depth);
+        part.channels = p->channels;
+        part.data.size = panels.count * panels.panel_bytes;
+    } else if (matrix->layout->narrow) {
+        part = dnk_matrix_narrow(matrix, 0, p->channels);
+    }
+    return dnk_graph_matrix(p->graph, "", &part);
+}
+
+static dnk_value *stand_in(probe *p, size_t index, size_t model_heads) {
+    const dnk_op *op = p->node->op;
+    const dnk_value *original = dnk_input(p->node, index);
+    if (!original) return NULL;
+    if (original->matrix) return first_channels(p, original->matrix);
+    if (original->type.dtype != DNK_F32) return op == &dnk_op_embedding ? p->ports.tokens : p->ports.positions;
+
+    size_t width = width_of(original);
+    const bool is_gain = op->matrix_inputs && index == DNK_LINEAR_GAIN;
+    if (op->matrix_inputs && index != DNK_LINEAR_X && !is_gain) width = p->channels;
+    if (model_heads && index <= DNK_ATTENTION_V) width = width / model_heads * p->slot.heads;
+    return original->type.rank == 1 ? seeded_vector(p, width, is_gain) : seeded_rows(p, width);
+}
+
+dnk_status dnk_cl_probe_create(const dnk_graph *model, const dnk_node *node, dnk_graph **out, size_t *out_tokens,
+                               dnk_error *err) {
+    DNK_TRY(dnk_graph_create(out, err));
+    const dnk_slot slot = slot_of(model, node);
+    probe p = {*out, dnk_decoder_begin(*out), {1},
+               node, MOST_CHANNELS,           {dnk_min(slot.heads, MOST_KV_HEADS), slot.head_size}};
+    for (size_t i = 0; i < node->input_count; i++) {
+        const dnk_value *input = node->inputs[i];
+        if (input && input->matrix) p.channels = dnk_min(p.channels, input->matrix->channels);
+    }
+    *out_tokens = node->op == &dnk_op_embedding ? dnk_min(TOKENS, p.channels) : TOKENS;
+
+    dnk_value **inputs = dnk_graph_alloc(p.graph, node->input_count, sizeof *inputs);
+    for (size_t i = 0; inputs && i < node->input_count; i++) inputs[i] = stand_in(&p, i, slot.heads);
+    const void *attrs = node->attrs;
+    dnk_attention_attrs attention;
+    if (slot.heads) {
+        /* This scale spreads the scores enough that a wrong one shows. */
+        attention = *(const dnk_attention_attrs *)attrs;
+        attention.slot = (int64_t)dnk_graph_slot(p.graph, p.slot);
+        attention.scale = 4 / sqrtf((float)slot.head_size);
+        attrs = &attention;
+    }
+    const dnk_node *copy =
+        dnk_graph_node(p.graph, node->op, node->name, inputs, node->input_count, attrs, node->output_count);
+    DNK_TRY(dnk_graph_status(p.graph, err));
+
+    dnk_value *sum = copy->outputs[0];
+    for (size_t i = 1; i < copy->output_count; i++) {
+        sum = DNK_APPLY(p.graph, &dnk_op_residual, "", NULL, sum, copy->outputs[i]);
+    }
+    dnk_decoder_end(p.graph, DNK_APPLY(p.graph, &dnk_op_select_rows, "", NULL, sum, p.ports.rows));
+    return dnk_graph_status(p.graph, err);
+}
+
+static bool inputs_alike(const dnk_value *a, const dnk_value *b) {
+    if (!a || !b) return a == b;
+    if (a->type.dtype != b->type.dtype || !a->matrix != !b->matrix) return false;
+    if (a->type.dtype == DNK_F32 && width_of(a) != width_of(b)) return false;
+    return !a->matrix || (a->matrix->layout == b->matrix->layout && a->matrix->format == b->matrix->format &&
+                          a->matrix->group == b->matrix->group && a->matrix->channels == b->matrix->channels);
+}
+
+bool dnk_cl_probes_alike(const dnk_graph *model, const dnk_node *a, const dnk_node *b) {
+    if (a->op != b->op || a->input_count != b->input_count || a->output_count != b->output_count) return false;
+    if (slot_of(model, a).head_size != slot_of(model, b).head_size) return false;
+    for (size_t i = 0; i < a->input_count; i++) {
+        if (!inputs_alike(a->inputs[i], b->inputs[i])) return false;
+    }
+    /* Whole numbers among the attributes choose paths in a kernel; real ones are only operands. */
+    for (const dnk_field *field = a->op->fields; field && field->name; field++) {
+        if (field->kind != DNK_FIELD_INT || strcmp(field->name, "slot") == 0) continue;
+        const size_t at = field->offset;
+        if (memcmp((const char *)a->attrs + at, (const char *)b->attrs + at, sizeof(int64_t)) != 0) return false;
+    }
+    return true;
+}
