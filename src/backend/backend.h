@@ -26,6 +26,7 @@ typedef struct dnk_program_options {
     uint32_t soc;          /* 0: the back end's choice. */
     const char *npu_mode;  /* NULL: QNN's default. */
     const char *cache_dir; /* For compiled programs. NULL: keep none. */
+    bool mapped;           /* The matrices lie in a mapped file, so dnk_file_evict may be used on them. */
     dnk_buffer *notes;     /* Gets lines for the user, during the compilation only. May be NULL. */
 } dnk_program_options;
 
@@ -40,14 +41,30 @@ typedef struct dnk_layer {
     const dnk_matrix *sin;
 } dnk_layer;
 
+/* One kernel's run, for a profile. Times are in nanoseconds on the device's own clock. */
+typedef struct dnk_span {
+    const char *name;
+    const char *node;
+    uint64_t start;
+    uint64_t end;
+} dnk_span;
+
+/* Called during a step, by one thread at a time. The strings last as long as the program. */
+typedef struct dnk_tracer {
+    void (*record)(void *context, const dnk_span *span);
+    void *context;
+} dnk_tracer;
+
 /* A compiled graph. Each back end's own struct starts with this one. It runs one step at a time. */
 typedef struct dnk_program {
     const dnk_backend *backend;
     size_t vocabulary;
     size_t chunk;
     size_t threads;
-    char device[160]; /* "cpu: AMD EPYC, avx2" */
-    bool short_first; /* Tokens that are no whole number of chunks go in with the short chunk first, not last. */
+    char device[160];    /* "cpu: AMD EPYC, avx2" */
+    bool short_first;    /* Tokens that are no whole number of chunks go in with the short chunk first, not last. */
+    bool copied_weights; /* It never again reads the matrices of the graph's linear ops. */
+    dnk_tracer tracer;   /* Its caller may set this between steps. Not every back end records. */
 
     /* A back end that compiles a graph leaves these to its caller. */
     const dnk_layer *layers;

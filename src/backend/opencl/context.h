@@ -13,11 +13,10 @@ typedef struct dnk_cl_context {
     const dnk_cl_variant *variant;
     cl_context handle;
     cl_command_queue queue; /* In order, with profiling. */
-    const char *cache_dir;  /* NULL: nothing is stored. */
+    const char *cache_dir;  /* A copy. NULL: nothing is stored. */
     bool borrows_host;      /* A buffer uses host memory in place. */
 
     struct dnk_cl_built *programs;
-    uint64_t programs_key; /* Of the set of programs so far. */
     dnk_arena arena;
 } dnk_cl_context;
 

@@ -58,6 +58,9 @@ typedef struct dnk_cl_device {
 /* The first GPU or, if there is none and `gpu_only` is false, the first device of any type. */
 dnk_status dnk_cl_device_find(bool gpu_only, dnk_cl_device *out, dnk_error *err);
 
+/* False if the system has no GPU driver at all. It loads no library, so it is quick. */
+bool dnk_cl_gpu_is_possible(void);
+
 /* A named set of features. */
 typedef struct dnk_cl_variant {
     const char *name;

@@ -1,0 +1,40 @@
+# Writes OUTPUT, a C file that holds each .cl file of FOLDER with its #include "..." lines expanded.
+# Usage: cmake -DFOLDER=... -DOUTPUT=... -P embed_kernels.cmake
+
+# The #line directives keep a compiler's messages pointing into the right file.
+function(expand name result)
+    file(READ ${FOLDER}/${name} rest)
+    set(text "#line 1 \"${name}\"\n")
+    set(line 1)
+    while(rest MATCHES "(^|\n)#include \"([^\"]+)\"\n")
+        set(included ${CMAKE_MATCH_2})
+        set(directive "#include \"${included}\"\n")
+        string(FIND "${rest}" "${directive}" start)
+        string(LENGTH "${directive}" length)
+        math(EXPR end "${start} + ${length}")
+        string(SUBSTRING "${rest}" 0 ${start} before)
+        string(SUBSTRING "${rest}" ${end} -1 rest)
+        string(REGEX REPLACE "[^\n]" "" breaks "${before}")
+        string(LENGTH "${breaks}" count)
+        math(EXPR line "${line} + ${count} + 1")
+        expand(${included} inner)
+        string(APPEND text "${before}${inner}#line ${line} \"${name}\"\n")
+    endwhile()
+    set(${result} "${text}${rest}" PARENT_SCOPE)
+endfunction()
+
+file(GLOB names RELATIVE ${FOLDER} ${FOLDER}/*.cl)
+set(arrays "")
+set(rows "")
+foreach(name ${names})
+    expand(${name} text)
+    string(HEX "${text}" bytes)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+    string(MAKE_C_IDENTIFIER ${name} array)
+    string(APPEND arrays "static const unsigned char ${array}[] = {${bytes}0};\n")
+    string(APPEND rows "{\"${name}\", ${array}}, ")
+endforeach()
+string(SHA1 digest "${arrays}")
+file(WRITE ${OUTPUT} "#include \"backend/opencl/sources.h\"\n${arrays}"
+                     "const dnk_cl_source dnk_cl_sources[] = {${rows}{0, 0}};\n"
+                     "const char dnk_cl_sources_digest[] = \"${digest}\";\n")

@@ -1,0 +1,62 @@
+/* Sends launches to the device in submissions of a bounded duration, and waits for each before it starts the next, so
+ * that the screen's work gets in between. Durations are foretold from the times that the kernels last took. */
+#ifndef DNK_BACKEND_OPENCL_PACER_H
+#define DNK_BACKEND_OPENCL_PACER_H
+
+#include "backend/opencl/launch.h"
+
+enum { DNK_CL_MAX_TIMED = 128 }; /* Launches of one submission. */
+
+/* What is known of the time that a launch takes. Like launches of different layers share one. */
+typedef struct dnk_cl_cost {
+    double ns_per_work;
+    size_t timings;
+    size_t timed_in; /* The pass of the latest. */
+} dnk_cl_cost;
+
+/* A launch, sized for one pass. */
+typedef struct dnk_cl_job {
+    cl_kernel kernel;
+    const size_t *local;
+    dnk_cl_grid grid;
+    size_t segment;
+    dnk_cl_cost *cost;
+    const char *name;
+    const char *node;
+} dnk_cl_job;
+
+typedef struct dnk_cl_timing {
+    cl_event event;
+    dnk_cl_cost *cost;
+    double work;
+    dnk_span span;
+} dnk_cl_timing;
+
+typedef struct dnk_cl_pacer {
+    const dnk_cl_context *context;
+    double budget_ns;
+    const dnk_tracer *tracer;
+    const atomic_bool *cancel; /* May be NULL. */
+    size_t pass;               /* Counted from 0. */
+
+    /* The open submission. */
+    size_t launches;
+    double expected_ns;
+    dnk_cl_timing timings[DNK_CL_MAX_TIMED];
+    size_t timing_count;
+} dnk_cl_pacer;
+
+/* Enqueues the job, in pieces if it is too long for one submission. DNK_CANCELLED between submissions. */
+dnk_status dnk_cl_pacer_run(dnk_cl_pacer *pacer, const dnk_cl_job *job, dnk_error *err);
+
+/* Waits for the open submission, and learns from it. Call it at the end of a pass, after a failure too. */
+dnk_status dnk_cl_pacer_wait(dnk_cl_pacer *pacer, dnk_error *err);
+
+/* Enqueues work-groups [first, first + count) on each axis. `event` may be NULL. */
+dnk_status dnk_cl_job_enqueue(const dnk_cl_context *context, const dnk_cl_job *job, const size_t first[3],
+                              const size_t count[3], cl_event *event, dnk_error *err);
+
+/* Sets the span's times from an event that is complete, and releases that. */
+dnk_status dnk_cl_event_take(const dnk_cl_context *context, cl_event event, dnk_span *span, dnk_error *err);
+
+#endif
