@@ -6,13 +6,15 @@
 #include "api/sized.h"
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
+#include "backend/static/static.h"
 #include "base/size.h"
 
 /* "auto" is the first. */
 static const struct {
     const char *kind;
     const dnk_backend *backend;
-} devices[] = {{"cpu", &dnk_backend_cpu}, {"gpu", NULL}, {"npu", NULL}, {"reference", &dnk_backend_reference}};
+} devices[] = {
+    {"cpu", &dnk_backend_cpu}, {"gpu", NULL}, {"npu", &dnk_backend_static}, {"reference", &dnk_backend_reference}};
 
 static dnk_device_info describe(size_t index) {
     dnk_device_info info = {.struct_size = sizeof info, .kind = devices[index].kind};

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/model_cache.h"
+#include "api/model_static.h"
 #include "api/sized.h"
 #include "api/tokenizer.h"
 #include "backend/layers.h"
@@ -12,8 +13,9 @@
 struct dnk_model {
     atomic_size_t references;
     dnk_turn turn;
-    dnk_imported packed; /* Its text.status and text.error say why `tokenizer` is NULL. */
-    dnk_weights_summary weights;
+    dnk_imported packed;      /* Its text.status and text.error say why `tokenizer` is NULL. */
+    dnk_static_model *graphs; /* If set, it owns the program, and `packed` has only notes and text. */
+    dnk_model_info facts;     /* About the weights. */
     dnk_program *program;
     dnk_tokenizer *tokenizer;
     size_t context;
@@ -23,13 +25,42 @@ struct dnk_model {
 static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, dnk_error *err) {
     const dnk_graph *graph = model->packed.graph;
     dnk_program_options options;
-    DNK_TRY(dnk_weights_summarize(graph, &model->weights, err));
-    DNK_TRY(dnk_model_settings_program(settings, graph->context_limit, model->weights.format, &options, err));
+    dnk_weights_summary weights;
+    DNK_TRY(dnk_weights_summarize(graph, &weights, err));
+    DNK_TRY(dnk_model_settings_program(settings, graph->context_limit, weights.format, &options, err));
+    model->facts = (dnk_model_info){.group = (uint32_t)weights.group,
+                                    .parameters = weights.parameters,
+                                    .weight_bytes = weights.bytes,
+                                    .architecture = graph->architecture,
+                                    .weights = weights.format ? weights.format->name : "f32"};
     options.notes = &model->packed.notes;
     model->context = options.context;
     model->kv = options.kv;
     DNK_TRY(settings->backend->compile(graph, &options, &model->program, err));
     return dnk_program_learn_layers(model->program, model->packed.graph, err);
+}
+
+static dnk_status open_static(dnk_model *model, const char *path, const dnk_model_settings *settings, dnk_error *err) {
+    model->graphs = calloc(1, sizeof *model->graphs);
+    if (!model->graphs) return dnk_fail_memory(err);
+    DNK_TRY(dnk_static_model_open(path, settings, model->graphs, &model->packed.notes, err));
+    const dnk_pipeline *pipeline = &model->graphs->pipeline;
+    model->program = model->graphs->program;
+    model->context = model->graphs->context;
+    model->kv = model->graphs->kv;
+    model->facts = (dnk_model_info){.group = (uint32_t)pipeline->group,
+                                    .parameters = pipeline->parameters,
+                                    .weight_bytes = pipeline->weight_bytes,
+                                    .architecture = pipeline->architecture,
+                                    .weights = pipeline->weights};
+    model->packed.text.status = dnk_tokenizer_open(path, &model->tokenizer, &model->packed.text.error);
+    return DNK_OK;
+}
+
+static dnk_status open_program(dnk_model *model, const char *path, const dnk_model_settings *settings, dnk_error *err) {
+    if (dnk_static_model_wanted(path, settings)) return open_static(model, path, settings, err);
+    DNK_TRY(dnk_model_load_packed(path, settings, &model->packed, err));
+    return compile(model, settings, err);
 }
 
 /* Some published models add a padding or image token to the tokenizer alone. No ordinary text gives such an id, so
@@ -60,7 +91,7 @@ static dnk_status check_tokenizer(dnk_model *model, dnk_error *err) {
 
 static dnk_status open_tokenizer(dnk_model *model, dnk_error *err) {
     dnk_stored_text *text = &model->packed.text;
-    if (text->status == DNK_OK) {
+    if (text->status == DNK_OK && !model->tokenizer) {
         text->status = dnk_text_open(text->vocabulary, text->chat, &model->tokenizer, &text->error);
     }
     if (text->status == DNK_OK) text->status = check_tokenizer(model, &text->error);
@@ -81,8 +112,7 @@ dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dn
         return dnk_fail_memory(err);
     }
     atomic_init(&model->references, 1);
-    dnk_status status = dnk_model_load_packed(path, &settings, &model->packed, err);
-    if (status == DNK_OK) status = compile(model, &settings, err);
+    dnk_status status = open_program(model, path, &settings, err);
     if (status == DNK_OK) status = open_tokenizer(model, err);
     if (status != DNK_OK) {
         dnk_model_release(model);
@@ -107,7 +137,12 @@ void dnk_model_release(const dnk_model *model) {
     dnk_model *shared = (dnk_model *)model;
     if (atomic_fetch_sub(&shared->references, 1) != 1) return;
     dnk_tokenizer_close(shared->tokenizer);
-    if (shared->program) shared->program->backend->destroy(shared->program);
+    if (shared->graphs) {
+        dnk_static_model_close(shared->graphs);
+        free(shared->graphs);
+    } else if (shared->program) {
+        shared->program->backend->destroy(shared->program);
+    }
     dnk_imported_free(&shared->packed);
     dnk_turn_free(&shared->turn);
     free(shared);
@@ -120,13 +155,13 @@ dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *info, dnk_
                                  .context = (uint32_t)model->context,
                                  .chunk = (uint32_t)model->program->chunk,
                                  .threads = (uint32_t)model->program->threads,
-                                 .group = (uint32_t)model->weights.group,
-                                 .parameters = model->weights.parameters,
-                                 .weight_bytes = model->weights.bytes,
-                                 .architecture = model->packed.graph->architecture,
+                                 .group = model->facts.group,
+                                 .parameters = model->facts.parameters,
+                                 .weight_bytes = model->facts.weight_bytes,
+                                 .architecture = model->facts.architecture,
                                  .device = model->program->device,
-                                 .weights = model->weights.format ? model->weights.format->name : "f32",
-                                 .kv = model->kv == DNK_F32 ? "f32" : "f16",
+                                 .weights = model->facts.weights,
+                                 .kv = dnk_kv_name(model->kv),
                                  .notes = dnk_buffer_str(&model->packed.notes).data,
                                  .shifts_in_place = model->program->movable};
     dnk_sized_write(info, &ours, sizeof ours);

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/packer.h"
 #include "base/size.h"
 #include "formats/dnk_file.h"
 #include "passes/passes.h"
@@ -35,19 +34,20 @@ static dnk_str readable_name(char *path) {
     return name.size && !memchr(name.data, '/', name.size) ? name : dnk_str_of("model");
 }
 
-static dnk_status cached_path(const dnk_packer *packer, dnk_path *out, dnk_error *err) {
+dnk_status dnk_model_cache_path(const dnk_packer *packer, const char *detail, const char *extension, dnk_path *out,
+                                dnk_error *err) {
     const dnk_format *format = packer->settings->format;
     const char *format_name = format ? format->name : "auto";
     char recipe[128];
-    snprintf(recipe, sizeof recipe, "%s %d %d %s %" PRIu32, dnk_version(), DNK_CONTAINER_VERSION, DNK_PASSES_REVISION,
-             format_name, packer->settings->options.group);
+    snprintf(recipe, sizeof recipe, "%s %d %d %s %" PRIu32 "%s", dnk_version(), DNK_CONTAINER_VERSION,
+             DNK_PASSES_REVISION, format_name, packer->settings->options.group, detail);
     const uint64_t hash = dnk_hash(packer->versions.data, packer->versions.size, dnk_hash(recipe, strlen(recipe), 0));
 
     char absolute[PATH_MAX];
     if (!realpath(packer->source.path.text, absolute)) return dnk_file_fail(err, "open", packer->source.path.text);
     const dnk_str name = readable_name(absolute);
     char file[NAME_BYTES + 64];
-    snprintf(file, sizeof file, "%.*s-%s-%016" PRIx64 ".dnk", (int)name.size, name.data, format_name, hash);
+    snprintf(file, sizeof file, "%.*s-%s-%016" PRIx64 "%s", (int)name.size, name.data, format_name, hash, extension);
     return dnk_path_join(packer->settings->options.cache_dir, file, out, err);
 }
 
@@ -71,7 +71,7 @@ static dnk_status store(const dnk_packer *packer, const char *path, dnk_imported
 static dnk_status load_through_cache(dnk_packer *packer, dnk_imported *out, dnk_error *remark, dnk_error *err) {
     dnk_path path;
     dnk_error cause;
-    dnk_status status = cached_path(packer, &path, &cause);
+    dnk_status status = dnk_model_cache_path(packer, "", ".dnk", &path, &cause);
     if (status == DNK_OK) {
         const dnk_status found = dnk_import_dnk(path.text, out, &cause);
         if (found == DNK_OK) return DNK_OK;

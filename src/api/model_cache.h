@@ -1,8 +1,11 @@
 #ifndef DNK_API_MODEL_CACHE_H
 #define DNK_API_MODEL_CACHE_H
 
-#include "api/model_settings.h"
-#include "import/import.h"
+#include "api/packer.h"
+
+/* Where the cache keeps what is made from this source with these weights. `detail` is whatever else that depends on. */
+dnk_status dnk_model_cache_path(const dnk_packer *packer, const char *detail, const char *extension, dnk_path *out,
+                                dnk_error *err);
 
 /* Gives the model at `path` with packed weights: from the file itself, from the cache, which it fills if need be, or
  * from memory. `out` starts zeroed, and is freed after a failure too. */

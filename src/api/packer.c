@@ -1,6 +1,7 @@
 #include "api/packer.h"
 
 #include "export/dnk.h"
+#include "formats/pipeline.h"
 #include "passes/passes.h"
 
 /* ---- Finding ---- */
@@ -15,6 +16,10 @@ static void add_version(dnk_packer *packer, const char *path) {
 dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model_settings *settings, dnk_error *err) {
     *packer = (dnk_packer){.settings = settings};
     if (!path || !path[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model's path is missing");
+    if (dnk_pipeline_claims(path)) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT,
+                        "%s holds static graphs, which run as they are; give the model that they came from", path);
+    }
     const dnk_source *source = &packer->source;
     DNK_TRY(dnk_source_locate(path, &packer->source, err));
     for (size_t i = 0; i < source->file_count; i++) add_version(packer, source->files[i]);

@@ -5,6 +5,7 @@
 #include "api/sized.h"
 #include "chat/prompt.h"
 #include "formats/dnk_file.h"
+#include "formats/pipeline.h"
 #include "import/import.h"
 
 struct dnk_tokenizer {
@@ -96,6 +97,7 @@ static dnk_status load(dnk_tokenizer *tokenizer, const char *path, dnk_error *er
     if (!info.is_folder && dnk_path_has_extension(path, ".json")) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s: give the folder that holds this file", path);
     }
+    if (info.is_folder && dnk_pipeline_claims(path)) return load_folder(tokenizer, path, err);
     dnk_source source;
     dnk_status status = dnk_source_locate(path, &source, err);
     if (status == DNK_OK) {

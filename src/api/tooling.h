@@ -27,7 +27,8 @@ typedef struct dnk_tool_results {
     const char *notes; /* Lines for the user. */
 } dnk_tool_results;
 
-/* Runs an ONNX file, or the one in a folder, once. Of the options, only the device counts. On failure *out is NULL. */
+/* Runs an ONNX file, or the one in a folder, once. Of the options, only those of the device count. On failure *out is
+ * NULL. */
 dnk_status dnk_tool_exec(const char *path, const dnk_model_options *options, const dnk_tool_array *inputs,
                          size_t input_count, dnk_tool_results **out, dnk_error *err);
 void dnk_tool_results_destroy(dnk_tool_results *results);

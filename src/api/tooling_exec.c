@@ -3,6 +3,7 @@
 
 #include "api/model_settings.h"
 #include "api/tooling.h"
+#include "backend/static/static.h"
 #include "graph/verify.h"
 #include "import/onnx/onnx.h"
 
@@ -11,6 +12,7 @@ _Static_assert((int)DNK_TOOL_MAX_RANK == (int)DNK_MAX_RANK, "an array's shape is
 typedef struct plain_run {
     dnk_tool_results base;
     dnk_graph *graph; /* Its arena has the arrays and their names. */
+    dnk_arena arena;  /* Has them for the NPU, which takes no graph. */
     dnk_execution execution;
     dnk_buffer notes;
 } plain_run;
@@ -44,6 +46,13 @@ static dnk_status import(plain_run *r, const dnk_onnx_model *model, dnk_onnx_pla
     return import_once(r, model, plain, err);
 }
 
+static dnk_tool_array array_of(const char *name, const dnk_tensor *tensor) {
+    dnk_tool_array array = {name, dnk_dtype_name(tensor->dtype), tensor->rank, .data = tensor->data,
+                            .bytes = dnk_tensor_bytes(tensor)};
+    memcpy(array.shape, tensor->dims, sizeof array.shape);
+    return array;
+}
+
 static dnk_status execute(plain_run *r, const dnk_model_settings *settings, const dnk_onnx_plain *plain,
                           dnk_error *err) {
     dnk_graph *graph = r->graph;
@@ -59,19 +68,54 @@ static dnk_status execute(plain_run *r, const dnk_model_settings *settings, cons
     r->execution = (dnk_execution){.inputs = inputs, .outputs = outputs};
     const dnk_program_options options = {.threads = 1, .variant = settings->options.variant};
     DNK_TRY(settings->backend->execute(graph, &options, &r->execution, err));
-    for (size_t i = 0; i < graph->output_count; i++) {
-        arrays[i] = (dnk_tool_array){graph->outputs[i].name, dnk_dtype_name(outputs[i].dtype), outputs[i].rank,
-                                     .data = outputs[i].data, .bytes = dnk_tensor_bytes(&outputs[i])};
-        memcpy(arrays[i].shape, outputs[i].dims, sizeof arrays[i].shape);
-    }
+    for (size_t i = 0; i < graph->output_count; i++) arrays[i] = array_of(graph->outputs[i].name, &outputs[i]);
     r->base = (dnk_tool_results){arrays, graph->output_count, r->execution.device, dnk_buffer_str(&r->notes).data};
     return DNK_OK;
 }
+
+/* ---- On the NPU, where ONNX Runtime takes the file as it is ---- */
+
+static dnk_status order_inputs(const dnk_graph_file *file, const dnk_onnx_plain *plain, dnk_tensor *out,
+                               dnk_error *err) {
+    for (size_t i = 0; i < file->input_count; i++) {
+        size_t j = 0;
+        while (j < plain->input_count && strcmp(plain->inputs[j].name, file->inputs[i].name) != 0) j++;
+        if (j == plain->input_count) {
+            return dnk_fail(err, DNK_INVALID_ARGUMENT, "input '%.100s' is missing", file->inputs[i].name);
+        }
+        out[i] = plain->inputs[j].tensor;
+    }
+    if (plain->input_count == file->input_count) return DNK_OK;
+    return dnk_fail(err, DNK_INVALID_ARGUMENT, "%zu inputs were given, but the graph takes %zu", plain->input_count,
+                    file->input_count);
+}
+
+static dnk_status run_on_npu(plain_run *r, const char *path, const dnk_model_settings *settings,
+                             const dnk_onnx_plain *plain, dnk_error *err) {
+    dnk_graph_file file;
+    DNK_TRY(dnk_graph_file_read(path, &r->arena, &file, err));
+    dnk_tensor *inputs = dnk_arena_alloc(&r->arena, file.input_count, sizeof *inputs);
+    dnk_tensor *outputs = dnk_arena_alloc(&r->arena, file.output_count, sizeof *outputs);
+    dnk_tool_array *arrays = dnk_arena_alloc(&r->arena, file.output_count, sizeof *arrays);
+    if (!inputs || !outputs || !arrays) return dnk_fail_memory(err);
+    DNK_TRY(order_inputs(&file, plain, inputs, err));
+    if (file.compiled) dnk_buffer_printf(&r->notes, "this file is compiled already, and its chip is not checked\n");
+    dnk_program_options options;
+    DNK_TRY(dnk_model_settings_program(settings, SIZE_MAX, NULL, &options, err));
+    r->execution = (dnk_execution){.inputs = inputs, .outputs = outputs};
+    DNK_TRY(dnk_static_execute(&file, &options, &r->execution, err));
+    for (size_t i = 0; i < file.output_count; i++) arrays[i] = array_of(file.outputs[i].name, &outputs[i]);
+    r->base = (dnk_tool_results){arrays, file.output_count, r->execution.device, dnk_buffer_str(&r->notes).data};
+    return DNK_OK;
+}
+
+/* ---- Either ---- */
 
 static dnk_status run_file(plain_run *r, const char *path, const dnk_model_settings *settings, dnk_onnx_plain *plain,
                            dnk_error *err) {
     dnk_path file;
     DNK_TRY(dnk_onnx_choose(path, &file, err));
+    if (settings->backend == &dnk_backend_static) return run_on_npu(r, file.text, settings, plain, err);
     dnk_onnx_model model;
     dnk_status status = dnk_onnx_open(file.text, &model, err);
     if (status == DNK_OK) {
@@ -110,6 +154,7 @@ void dnk_tool_results_destroy(dnk_tool_results *results) {
     if (!r) return;
     dnk_region_free(&r->execution.memory);
     dnk_graph_destroy(r->graph);
+    dnk_arena_free(&r->arena);
     dnk_buffer_free(&r->notes);
     free(r);
 }

@@ -94,6 +94,19 @@ static dnk_status check_replaceable(const char *target, dnk_error *err) {
     return dnk_annotate(err, status, "cannot replace %s", target);
 }
 
+bool dnk_folder_is_intact(const char *path) {
+    dnk_path file;
+    dnk_bytes record;
+    if (dnk_path_join(path, DNK_FOLDER_RECORD, &file, NULL) != DNK_OK) return false;
+    if (dnk_file_map(file.text, MAX_RECORD_BYTES, &record, NULL) != DNK_OK) return false;
+    survey s = {.root = path};
+    const bool intact =
+        survey_folder(&s, "", NULL) == DNK_OK && dnk_str_equal(dnk_buffer_str(&s.lines), dnk_text_of(record));
+    dnk_buffer_free(&s.lines);
+    dnk_file_unmap(record);
+    return intact;
+}
+
 static dnk_status write_record(dnk_folder_writer *writer, dnk_error *err) {
     dnk_path path;
     DNK_TRY(dnk_path_join(writer->draft.text, DNK_FOLDER_RECORD, &path, err));

@@ -24,6 +24,9 @@ dnk_status dnk_folder_writer_commit(dnk_folder_writer *writer, dnk_error *err);
 /* Discards what was not committed. */
 void dnk_folder_writer_end(dnk_folder_writer *writer);
 
+/* Whether a folder that was written this way still has exactly the files on its list. */
+bool dnk_folder_is_intact(const char *path);
+
 /* Removes a folder and all in it, as far as it can. Follows no link. */
 void dnk_folder_remove(const char *path);
 

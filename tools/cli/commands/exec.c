@@ -14,6 +14,7 @@ typedef struct exec_settings {
     dnk_cli_list inputs;
     const char *output;
     const char *device;
+    uint32_t soc;
     bool json;
 } exec_settings;
 
@@ -45,6 +46,13 @@ static const dnk_cli_flag flags[] = {
      .choices = "auto|cpu|gpu|npu|reference",
      .fallback = "auto",
      .help = "Where the graph runs"},
+    {.name = "--soc",
+     .type = DNK_CLI_COUNT,
+     .offset = FIELD(soc),
+     .value = "N",
+     .min = 1,
+     .max = UINT16_MAX,
+     .help = "QNN's number for the NPU's chip (default: this one; 69 if simulated)"},
     DNK_CLI_JSON_FLAG(exec_settings),
     {0},
 };
@@ -181,7 +189,7 @@ static dnk_status run(const void *data, dnk_error *err) {
     for (size_t i = 0; i < count && status == DNK_OK; i++) {
         status = read_input(settings->inputs.items[i], &inputs[i], err);
     }
-    const dnk_model_options options = {.struct_size = sizeof options, .device = settings->device};
+    const dnk_model_options options = {.struct_size = sizeof options, .device = settings->device, .soc = settings->soc};
     dnk_tool_results *results = NULL;
     if (status == DNK_OK) status = dnk_tool_exec(settings->graph, &options, inputs, count, &results, err);
     if (status == DNK_OK) {

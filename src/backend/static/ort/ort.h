@@ -17,6 +17,9 @@ typedef struct dnk_ort_info {
     uint64_t identity; /* Differs between builds of the runtime and of QNN. */
 } dnk_ort_info;
 
+/* Whether this machine has the driver of a real NPU; if not, the error says why. Loads neither the runtime nor QNN. */
+dnk_status dnk_ort_find_npu(dnk_error *err);
+
 /* `with_qnn` also loads the QNN provider, and fails unless there is an NPU or its simulator. */
 dnk_status dnk_ort_open(bool with_qnn, dnk_ort **out, dnk_ort_info *info, dnk_error *err);
 
@@ -47,6 +50,7 @@ typedef struct dnk_ort_session dnk_ort_session;
 typedef struct dnk_ort_setup {
     size_t threads;
     bool on_npu;                  /* QNN takes every node, or the session fails. Or else, the CPU provider. */
+    bool with_cpu;                /* For a compiled file whose maker left some nodes to the CPU provider. */
     const dnk_text_pair *options; /* QNN's. */
     size_t option_count;
     const char *save_as; /* Writes an EPContext model here, and its binary beside it. May be NULL. */

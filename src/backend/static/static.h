@@ -1,0 +1,44 @@
+/* The static back end: graphs of fixed shapes, run by ONNX Runtime on Qualcomm's NPU or on its CPU provider. It opens
+ * a pipeline where the others compile a graph, so its `compile` and `execute` are NULL.
+ *
+ * A stage is loaded, and compiled if need be, by the first step that needs it. That step allocates, and so does one
+ * that moves a sequence to another context. */
+#ifndef DNK_BACKEND_STATIC_STATIC_H
+#define DNK_BACKEND_STATIC_STATIC_H
+
+#include "backend/backend.h"
+#include "backend/static/graph_file.h"
+#include "formats/pipeline.h"
+
+extern const dnk_backend dnk_backend_static;
+
+/* Whether a real NPU can be used here; if not, the error says why. */
+dnk_status dnk_static_find_npu(dnk_error *err);
+
+/* The pipeline outlives the program. Of the options, `context`, `chunk`, `kv` and `variant` are not read. */
+dnk_status dnk_static_open(const dnk_pipeline *pipeline, const char *folder, bool on_npu,
+                           const dnk_program_options *options, dnk_program **out, dnk_error *err);
+
+typedef struct dnk_static_report {
+    dnk_dtype kv;     /* Of the first layer's keys. */
+    uint64_t load_ns; /* Spent by steps so far: on loading and compiling stages, */
+    uint64_t run_ns;  /* inside ONNX Runtime, */
+    uint64_t host_ns; /* and on everything else. */
+} dnk_static_report;
+
+dnk_static_report dnk_static_report_of(const dnk_program *program);
+
+/* ---- Compiling ahead ---- */
+
+/* Writes an EPContext model and its binary beside each stage for the NPU, and names them in the pipeline, which the
+ * caller saves. The same stage of every window and context shares one binary. */
+dnk_status dnk_static_compile(dnk_pipeline *pipeline, const char *folder, const dnk_program_options *options,
+                              dnk_error *err);
+
+/* ---- Plain graphs ---- */
+
+/* Runs a graph once on the NPU. The execution's tensors are in the order of the file's. */
+dnk_status dnk_static_execute(const dnk_graph_file *file, const dnk_program_options *options, dnk_execution *execution,
+                              dnk_error *err);
+
+#endif
