@@ -22,7 +22,7 @@ static void add_refusal(dnk_ort_log *log, const char *message) {
     if (log->refusals.size > REFUSAL_BYTES) return;
     const dnk_str op = field(message, "Operator type: ", " Node name");
     const dnk_str node = field(message, "Node name: ", " Node index");
-    const dnk_str reason = field(message, "REASON : ", "\n");
+    const dnk_str reason = field(message, "REASON : ", " by QNN EP."); /* What follows that repeats the names. */
     dnk_buffer_printf(&log->refusals, "%s%.*s '%.*s': %.*s", log->shown++ ? "; " : "", DNK_STR_ARG(op),
                       DNK_STR_ARG(node), DNK_STR_ARG(reason));
 }

@@ -2,6 +2,7 @@
 
 #include "backend/static/ort/log.h"
 #include "base/size.h"
+#include "platform/library.h"
 
 struct dnk_ort_session {
     dnk_ort *ort;
@@ -74,11 +75,19 @@ static dnk_status explain_refusal(dnk_ort_session *session, const char *path, co
     const dnk_ort_log *log = &session->log;
     const dnk_ort_setup trial = {.on_npu = true, .options = setup->options, .option_count = setup->option_count};
     (void)create(session, path, &trial, ORT_LOGGING_LEVEL_VERBOSE, NULL);
-    if (log->refused == 0)
+    if (log->refused == 0) {
         return dnk_fail(err, DNK_DEVICE_ERROR, "the NPU did not start: %s", log->first_error.message);
+    }
     return dnk_fail(err, DNK_UNSUPPORTED, "the NPU refuses %zu node%s: %s%s", log->refused,
                     log->refused == 1 ? "" : "s", dnk_buffer_str(&log->refusals).data,
                     log->shown < log->refused ? "; ..." : "");
+}
+
+/* The simulator prints a line as it loads, so it is loaded here before QNN does that. QNN reports its absence. */
+static void load_simulator(dnk_ort *ort) {
+    dnk_library *library = NULL;
+    if (ort->simulator.text[0]) (void)dnk_library_load_quietly(ort->simulator.text, &library, NULL);
+    ort->simulator.text[0] = '\0';
 }
 
 /* Without the allocator, QNN copies the tensors at each run. */
@@ -99,6 +108,7 @@ dnk_status dnk_ort_session_open(dnk_ort *ort, const char *path, const dnk_ort_se
     }
     session->ort = ort;
     session->failure = setup->on_npu ? DNK_DEVICE_ERROR : DNK_INVALID_MODEL;
+    if (setup->on_npu) load_simulator(ort);
     dnk_error cause;
     dnk_status status = create(session, path, setup, ORT_LOGGING_LEVEL_ERROR, &cause);
     if (status == DNK_OK) {
