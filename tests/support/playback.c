@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/size.h"
 #include "support/check.h"
 #include "support/guarded.h"
 #include "support/numbers.h"
@@ -12,14 +13,15 @@
 static const cue *play_step(dnk_program *program, dnk_state *const *states, const cue *next, dnk_random *random,
                             recording *out) {
     dnk_segment segments[PLAYBACK_SEQUENCES];
-    int32_t tokens[PLAYBACK_SEQUENCES][PLAYBACK_CONTEXT];
+    int32_t tokens[PLAYBACK_SEQUENCES][PLAYBACK_CHUNK];
     dnk_step step = {.segments = segments};
     size_t wanted = 0;
     do {
-        require(step.segment_count < PLAYBACK_SEQUENCES && next->position + next->count <= PLAYBACK_CONTEXT);
+        require(step.segment_count < PLAYBACK_SEQUENCES && next->count <= PLAYBACK_CHUNK);
         int32_t *ids = tokens[step.segment_count];
         for (size_t i = 0; i < next->count; i++) {
-            ids[i] = next->poisoned ? SKETCH_NAN_TOKEN : random_between(random, 0, SKETCH_TOKENS - 1);
+            ids[i] =
+                next->poisoned && i >= next->clean ? SKETCH_NAN_TOKEN : random_between(random, 0, SKETCH_TOKENS - 1);
         }
         segments[step.segment_count++] =
             (dnk_segment){states[next->sequence], ids, next->count, next->position, next->wanted};
@@ -35,21 +37,42 @@ static const cue *play_step(dnk_program *program, dnk_state *const *states, cons
     return next;
 }
 
+static void write_rows(dnk_program *program, dnk_state *const *states, dnk_slot slot, const cue *next,
+                       dnk_random *random) {
+    const size_t count = next->count * slot.heads * slot.head_size;
+    float *room = guarded_create(2 * count * sizeof *room);
+    dnk_cache_rows rows = {states[0], 0, next->position, next->count, room, room + count};
+    random_floats(random, 2, 2 * count, room);
+    if (next->origin == COPIED) assert_ok(program->backend->read_cache(program, &rows, &test_error));
+    rows.state = states[next->sequence];
+    assert_ok(program->backend->write_cache(program, &rows, &test_error));
+    guarded_free(room);
+}
+
 recording play(const dnk_backend *backend, dnk_program_options options, const dnk_graph *graph, const cue *cues) {
-    options.context = options.chunk = PLAYBACK_CONTEXT;
+    options.context = options.chunk = PLAYBACK_CHUNK;
+    size_t rows = 0;
+    for (const cue *next = cues; next->count; next++) {
+        options.context = dnk_max(options.context, next->position + next->count);
+        rows += next->wanted;
+    }
     dnk_program *program = NULL;
     assert_ok(backend->compile(graph, &options, &program, &test_error));
     dnk_state *states[PLAYBACK_SEQUENCES];
     for (size_t i = 0; i < PLAYBACK_SEQUENCES; i++) {
-        assert_ok(backend->create_state(program, PLAYBACK_CONTEXT, &states[i], &test_error));
+        assert_ok(backend->create_state(program, options.context, &states[i], &test_error));
     }
-    size_t rows = 0;
-    for (const cue *next = cues; next->count; next++) rows += next->wanted;
     require(rows > 0);
     recording out = {calloc(rows * program->vocabulary, sizeof(float)), 0, program->vocabulary};
     require(out.values);
     dnk_random random = {8};
-    while (cues->count) cues = play_step(program, states, cues, &random, &out);
+    while (cues->count) {
+        if (cues->origin == STEPPED) {
+            cues = play_step(program, states, cues, &random, &out);
+        } else {
+            write_rows(program, states, graph->slots[0], cues++, &random);
+        }
+    }
     for (size_t i = 0; i < PLAYBACK_SEQUENCES; i++) backend->destroy_state(states[i]);
     backend->destroy(program);
     return out;

@@ -6,7 +6,7 @@
 
 #include "backend/backend.h"
 
-enum { PLAYBACK_SEQUENCES = 3, PLAYBACK_CONTEXT = 300 };
+enum { PLAYBACK_SEQUENCES = 3, PLAYBACK_CHUNK = 300 };
 
 /* One segment, with seeded tokens. A count of 0 ends a list. */
 typedef struct cue {
@@ -15,7 +15,10 @@ typedef struct cue {
     size_t count;
     size_t wanted;
     bool joined;   /* It shares a step with the one before. */
-    bool poisoned; /* Its tokens embed as NaNs. */
+    bool poisoned; /* Its tokens embed as NaNs, after the first `clean`. */
+    size_t clean;
+    /* Instead of a step, the first slot's rows may be written: with seeded values, or with those of sequence 0. */
+    enum { STEPPED, SEEDED, COPIED } origin;
 } cue;
 
 /* The logits of all steps. */
@@ -25,7 +28,7 @@ typedef struct recording {
     size_t width;
 } recording;
 
-/* The context and the chunk of `options` are not used. */
+/* The context and the chunk of `options` are not used. A cue of a step has at most PLAYBACK_CHUNK tokens. */
 recording play(const dnk_backend *backend, dnk_program_options options, const struct dnk_graph *graph, const cue *cues);
 
 /* Each value is within `tolerance` times the largest of its row, or of 1. Frees `actual`. */

@@ -60,6 +60,16 @@ dnk_value *sketch_matrix(sketch *s, size_t channels, size_t depth) {
     return checked(s, dnk_graph_matrix(s->graph, "", &owned));
 }
 
+static dnk_value *embed(sketch *s, const float *table, size_t tokens, size_t width) {
+    const dnk_matrix matrix = plain_matrix(table, tokens, width);
+    return checked(
+        s, DNK_APPLY(s->graph, &dnk_op_embedding, "", NULL, s->ports.tokens, dnk_graph_matrix(s->graph, "", &matrix)));
+}
+
+dnk_value *sketch_lookup(sketch *s, const float *table, size_t width) {
+    return embed(s, dnk_graph_copy(s->graph, table, SKETCH_TOKENS * width, sizeof *table), SKETCH_TOKENS, width);
+}
+
 dnk_value *sketch_embedding(sketch *s, size_t width) {
     float *table = new_floats(s, 127, (SKETCH_TOKENS + 1) * width);
     for (size_t i = 0; i < (SKETCH_TOKENS + 1) * width; i++) {
@@ -67,9 +77,7 @@ dnk_value *sketch_embedding(sketch *s, size_t width) {
         const size_t token = i / width;
         table[i] = token == SKETCH_NAN_TOKEN ? NAN : code / (float)(64 + token);
     }
-    const dnk_matrix matrix = plain_matrix(table, SKETCH_TOKENS + 1, width);
-    return checked(
-        s, DNK_APPLY(s->graph, &dnk_op_embedding, "", NULL, s->ports.tokens, dnk_graph_matrix(s->graph, "", &matrix)));
+    return embed(s, table, SKETCH_TOKENS + 1, width);
 }
 
 dnk_value *sketch_norm(sketch *s, dnk_value *x, size_t size) {

@@ -29,6 +29,9 @@ dnk_value *sketch_matrix(sketch *s, size_t channels, size_t depth);
 /* Rows that int8 holds exactly in any span, so that an integer product of them is exact too. */
 dnk_value *sketch_embedding(sketch *s, size_t width);
 
+/* The token's row of `table`, [SKETCH_TOKENS][width], which is copied. */
+dnk_value *sketch_lookup(sketch *s, const float *table, size_t width);
+
 /* The gain varies only in sign, which keeps such rows exact. */
 dnk_value *sketch_norm(sketch *s, dnk_value *x, size_t size);
 

@@ -1,56 +1,10 @@
 /* The conformance suite: each back end, in each variant that runs here, against the reference back end. */
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
 #include "base/size.h"
 #include "passes/passes.h"
 #include "support/check.h"
-#include "support/numbers.h"
-#include "support/playback.h"
-#include "support/sketch.h"
-
-/* A new back end is one more row. */
-static const dnk_backend *const backends[] = {&dnk_backend_cpu};
-
-enum { MOST_THREADS = 3 };
-
-/* Of a row's largest value. */
-#define EXACT 2e-5
-#define HALF_CACHE 2e-3 /* A key may round to the next half. */
-#define INT8_ROWS 8e-2  /* Activations that are rounded, at each of several matrices. */
-
-static void conform(const char *what, const dnk_graph *graph, const cue *cues, dnk_dtype kv, double tolerance) {
-    const recording expected = play(&dnk_backend_reference, (dnk_program_options){.kv = kv}, graph, cues);
-    require(isfinite(expected.values[expected.rows * expected.width - 1]));
-    for (size_t i = 0; i < DNK_COUNT_OF(backends); i++) {
-        dnk_device_info info = {0};
-        backends[i]->describe(&info);
-        require(info.variants[0]);
-        char *rest = NULL;
-        for (char *variant = strtok_r(info.variants, ",", &rest); variant; variant = strtok_r(NULL, ",", &rest)) {
-            for (size_t threads = 1; threads <= MOST_THREADS; threads++) {
-                name_case("%s on %s, %s, %zu threads, %s cache", what, backends[i]->kind, variant, threads,
-                          dnk_dtype_name(kv));
-                const dnk_program_options options = {.threads = threads, .kv = kv, .variant = variant};
-                assert_plays_alike(play(backends[i], options, graph, cues), &expected, tolerance);
-            }
-        }
-    }
-    free(expected.values);
-}
-
-/* Fuses the graph, which must then hold `op`, and destroys it. */
-static void conform_fused(const char *what, sketch *s, const dnk_op *op, const cue *cues) {
-    assert_ok(dnk_pass_fuse(s->graph, &test_error));
-    const dnk_node *node = s->graph->first;
-    while (node && node->op != op) node = node->next;
-    require(node);
-    conform(what, s->graph, cues, DNK_F32, EXACT);
-    dnk_graph_destroy(s->graph);
-}
+#include "support/conformance.h"
 
 /* ---- The linear ops ---- */
 
@@ -58,14 +12,6 @@ static void conform_fused(const char *what, sketch *s, const dnk_op *op, const c
 static const cue few_rows[] = {{.count = 1, .wanted = 1}, {.count = 2, .wanted = 2},   {.count = 4, .wanted = 4},
                                {.count = 5, .wanted = 5}, {.count = 6, .wanted = 6},   {.count = 7, .wanted = 7},
                                {.count = 3, .wanted = 0}, {.count = 15, .wanted = 15}, {0}};
-
-static void conform_linear(const char *what, const dnk_packing *packings, size_t count, size_t depth, size_t channels,
-                           const cue *cues) {
-    sketch s = sketch_begin(packings, count);
-    dnk_value *product = sketch_linear(&s, sketch_norm(&s, sketch_embedding(&s, depth), depth), channels, true);
-    sketch_end(&s, sketch_residual(&s, sketch_embedding(&s, channels), product));
-    conform_fused(what, &s, &dnk_op_linear, cues);
-}
 
 static void conform_gated(const char *what, const dnk_packing *packings, size_t count, dnk_activation kind,
                           const cue *cues) {
@@ -142,33 +88,6 @@ TEST(more_rows_than_one_round) {
 
 /* ---- Attention ---- */
 
-typedef struct attention_shape {
-    size_t kv_heads;
-    size_t group;
-    size_t head_size;
-    size_t pairs; /* 0: no RoPE. */
-    bool interleaved;
-} attention_shape;
-
-static void conform_attention(attention_shape shape, const cue *cues) {
-    sketch s = sketch_begin(NULL, 0);
-    dnk_value *q = sketch_embedding(&s, shape.kv_heads * shape.group * shape.head_size);
-    dnk_value *k = sketch_embedding(&s, shape.kv_heads * shape.head_size);
-    dnk_value *v = sketch_embedding(&s, shape.kv_heads * shape.head_size);
-    if (shape.pairs) {
-        const dnk_node *angles = sketch_angles(&s, shape.pairs);
-        q = sketch_rope(&s, q, angles, shape.head_size, shape.interleaved);
-        k = sketch_rope(&s, k, angles, shape.head_size, shape.interleaved);
-    }
-    sketch_end(&s, sketch_attention(&s, q, k, v, shape.head_size));
-    assert_ok(dnk_pass_fuse(s.graph, &test_error));
-    char what[96];
-    snprintf(what, sizeof what, "%zu x %zu heads of %zu", shape.kv_heads, shape.group, shape.head_size);
-    conform(what, s.graph, cues, DNK_F32, EXACT);
-    conform(what, s.graph, cues, DNK_F16, shape.pairs ? HALF_CACHE : EXACT);
-    dnk_graph_destroy(s.graph);
-}
-
 TEST(attention_across_pages) {
     /* Steps end just before, at and just after the edges of pages of 64. */
     static const cue cues[] = {
@@ -182,6 +101,33 @@ TEST(attention_across_pages) {
 TEST(attention_with_a_very_large_group) {
     static const cue cues[] = {{0, 0, 5, .wanted = 5}, {0, 5, 1, .wanted = 1}, {0}};
     conform_attention((attention_shape){1, 53, 6, 3, false}, cues);
+}
+
+/* The GPU takes positions 256 at a time, and splits those blocks between work-groups when a segment has few rows. */
+TEST(attention_after_a_long_past) {
+    static const cue cues[] = {{0, 0, 254, .origin = SEEDED},
+                               {0, 254, 3, .wanted = 3},
+                               {0, 257, 1, .wanted = 1},
+                               {0, 250, 9, .wanted = 9},
+                               {0, 259, 1000, .origin = SEEDED},
+                               {0, 1259, 1, .wanted = 1},
+                               {1, 0, 2, .wanted = 1, .joined = true},
+                               {0, 1260, 5, .wanted = 5},
+                               {0}};
+    conform_attention((attention_shape){1, 9, 6, 3, false}, cues);
+    conform_attention((attention_shape){2, 1, 12, 0, false}, cues);
+}
+
+TEST(attention_with_very_large_heads) {
+    static const cue cues[] = {{0, 0, 3, .wanted = 3}, {0, 3, 255, .origin = SEEDED}, {0, 258, 1, .wanted = 1}, {0}};
+    conform_attention((attention_shape){2, 2, 266, 130, false}, cues);
+    conform_attention((attention_shape){1, 1, DNK_MAX_HEAD_SIZE, 0, false}, cues);
+}
+
+TEST(attention_over_rows_copied_from_another_cache) {
+    static const cue cues[] = {{0, 0, 70, .wanted = 1},     {1, 0, 67, .wanted = 1}, {1, 61, 9, .origin = COPIED},
+                               {1, 2, 3, .origin = COPIED}, {1, 70, 2, .wanted = 2}, {0}};
+    conform_attention((attention_shape){2, 3, 10, 5, true}, cues);
 }
 
 static const cue batches[] = {
@@ -216,6 +162,14 @@ TEST(a_rewind_hides_what_the_cache_held) {
     conform_attention((attention_shape){1, 7, 6, 0, false}, cues);
 }
 
+TEST(attention_hides_later_rows_of_the_same_step) {
+    static const cue cues[] = {{0, 0, 9, .wanted = 9, .poisoned = true, .clean = 5},
+                               {0, 5, 3, .wanted = 3, .poisoned = true, .clean = 1},
+                               {0, 6, 1, .wanted = 1},
+                               {0}};
+    conform_attention((attention_shape){2, 1, 8, 4, false}, cues);
+}
+
 /* ---- Whole models ---- */
 
 static sketch model(const dnk_packing *packings, size_t count) {
@@ -248,6 +202,15 @@ TEST(ops_that_fusion_leaves_alone) {
     }
 }
 
+TEST(rope_that_fusion_leaves_alone) {
+    static const cue cues[] = {{0, 0, 3, .wanted = 3}, {0, DNK_MAX_CONTEXT - 5, 5, .wanted = 5}, {0}};
+    for (int interleaved = 0; interleaved < 2; interleaved++) {
+        sketch s = sketch_begin(NULL, 0);
+        sketch_end(&s, sketch_rope(&s, sketch_embedding(&s, 3 * 23), sketch_angles(&s, 9), 23, interleaved));
+        conform_fused("a partial RoPE", &s, &dnk_op_rope, cues);
+    }
+}
+
 TEST(layer_norm) {
     enum { WIDTH = 57 };
     for (int biased = 0; biased < 2; biased++) {
@@ -261,10 +224,9 @@ TEST(layer_norm) {
 
 /* ---- Refusals ---- */
 
-static void check_failed_steps(const dnk_backend *backend, const dnk_graph *graph) {
+static void check_failed_steps(const dnk_backend *backend, dnk_program_options options, const dnk_graph *graph) {
     dnk_program *program = NULL;
     dnk_state *state = NULL;
-    const dnk_program_options options = {.threads = MOST_THREADS, .context = 8, .chunk = 2, .kv = DNK_F32};
     assert_ok(backend->compile(graph, &options, &program, &test_error));
     assert_ok(backend->create_state(program, 8, &state, &test_error));
     int32_t tokens[] = {1, 2, 3};
@@ -293,8 +255,10 @@ static void check_failed_steps(const dnk_backend *backend, const dnk_graph *grap
 
 TEST(a_failed_step_leaves_the_program_usable) {
     sketch s = model(mixed, DNK_COUNT_OF(mixed));
-    check_failed_steps(&dnk_backend_reference, s.graph);
-    for (size_t i = 0; i < DNK_COUNT_OF(backends); i++) check_failed_steps(backends[i], s.graph);
+    dnk_program_options options = {.context = 8, .chunk = 2, .kv = DNK_F32};
+    check_failed_steps(&dnk_backend_reference, options, s.graph);
+    const dnk_backend *backend = conformance_backend(&options);
+    check_failed_steps(backend, options, s.graph);
     dnk_graph_destroy(s.graph);
 }
 
@@ -309,7 +273,8 @@ TEST(the_cpu_refuses_what_it_cannot_run) {
     dnk_graph_destroy(s.graph);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    conformance_begin(argc, argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linear_ops_in_every_format),
         cmocka_unit_test(linear_in_every_group_and_deeper_than_one_slice),
@@ -318,11 +283,16 @@ int main(void) {
         cmocka_unit_test(more_rows_than_one_round),
         cmocka_unit_test(attention_across_pages),
         cmocka_unit_test(attention_with_a_very_large_group),
+        cmocka_unit_test(attention_after_a_long_past),
+        cmocka_unit_test(attention_with_very_large_heads),
+        cmocka_unit_test(attention_over_rows_copied_from_another_cache),
+        cmocka_unit_test(attention_hides_later_rows_of_the_same_step),
         cmocka_unit_test(attention_over_several_segments),
         cmocka_unit_test(a_rewind_hides_what_the_cache_held),
         cmocka_unit_test(a_model_before_and_after_the_passes),
         cmocka_unit_test(a_quantized_model),
         cmocka_unit_test(ops_that_fusion_leaves_alone),
+        cmocka_unit_test(rope_that_fusion_leaves_alone),
         cmocka_unit_test(layer_norm),
         cmocka_unit_test(a_failed_step_leaves_the_program_usable),
         cmocka_unit_test(the_cpu_refuses_what_it_cannot_run),

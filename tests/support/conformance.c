@@ -1,0 +1,107 @@
+#include "support/conformance.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backend/cpu/cpu.h"
+#include "backend/opencl/opencl.h"
+#include "backend/reference/reference.h"
+#include "passes/passes.h"
+#include "support/check.h"
+#include "support/numbers.h"
+
+enum { MOST_THREADS = 3 };
+
+#define HALF_PRODUCTS 4e-3
+
+static const dnk_backend *backend = &dnk_backend_cpu;
+static dnk_program_options chosen = {.threads = MOST_THREADS};
+
+void conformance_begin(int argc, char **argv) {
+    if (argc == 1) return;
+    if (argc < 4 || argc > 5 || strcmp(argv[1], "gpu") != 0) {
+        fprintf(stderr, "usage: %s [gpu VARIANT CACHE_DIR [TEST_PATTERN]]\n", argv[0]);
+        exit(2);
+    }
+    backend = &dnk_backend_opencl;
+    chosen = (dnk_program_options){.threads = 1, .variant = argv[2], .cache_dir = argv[3]};
+    if (argc == 5) cmocka_set_test_filter(argv[4]);
+}
+
+const dnk_backend *conformance_backend(dnk_program_options *options) {
+    options->threads = chosen.threads;
+    options->variant = chosen.variant;
+    options->cache_dir = chosen.cache_dir;
+    return backend;
+}
+
+static bool multiplies_in_half(const dnk_graph *graph) {
+    if (backend != &dnk_backend_opencl || strcmp(chosen.variant, "basic") == 0) return false;
+    for (const dnk_node *node = graph->first; node; node = node->next) {
+        for (size_t i = 0; i < node->input_count; i++) {
+            const dnk_matrix *matrix = node->inputs[i] ? node->inputs[i]->matrix : NULL;
+            if (matrix && matrix->format && matrix->format->bits) return true;
+        }
+    }
+    return false;
+}
+
+void conform(const char *what, const dnk_graph *graph, const cue *cues, dnk_dtype kv, double tolerance) {
+    const recording expected = play(&dnk_backend_reference, (dnk_program_options){.kv = kv}, graph, cues);
+    require(isfinite(expected.values[expected.rows * expected.width - 1]));
+    if (multiplies_in_half(graph)) tolerance = fmax(tolerance, HALF_PRODUCTS);
+    dnk_device_info info = {0};
+    if (chosen.variant) {
+        snprintf(info.variants, sizeof info.variants, "%s", chosen.variant);
+    } else {
+        backend->describe(&info);
+    }
+    require(info.variants[0]);
+    char *rest = NULL;
+    for (char *variant = strtok_r(info.variants, ",", &rest); variant; variant = strtok_r(NULL, ",", &rest)) {
+        for (size_t threads = 1; threads <= chosen.threads; threads++) {
+            name_case("%s on %s, %s, %zu threads, %s cache", what, backend->kind, variant, threads, dnk_dtype_name(kv));
+            const dnk_program_options options = {
+                .threads = threads, .kv = kv, .variant = variant, .cache_dir = chosen.cache_dir};
+            assert_plays_alike(play(backend, options, graph, cues), &expected, tolerance);
+        }
+    }
+    free(expected.values);
+}
+
+void conform_fused(const char *what, sketch *s, const dnk_op *op, const cue *cues) {
+    assert_ok(dnk_pass_fuse(s->graph, &test_error));
+    const dnk_node *node = s->graph->first;
+    while (node && node->op != op) node = node->next;
+    require(node);
+    conform(what, s->graph, cues, DNK_F32, EXACT);
+    dnk_graph_destroy(s->graph);
+}
+
+void conform_linear(const char *what, const dnk_packing *packings, size_t count, size_t depth, size_t channels,
+                    const cue *cues) {
+    sketch s = sketch_begin(packings, count);
+    dnk_value *product = sketch_linear(&s, sketch_norm(&s, sketch_embedding(&s, depth), depth), channels, true);
+    sketch_end(&s, sketch_residual(&s, sketch_embedding(&s, channels), product));
+    conform_fused(what, &s, &dnk_op_linear, cues);
+}
+
+void conform_attention(attention_shape shape, const cue *cues) {
+    sketch s = sketch_begin(NULL, 0);
+    dnk_value *q = sketch_embedding(&s, shape.kv_heads * shape.group * shape.head_size);
+    dnk_value *k = sketch_embedding(&s, shape.kv_heads * shape.head_size);
+    dnk_value *v = sketch_embedding(&s, shape.kv_heads * shape.head_size);
+    if (shape.pairs) {
+        const dnk_node *angles = sketch_angles(&s, shape.pairs);
+        q = sketch_rope(&s, q, angles, shape.head_size, shape.interleaved);
+        k = sketch_rope(&s, k, angles, shape.head_size, shape.interleaved);
+    }
+    sketch_end(&s, sketch_attention(&s, q, k, v, shape.head_size));
+    assert_ok(dnk_pass_fuse(s.graph, &test_error));
+    char what[96];
+    snprintf(what, sizeof what, "%zu x %zu heads of %zu", shape.kv_heads, shape.group, shape.head_size);
+    conform(what, s.graph, cues, DNK_F32, EXACT);
+    conform(what, s.graph, cues, DNK_F16, shape.pairs ? HALF_CACHE : EXACT);
+    dnk_graph_destroy(s.graph);
+}
