@@ -51,6 +51,17 @@ typedef struct dnk_tool_inspection {
 dnk_status dnk_tool_inspect(const char *path, const dnk_model_options *options, const dnk_tool_inspection *inspection,
                             json_t **out, dnk_error *err);
 
+/* ---- Profiling ---- */
+
+typedef struct dnk_tool_profile dnk_tool_profile;
+
+/* Records each kernel that the model runs from now on. A model has one profile at a time. */
+dnk_status dnk_tool_profile_create(const dnk_model *model, const char *path, dnk_tool_profile **out, dnk_error *err);
+void dnk_tool_profile_destroy(dnk_tool_profile *profile);
+
+/* Ends the recording and writes the file, once. *out_dropped gets the count of runs for which there was no room. */
+dnk_status dnk_tool_profile_save(dnk_tool_profile *profile, size_t *out_dropped, dnk_error *err);
+
 /* ---- Exporting static graphs ---- */
 
 /* Zero or NULL is each field's default. */

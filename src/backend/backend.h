@@ -26,7 +26,7 @@ typedef struct dnk_program_options {
     uint32_t soc;          /* 0: the back end's choice. */
     const char *npu_mode;  /* NULL: QNN's default. */
     const char *cache_dir; /* For compiled programs. NULL: keep none. */
-    bool mapped;           /* The matrices lie in a mapped file, so dnk_file_evict may be used on them. */
+    dnk_bytes mapping;     /* The model's file, if it is mapped: dnk_file_evict may be used on any part. */
     dnk_buffer *notes;     /* Gets lines for the user, during the compilation only. May be NULL. */
 } dnk_program_options;
 
@@ -64,7 +64,7 @@ typedef struct dnk_program {
     char device[160];    /* "cpu: AMD EPYC, avx2" */
     bool short_first;    /* Tokens that are no whole number of chunks go in with the short chunk first, not last. */
     bool copied_weights; /* It never again reads the matrices of the graph's linear ops. */
-    dnk_tracer tracer;   /* Its caller may set this between steps. Not every back end records. */
+    dnk_tracer tracer;   /* Its caller may set this between steps. */
 
     /* A back end that compiles a graph leaves these to its caller. */
     const dnk_layer *layers;
@@ -114,6 +114,7 @@ struct dnk_backend {
     const char *kind;
     dnk_dtype default_kv;
     size_t default_chunk;
+    bool traces; /* Its programs heed their tracer. */
 
     /* Fills `available`, `description` and `variants`. */
     void (*describe)(dnk_device_info *info);

@@ -32,6 +32,11 @@ static inline bool dnk_str_is(dnk_str text, const char *literal) {
     return dnk_str_equal(text, dnk_str_of(literal));
 }
 
+static inline bool dnk_bytes_contain(dnk_bytes whole, dnk_bytes part) {
+    const uintptr_t offset = (uintptr_t)part.data - (uintptr_t)whole.data;
+    return offset < whole.size && part.size <= whole.size - offset;
+}
+
 /* A file's contents as text, without the byte-order mark that some editors add. */
 static inline dnk_str dnk_text_of(dnk_bytes file) {
     const bool marked = file.size >= 3 && memcmp(file.data, "\xEF\xBB\xBF", 3) == 0;

@@ -4,6 +4,7 @@
 
 #include "backend/feed.h"
 #include "base/size.h"
+#include "platform/clock.h"
 
 static const dnk_cpu_routine *const routines[] = {
     &dnk_cpu_activation, &dnk_cpu_attention, &dnk_cpu_cache_append, &dnk_cpu_gated_linear,
@@ -59,6 +60,8 @@ typedef struct execution {
     size_t task; /* With `round`: the pool's current phase. */
     size_t round;
     size_t rounds;
+    dnk_tracer tracer;
+    uint64_t start; /* Of the task, if there is a tracer. */
     dnk_status status;
     dnk_error *err;
 } execution;
@@ -71,16 +74,24 @@ static void work(void *argument, dnk_worker *worker) {
     schedule->tasks[e->task].routine->run(&context, &schedule->frame->calls[e->task]);
 }
 
+static void trace_task(const execution *e) {
+    if (!e->tracer.record) return;
+    const dnk_node *node = e->schedule->tasks[e->task].node;
+    e->tracer.record(e->tracer.context, &(dnk_span){node->op->name, node->name, e->start, dnk_clock_ns()});
+}
+
 /* Moves to the first task from this one on that has work for the pool, running reference kernels on the way. */
 static bool seek(execution *e) {
     const dnk_cpu_schedule *schedule = e->schedule;
     for (; e->status == DNK_OK && e->task < schedule->frame->graph->node_count; e->task++) {
         const task *t = &schedule->tasks[e->task];
         const dnk_call *call = &schedule->frame->calls[e->task];
+        if (e->tracer.record) e->start = dnk_clock_ns();
         if (dnk_step_cancelled(e->step)) {
             e->status = dnk_fail(e->err, DNK_CANCELLED, "cancelled");
         } else if (!t->routine) {
             e->status = dnk_frame_run(schedule->frame, t->node, call, e->err);
+            trace_task(e);
         } else {
             e->round = 0;
             e->rounds = t->routine->rounds ? t->routine->rounds(schedule->kernels, e->step, call) : 1;
@@ -93,12 +104,14 @@ static bool seek(execution *e) {
 static bool advance(void *argument) {
     execution *e = argument;
     if (++e->round < e->rounds) return true;
+    trace_task(e);
     e->task++;
     return seek(e);
 }
 
-dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_error *err) {
-    execution e = {.schedule = schedule, .step = step, .err = err};
+dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_tracer tracer,
+                                dnk_error *err) {
+    execution e = {.schedule = schedule, .step = step, .tracer = tracer, .err = err};
     if (seek(&e)) dnk_pool_run(schedule->pool, (dnk_job){work, advance, &e});
     return e.status;
 }

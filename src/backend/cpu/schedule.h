@@ -20,6 +20,7 @@ dnk_status dnk_cpu_schedule_create(dnk_frame *frame, const dnk_kernels *kernels,
 void dnk_cpu_schedule_free(dnk_cpu_schedule *schedule);
 
 /* The frame is bound. Looks at the step's cancel flag before each node. */
-dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_error *err);
+dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_tracer tracer,
+                                dnk_error *err);
 
 #endif

@@ -114,6 +114,7 @@ const dnk_backend dnk_backend_opencl = {
     .kind = "gpu",
     .default_kv = DNK_F16,
     .default_chunk = DEFAULT_CHUNK,
+    .traces = true,
     .describe = describe,
     .compile = compile,
     .destroy = dnk_cl_program_destroy,

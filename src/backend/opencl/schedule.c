@@ -207,10 +207,12 @@ dnk_status dnk_cl_graph_accept(const dnk_graph *graph, dnk_error *err) {
                     first->op->name, first->name, count);
 }
 
-static void evict_matrices(const dnk_node *node) {
+/* As each node is done, so that the weights are never in memory twice. */
+static void evict_matrices(const dnk_node *node, dnk_bytes mapping) {
     for (size_t i = 0; i < node->input_count; i++) {
         const dnk_value *input = dnk_input(node, i);
-        if (input && input->matrix) dnk_file_evict(input->matrix->data);
+        if (input && input->matrix && dnk_bytes_contain(mapping, input->matrix->data))
+            dnk_file_evict(input->matrix->data);
     }
 }
 
@@ -224,7 +226,7 @@ dnk_status dnk_cl_schedule_create(dnk_cl_context *context, const dnk_graph *grap
         out->node = node;
         const dnk_status status = dnk_cl_routine_find(node->op)->build(&out->builder, node, err);
         if (status != DNK_OK) return dnk_annotate(err, status, "%s node '%s'", node->op->name, node->name);
-        if (options->mapped) evict_matrices(node);
+        evict_matrices(node, options->mapping);
     }
     return dnk_cl_status(context->cl->Finish(context->queue), "load the model", err);
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "api/tooling.h"
 #include "cli/clock.h"
 #include "cli/command.h"
 #include "cli/console.h"
@@ -15,6 +16,7 @@ typedef struct bench_settings {
     uint32_t decode;
     uint32_t depth;
     uint32_t repeats;
+    const char *profile;
     bool json;
 } bench_settings;
 
@@ -55,6 +57,10 @@ static const dnk_cli_flag flags[] = {
      .max = MAX_REPEATS,
      .fallback = "3",
      .help = "Samples of each part"},
+    {.name = "--profile",
+     .offset = FIELD(profile),
+     .value = "FILE",
+     .help = "Write a trace of every kernel, for Perfetto"},
     DNK_CLI_JSON_FLAG(bench_settings),
     {.group = dnk_cli_model_flags, .offset = FIELD(model)},
     {0},
@@ -138,6 +144,18 @@ static dnk_status measure_both(const bench_settings *settings, const dnk_cli_mod
     return status;
 }
 
+static dnk_status measure_profiled(const bench_settings *settings, const dnk_cli_model *model, part parts[2],
+                                   dnk_error *err) {
+    dnk_tool_profile *profile = NULL;
+    DNK_CLI_TRY(dnk_tool_profile_create(model->handle, settings->profile, &profile, err));
+    size_t dropped = 0;
+    dnk_status status = measure_both(settings, model, parts, err);
+    if (status == DNK_OK) status = dnk_tool_profile_save(profile, &dropped, err);
+    if (dropped) dnk_cli_note("note: the trace is full, and lacks the last %zu kernel runs", dropped);
+    dnk_tool_profile_destroy(profile);
+    return status;
+}
+
 /* getrusage will not do: its figure survives exec, so it can be that of the program that started us. */
 static dnk_status read_peak_rss(uint64_t *out_bytes, dnk_error *err) {
     static const char path[] = "/proc/self/status";
@@ -207,7 +225,7 @@ static dnk_status run(const void *data, dnk_error *err) {
         {.name = "decode", .tokens = settings->decode, .step = 1},
     };
     uint64_t peak_rss = 0;
-    dnk_status status = measure_both(settings, &model, parts, err);
+    dnk_status status = (settings->profile ? measure_profiled : measure_both)(settings, &model, parts, err);
     if (status == DNK_OK) status = read_peak_rss(&peak_rss, err);
     if (status == DNK_OK) status = (settings->json ? print_json : print_table)(&model, parts, peak_rss, err);
     dnk_cli_model_close(&model);
