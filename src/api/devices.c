@@ -1,28 +1,20 @@
 /* The only place that names concrete back ends. */
 #include "api/devices.h"
 
-#include <stdio.h>
-
 #include "api/sized.h"
 #include "backend/cpu/cpu.h"
+#include "backend/opencl/opencl.h"
 #include "backend/reference/reference.h"
 #include "backend/static/static.h"
 #include "base/size.h"
 
-/* "auto" is the first. */
-static const struct {
-    const char *kind;
-    const dnk_backend *backend;
-} devices[] = {
-    {"cpu", &dnk_backend_cpu}, {"gpu", NULL}, {"npu", &dnk_backend_static}, {"reference", &dnk_backend_reference}};
+/* "auto" is the first, unless dnk_device_preferred knows better. */
+static const dnk_backend *const devices[] = {&dnk_backend_cpu, &dnk_backend_opencl, &dnk_backend_static,
+                                             &dnk_backend_reference};
 
 static dnk_device_info describe(size_t index) {
-    dnk_device_info info = {.struct_size = sizeof info, .kind = devices[index].kind};
-    if (devices[index].backend) {
-        devices[index].backend->describe(&info);
-    } else {
-        snprintf(info.description, sizeof info.description, "this version has no %s back end", info.kind);
-    }
+    dnk_device_info info = {.struct_size = sizeof info, .kind = devices[index]->kind};
+    devices[index]->describe(&info);
     return info;
 }
 
@@ -45,7 +37,7 @@ static bool lists(const char *names, const char *wanted) {
 
 dnk_status dnk_device_choose(const char *name, const char *variant, const dnk_backend **out, dnk_error *err) {
     for (size_t index = 0; index < DNK_COUNT_OF(devices); index++) {
-        if (name && strcmp(name, devices[index].kind) != 0) continue;
+        if (name && strcmp(name, devices[index]->kind) != 0) continue;
         const dnk_device_info info = describe(index);
         if (!info.available) {
             return dnk_fail(err, DNK_UNSUPPORTED, "device '%s' is not available: %s", info.kind, info.description);
@@ -55,9 +47,14 @@ dnk_status dnk_device_choose(const char *name, const char *variant, const dnk_ba
             return dnk_fail(err, DNK_INVALID_ARGUMENT, "device '%s' has no variant '%.80s' on this machine; it has: %s",
                             info.kind, variant, info.variants[0] ? info.variants : "none");
         }
-        *out = devices[index].backend;
+        *out = devices[index];
         return DNK_OK;
     }
     return dnk_fail(err, DNK_INVALID_ARGUMENT,
                     "unknown device '%.80s'; the choices are: auto, cpu, gpu, npu, reference", name);
+}
+
+const dnk_backend *dnk_device_preferred(const dnk_model_options *options) {
+    const bool open_choice = !options->device && !options->variant && options->threads == 0;
+    return open_choice && dnk_opencl_has_gpu() ? &dnk_backend_opencl : NULL;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "api/model_cache.h"
+#include "api/model_program.h"
 #include "api/model_static.h"
 #include "api/sized.h"
 #include "api/tokenizer.h"
@@ -27,16 +28,14 @@ static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, 
     dnk_program_options options;
     dnk_weights_summary weights;
     DNK_TRY(dnk_weights_summarize(graph, &weights, err));
-    DNK_TRY(dnk_model_settings_program(settings, graph->context_limit, weights.format, &options, err));
     model->facts = (dnk_model_info){.group = (uint32_t)weights.group,
                                     .parameters = weights.parameters,
                                     .weight_bytes = weights.bytes,
                                     .architecture = graph->architecture,
                                     .weights = weights.format ? weights.format->name : "f32"};
-    options.notes = &model->packed.notes;
+    DNK_TRY(dnk_model_program_create(&model->packed, settings, weights.format, &options, &model->program, err));
     model->context = options.context;
     model->kv = options.kv;
-    DNK_TRY(settings->backend->compile(graph, &options, &model->program, err));
     return dnk_program_learn_layers(model->program, model->packed.graph, err);
 }
 

@@ -27,7 +27,6 @@ TEST(bad_options_are_refused_before_any_file_is_read) {
         {{.group = 48}, DNK_INVALID_ARGUMENT, "16, 32, 64, 128, 256"},
         {{.threads = 257}, DNK_INVALID_ARGUMENT, "256"},
         {{.device = "tpu"}, DNK_INVALID_ARGUMENT, "auto, cpu"},
-        {{.device = "gpu"}, DNK_UNSUPPORTED, "no gpu back end"},
         {{.device = "npu"}, DNK_UNSUPPORTED, "no npu back end"},
         {{.variant = "port"}, DNK_INVALID_ARGUMENT, "portable"},
         {{.cache_dir = ""}, DNK_INVALID_ARGUMENT, "cache_dir"},

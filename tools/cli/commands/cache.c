@@ -1,4 +1,4 @@
-/* dunnock cache: shows or removes the packed models. */
+/* dunnock cache: shows or removes the packed models and compiled programs. */
 #include <dirent.h>
 #include <regex.h>
 #include <stdlib.h>
@@ -9,8 +9,10 @@
 #include "cli/console.h"
 #include "cli/model.h"
 
-/* NAME-FORMAT-HASH.dnk, or the draft of one that a kill left behind. Any other file there is the user's. */
-static const char our_names[] = "-[a-z0-9]+-[0-9a-f]{16,}\\.dnk(\\.[0-9]+-[0-9]+\\.tmp)?$";
+/* NAME-FORMAT-HASH.dnk, KIND-HASH.opencl, or the draft of one that a kill left behind. Any other file there is the
+ * user's. */
+static const char our_names[] =
+    "(-[a-z0-9]+-[0-9a-f]{16,}\\.dnk|^[a-z]+-[0-9a-f]{16}\\.opencl)(\\.[0-9]+-[0-9]+\\.tmp)?$";
 
 typedef struct cache_settings {
     const char *action;
@@ -79,7 +81,7 @@ static dnk_status survey_folder(survey *state, bool json, dnk_error *err) {
                                   state->bytes);
     }
     const size_t count = json_array_size(state->files);
-    dnk_cli_note("%zu packed model%s, %.1f MB, %s %s", count, count == 1 ? "" : "s", (double)state->bytes / 1e6,
+    dnk_cli_note("%zu file%s, %.1f MB, %s %s", count, count == 1 ? "" : "s", (double)state->bytes / 1e6,
                  state->removes ? "removed from" : "in", state->folder);
     return DNK_OK;
 }
@@ -98,7 +100,7 @@ static dnk_status run(const void *data, dnk_error *err) {
 
 const dnk_cli_command dnk_cli_command_cache = {
     .name = "cache",
-    .summary = "List or remove the packed models",
+    .summary = "List or remove the packed models and compiled programs",
     .details = "They are in $XDG_CACHE_HOME/dunnock, and are made again when needed. Downloads are in the\n"
                "Hugging Face cache, which this leaves alone.\n",
     .flags = flags,

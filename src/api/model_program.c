@@ -1,0 +1,54 @@
+#include "api/model_program.h"
+
+#include "api/devices.h"
+#include "ops/model.h"
+
+static dnk_status compile(dnk_imported *packed, const dnk_model_settings *settings, const dnk_format *weights,
+                          dnk_program_options *options, dnk_program **out, dnk_error *err) {
+    DNK_TRY(dnk_model_settings_program(settings, packed->graph->context_limit, weights, options, err));
+    options->notes = &packed->notes;
+    if (packed->mapping_count == 1) options->mapping = packed->mappings[0];
+    return settings->backend->compile(packed->graph, options, out, err);
+}
+
+/* A device that nobody asked for must also hold a whole context, since the CPU would. */
+static dnk_status try_device(dnk_imported *packed, const dnk_model_settings *settings, const dnk_format *weights,
+                             dnk_program_options *options, dnk_program **out, dnk_error *err) {
+    DNK_TRY(compile(packed, settings, weights, options, out, err));
+    dnk_state *state = NULL;
+    const dnk_status status = settings->backend->create_state(*out, options->context, &state, err);
+    if (status == DNK_OK) {
+        settings->backend->destroy_state(state);
+    } else {
+        settings->backend->destroy(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+/* So that weights are held once. Tables that Embedding alone reads stay, as a shift may need them. */
+static void release_weights(const dnk_imported *packed) {
+    for (size_t i = 0; i < packed->mapping_count; i++) dnk_file_evict(packed->mappings[i]);
+    for (const dnk_node *node = packed->graph->first; node; node = node->next) {
+        for (size_t i = 0; i < node->input_count && node->op != &dnk_op_embedding; i++) {
+            const dnk_value *input = dnk_input(node, i);
+            if (input && input->matrix) dnk_region_discard(&packed->region, input->matrix->data);
+        }
+    }
+}
+
+dnk_status dnk_model_program_create(dnk_imported *packed, const dnk_model_settings *settings, const dnk_format *weights,
+                                    dnk_program_options *out_options, dnk_program **out, dnk_error *err) {
+    *out = NULL;
+    DNK_TRY(dnk_model_settings_check_context(settings, packed->graph->context_limit, err));
+    dnk_model_settings preferred = *settings;
+    preferred.backend = dnk_device_preferred(&settings->options);
+    dnk_error cause;
+    if (preferred.backend && try_device(packed, &preferred, weights, out_options, out, &cause) != DNK_OK &&
+        !dnk_buffer_printf(&packed->notes, "the model runs on the CPU, not the GPU: %s\n", cause.message)) {
+        return dnk_fail_memory(err);
+    }
+    if (!*out) DNK_TRY(compile(packed, settings, weights, out_options, out, err));
+    if ((*out)->copied_weights) release_weights(packed);
+    return DNK_OK;
+}
