@@ -53,7 +53,7 @@ static dnk_status begin(trial *t, dnk_cl_context *context, dnk_program_options o
     options.context = CONTEXT;
     options.chunk = MOST_ROWS;
     options.notes = NULL;
-    options.mapped = false; /* The probe's own tables lie on the heap. */
+    options.mapping = (dnk_bytes){0}; /* The probe's own tables lie on the heap. */
     DNK_TRY(dnk_cl_compile(context, t->graph, &options, &t->program, err));
     DNK_TRY(t->program->backend->create_state(t->program, CONTEXT, &t->state, err));
     DNK_TRY(dnk_feed_create(t->graph, MOST_ROWS, CONTEXT, &t->frame, &t->feed, err));
