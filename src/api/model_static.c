@@ -135,12 +135,18 @@ static dnk_status choose_provider(const char *device, bool *out_on_npu, dnk_buff
 
 static dnk_status start(dnk_static_model *model, const char *folder, const dnk_model_settings *settings,
                         dnk_buffer *notes, dnk_error *err) {
-    const dnk_pipeline *pipeline = &model->pipeline;
+    dnk_pipeline *pipeline = &model->pipeline;
     const size_t largest = pipeline->contexts[pipeline->context_count - 1];
     dnk_program_options options;
     DNK_TRY(dnk_model_settings_program(settings, largest, NULL, &options, err));
     options.notes = notes;
     model->context = settings->options.context ? options.context : largest;
+    if (pipeline->open_context) {
+        /* Such a pipeline declares all that its model could take, which may be gigabytes of cache. */
+        model->context = options.context;
+        pipeline->contexts[0] = dnk_max(options.context, pipeline->window + 1);
+        for (size_t i = 0; i < pipeline->stage_count; i++) pipeline->stages[i].context = pipeline->contexts[0];
+    }
     if (pipeline->notes) dnk_buffer_printf(notes, "%s", pipeline->notes);
     bool on_npu = false;
     DNK_TRY(choose_provider(settings->options.device, &on_npu, notes, err));

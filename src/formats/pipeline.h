@@ -87,6 +87,7 @@ typedef struct dnk_pipeline {
     size_t window;
     size_t contexts[DNK_PIPELINE_MAX_CONTEXTS]; /* Rising. Others' pipelines have one. */
     size_t context_count;
+    bool open_context; /* The graphs take a cache of any length up to their one context. */
     size_t vocabulary;
     int32_t pad_token;
     const int32_t *end_tokens; /* Only for writing genai_config.json. */

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <strings.h>
 
+#include "base/map.h"
 #include "formats/onnx.h"
 #include "formats/pipeline_genai.h"
 #include "platform/file.h"
@@ -10,7 +11,8 @@
 typedef struct survey {
     dnk_pipeline *pipeline;
     bool taken[DNK_ROLE_COUNT];
-    bool raw_logits; /* They are integer codes cast to float, with no scale. */
+    bool raw_logits;  /* They are integer codes cast to float, with no scale. */
+    dnk_map binaries; /* From the path of each to the first stage that named it. */
     dnk_error *err;
 } survey;
 
@@ -91,7 +93,8 @@ static dnk_status survey_logits(survey *s, dnk_onnx_model *model) {
 }
 
 /* Unless the node holds its binary, it names a file beside the graph. */
-static dnk_status check_context(const char *graph_path, const dnk_onnx_node *node, dnk_error *err) {
+static dnk_status survey_context(survey *s, dnk_stage *stage, const char *graph_path, const dnk_onnx_node *node) {
+    dnk_error *err = s->err;
     const dnk_onnx_attribute *source = find_attribute(node, "source");
     if (source && (source->text.size < 3 || strncasecmp(source->text.data, "qnn", 3) != 0)) {
         return dnk_fail(err, DNK_UNSUPPORTED, "it is compiled for '%.*s', and only QNN is supported",
@@ -108,7 +111,20 @@ static dnk_status check_context(const char *graph_path, const dnk_onnx_node *nod
     dnk_path path;
     memcpy(name.text, binary->text.data, binary->text.size);
     DNK_TRY(dnk_path_folder(graph_path, &folder, err));
-    return dnk_path_resolve_inside(folder.text, name.text, &path, err);
+    DNK_TRY(dnk_path_resolve_inside(folder.text, name.text, &path, err));
+
+    const dnk_stage *user = dnk_map_get(&s->binaries, dnk_str_of(path.text));
+    s->pipeline->shared_binary |= user && user != stage;
+    const char *key = user ? NULL : dnk_arena_string(&s->pipeline->arena, dnk_str_of(path.text));
+    return user || (key && dnk_map_put(&s->binaries, dnk_str_of(key), stage)) ? DNK_OK : dnk_fail_memory(err);
+}
+
+/* For a left-aligned pipeline, by its mask and its first layer's keys. */
+static bool fixes_context(const dnk_pipeline *pipeline, const dnk_onnx_graph *graph) {
+    const dnk_onnx_value *mask = find_value(graph->inputs, graph->input_count, pipeline->roles[DNK_ROLE_MASK].name);
+    const dnk_onnx_value *keys = find_value(graph->inputs, graph->input_count, pipeline->layers->keys_in.name);
+    return (mask && (mask->rank != 2 || mask->dims[1].size >= 0)) ||
+           (keys && (keys->rank != 4 || keys->dims[2].size >= 0));
 }
 
 static dnk_status survey_graph(survey *s, dnk_stage *stage, const char *path, dnk_onnx_model *model) {
@@ -116,12 +132,13 @@ static dnk_status survey_graph(survey *s, dnk_stage *stage, const char *path, dn
     size_t contexts = 0;
     for (size_t i = 0; i < graph->node_count; i++) {
         if (strcmp(graph->nodes[i].op_type, "EPContext") != 0) continue;
-        DNK_TRY(check_context(path, &graph->nodes[i], s->err));
+        DNK_TRY(survey_context(s, stage, path, &graph->nodes[i]));
         contexts++;
     }
     stage->precompiled = contexts > 0;
     stage->cpu_nodes = contexts ? graph->node_count - contexts : 0;
     stage->on_npu |= stage->precompiled;
+    if (fixes_context(s->pipeline, graph)) s->pipeline->open_context = false;
     for (size_t role = 0; role < DNK_ROLE_COUNT; role++) {
         const char *name = s->pipeline->roles[role].name;
         s->taken[role] |= name && find_value(graph->inputs, graph->input_count, name);
@@ -164,12 +181,16 @@ static dnk_status settle_roles(const survey *s) {
 dnk_status dnk_genai_survey_graphs(const char *folder, dnk_pipeline *pipeline, dnk_buffer *notes, dnk_error *err) {
     survey s = {.pipeline = pipeline, .err = err};
     bool precompiled = false;
-    for (size_t i = 0; i < pipeline->stage_count; i++) {
+    pipeline->open_context = pipeline->flavour == DNK_FLAVOUR_GRAPH_WRITES;
+    dnk_status status = DNK_OK;
+    for (size_t i = 0; i < pipeline->stage_count && status == DNK_OK; i++) {
         dnk_stage *stage = &pipeline->stages[i];
-        const dnk_status status = survey_stage(&s, folder, stage);
-        DNK_TRY(dnk_annotate(err, status, "stage '%.200s'", stage->name));
+        status = survey_stage(&s, folder, stage);
+        status = dnk_annotate(err, status, "stage '%.200s'", stage->name);
         precompiled |= stage->precompiled;
     }
+    dnk_map_free(&s.binaries);
+    DNK_TRY(status);
     if (!precompiled) pipeline->soc = 0;
     if (s.raw_logits) {
         dnk_buffer_printf(notes, "the pipeline casts its integer logits to float with no scale: the likeliest token is "

@@ -298,7 +298,6 @@ dnk_status dnk_pipeline_genai_read(const char *folder, dnk_pipeline *out, dnk_er
     json_t *root = NULL;
     DNK_TRY(dnk_json_load(folder, DNK_PIPELINE_GENAI_CONFIG, CONFIG_BYTES, JSON_REJECT_DUPLICATES, &root, err));
     reader r = {.out = out, .err = err};
-    out->weights = out->activations = "";
     dnk_status status = read_config(&r, root);
     if (status == DNK_OK) status = dnk_genai_survey_graphs(folder, out, &r.notes, err);
     if (status == DNK_OK) {

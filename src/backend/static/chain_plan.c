@@ -72,7 +72,16 @@ static dnk_status wire_cache(planner *p, const dnk_graph_port *port, const char 
         return dnk_fail(p->err, DNK_INVALID_MODEL, "'%.100s' is %s, but that cache is %s elsewhere", port->name,
                         dnk_dtype_name(port->form.dtype), dnk_dtype_name(*type));
     }
-    const dnk_tensor needed = dnk_static_strip(p->chain, index, present).wire.tensor.view;
+    const dnk_strip strip = dnk_static_strip(p->chain, index, present);
+    const dnk_tensor needed = strip.wire.tensor.view;
+    const size_t length = port->form.rank == 4 ? port->form.dims[strip.transposed ? 3 : 2] : DNK_OPEN_DIM;
+    const bool leaves_room = !present && p->chain->program->flavour->past_leaves_room;
+    if (leaves_room && length != DNK_OPEN_DIM && length != strip.length) {
+        return dnk_fail(p->err, DNK_INVALID_MODEL,
+                        "'%.100s' is %s, which with steps of %zu is a context of %zu, but the manifest has %zu",
+                        port->name, dnk_form_print(&port->form).text, p->chain->size, length + p->chain->size,
+                        p->chain->context);
+    }
     if (!dnk_graph_port_takes(port, &needed)) return refuse_shape(p, port, needed);
     const dnk_chain_wire model = {present ? DNK_FROM_PRESENT : DNK_FROM_PAST, index,
                                   .port = {port->name, needed, true, true}};

@@ -54,6 +54,9 @@ typedef struct dnk_flavour_rules {
 } dnk_flavour_rules;
 
 extern const dnk_flavour_rules dnk_flavour_native;
+extern const dnk_flavour_rules dnk_flavour_host_slides;
+extern const dnk_flavour_rules dnk_flavour_graph_writes;
+extern const dnk_flavour_rules dnk_flavour_graph_slides;
 
 /* NULL for a flavour that has no row. */
 const dnk_flavour_rules *dnk_flavour_find(dnk_flavour flavour);

@@ -47,7 +47,7 @@ static dnk_status read_stage(dnk_static_program *program, const char *folder, si
                                    .with_cpu = given->cpu_nodes > 0,
                                    .options = given->provider_options,
                                    .option_count = given->provider_option_count,
-                                   .shares = binary && program->pipeline->shared_binary};
+                                   .shares = stage->file.compiled && program->pipeline->shared_binary};
     return stage->file.compiled && !binary ? check_compiled(program, stage, err) : DNK_OK;
 }
 
