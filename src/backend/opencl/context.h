@@ -17,6 +17,7 @@ typedef struct dnk_cl_context {
     bool borrows_host;      /* A buffer uses host memory in place. */
 
     struct dnk_cl_built *programs;
+    const struct dnk_cl_tiles *tiles[2][2]; /* Those chosen so far: see tiles.h. */
     dnk_arena arena;
 } dnk_cl_context;
 

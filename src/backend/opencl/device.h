@@ -9,7 +9,8 @@ enum {
     DNK_CL_HALF = 1 << 0,      /* Arithmetic in half. vload_half and vstore_half need no feature. */
     DNK_CL_SUBGROUPS = 1 << 1, /* Reductions and broadcasts. */
     DNK_CL_IMAGES = 1 << 2,    /* image1d_buffer_t */
-    DNK_CL_DOT = 1 << 3        /* Dot products of four signed bytes. */
+    DNK_CL_DOT = 1 << 3,       /* Dot products of four signed bytes. */
+    DNK_CL_SIMD = 1 << 4       /* The device is a CPU, so one work-item may fill a core's vector unit. */
 };
 
 /* Extensions that the host must tell apart. */

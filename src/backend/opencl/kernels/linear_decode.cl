@@ -1,0 +1,100 @@
+/* A linear op for one row, where memory is the limit. A work-group takes PANELS panels. It stages CHUNK spans of the
+ * row at a time, and its SLICES slices take turns at those: so at any moment it reads one run of consecutive blocks.
+ *
+ * REDUCE  Subgroups add up their slices before they go to local memory. */
+#define ROWS 1
+#include "linear.cl"
+
+#define STRIPS (PANEL / WIDTH)
+#define ITEMS (STRIPS * SLICES)
+#define SLOT (DNK_CL_MAX_SPAN / 8 + (SLICES > 1)) /* The extra octet keeps slices out of each other's banks. */
+
+#if ITEMS == 1
+#define SYNC()
+#else
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+#endif
+
+#if defined(REDUCE) && defined(DNK_SUBGROUPS)
+/* Work-items may fall into subgroups in any way, so each strip is summed by all, with zeros from the others. A device
+ * whose subgroups outnumber the slices gains nothing by them. */
+INLINE bool reduces(void) {
+    return get_num_sub_groups() <= SLICES;
+}
+
+INLINE void add_by_subgroup(float4 total, uint own, __local float4 *out) {
+#pragma unroll
+    for (uint i = 0; i < STRIPS; i++) {
+        const float4 mine = i == own ? total : 0;
+        const float4 sum = (float4)(sub_group_reduce_add(mine.x), sub_group_reduce_add(mine.y),
+                                    sub_group_reduce_add(mine.z), sub_group_reduce_add(mine.w));
+        if (get_sub_group_local_id() == 0) out[get_sub_group_id() * STRIPS + i] += sum;
+    }
+}
+#endif
+
+/* Adds to a panel's sums, which are [SLICES][PANEL]. */
+INLINE void add_total(floats total, uint item, __local floats *sums) {
+#if defined(REDUCE) && defined(DNK_SUBGROUPS)
+    if (reduces()) {
+        add_by_subgroup(total, item % STRIPS, sums);
+        return;
+    }
+#endif
+    sums[item] += total;
+}
+
+INLINE float4 gather(__local const floats *sums, uint quad) {
+    uint count = SLICES;
+#if defined(REDUCE) && defined(DNK_SUBGROUPS)
+    if (reduces()) count = get_num_sub_groups();
+#endif
+    float4 sum = 0;
+    for (uint slice = 0; slice < count; slice++) sum += ((__local const float4 *)sums)[slice * PANEL / 4 + quad];
+    return sum;
+}
+
+__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1), vec_type_hint(floats))) void
+linear_decode(OP, OPERANDS, __global const float *x, uint x_at, __global const float *gain, uint gain_at IMAGES) {
+    __local octet staged[CHUNK * SLOT];
+    __local span spans[CHUNK];
+    __local floats sums[PANELS][ITEMS];
+    const uint item = get_local_id(0);
+    const uint row = get_global_id(1);
+    const uint own = op->gated ? PANELS / 2 : PANELS; /* The other panels are the same ones of the second part. */
+    uint tile = get_global_id(0) / ITEMS;
+    const uint part = find_part(op, own * PANEL, &tile);
+    const uint first_channel = tile * own * PANEL;
+
+    for (uint panel = 0; panel < PANELS; panel++) sums[panel][item] = 0;
+    float squares = 0;
+    for (uint first = 0; first < op->spans; first += CHUNK) {
+        const uint count = min((uint)CHUNK, op->spans - first);
+        for (uint i = item; i < count; i += ITEMS) {
+            spans[i] = stage_span(op, x + x_at + row * op->depth, gain + gain_at, first + i, staged + i * SLOT);
+        }
+        SYNC();
+        for (uint panel = 0; panel < PANELS; panel++) {
+            const uint source = part + (panel >= own);
+            __global const uint4 *weights = CHOOSE(source, weights);
+            const dnk_cl_matrix m = op->parts[source].matrix;
+            const uint channel = first_channel + (panel < own ? panel : panel - own) * PANEL;
+            const strip at = strip_at(m, channel + item % STRIPS * WIDTH);
+            floats total = 0;
+            for (uint i = item / STRIPS; i < (channel < m.channels ? count : 0); i += SLICES) {
+                add_span(op, PASS_WEIGHTS, m, at, first + i, staged + i * SLOT, spans + i, &total);
+            }
+            add_total(total, item, sums[panel]);
+        }
+        for (uint i = 0; item < own * PANEL / 4 && i < count; i++) squares += spans[i].squares;
+        SYNC();
+    }
+
+    const float factor = norm_factor(op, squares);
+    for (uint quad = item; quad < own * PANEL / 4; quad += ITEMS) {
+        for (uint panel = quad / 4, source = part; panel < PANELS; panel += own, source++) {
+            finish(op, source, row, first_channel + quad * 4, gather(sums[panel], quad % 4) * factor,
+                   CHOOSE_VALUE(source, bias), residual + residual_at, CHOOSE_VALUE(part, y));
+        }
+    }
+}
