@@ -4,6 +4,7 @@
 
 #include "api/packer.h"
 #include "api/tooling.h"
+#include "export/windows/windows.h"
 
 typedef struct dnk_export_job {
     const dnk_tool_exporting *exporting;
@@ -14,5 +15,25 @@ typedef struct dnk_export_job {
 
 /* Imports a language model, and writes its graphs, weights, manifest and tokenizer. */
 dnk_status dnk_export_decoder(dnk_export_job *job, dnk_error *err);
+
+/* Writes the imported model's tokenizer, and opens it. If it cannot be read, *out is NULL and a note says why. Close it
+ * after a failure too. */
+dnk_status dnk_export_text(dnk_export_job *job, dnk_tokenizer **out, dnk_error *err);
+
+/* ---- Calibration ---- */
+
+/* It starts zeroed but for the options, of which it reads the threads and the progress. */
+typedef struct dnk_calibration {
+    const dnk_model_options *options;
+    dnk_ids text;
+    dnk_ids opening; /* What the tokenizer puts before a text. */
+    size_t used;     /* Tokens that have been run. */
+} dnk_calibration;
+
+/* Tokenizes as much as a run in this context can use. Free the calibration after a failure too. */
+dnk_status dnk_calibration_read(const dnk_tokenizer *tokenizer, dnk_str text, size_t window, size_t context,
+                                dnk_calibration *out, dnk_error *err);
+dnk_calibrator dnk_calibration_run;
+void dnk_calibration_free(dnk_calibration *calibration);
 
 #endif

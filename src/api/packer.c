@@ -66,8 +66,7 @@ dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err) {
     return DNK_OK;
 }
 
-/* A tokenizer that cannot be read does not stop the model: the reason is kept for whoever asks for it. */
-static dnk_status read_text(dnk_packer *packer, dnk_error *err) {
+dnk_status dnk_packer_read_text(dnk_packer *packer, dnk_error *err) {
     dnk_stored_text *text = &packer->imported.text;
     text->status = dnk_text_pack(packer->source.path.text, &packer->text, &text->error);
     text->vocabulary = dnk_buffer_bytes(&packer->text.vocabulary);
@@ -81,7 +80,7 @@ dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err) {
     DNK_TRY(dnk_model_settings_check_context(packer->settings, packer->imported.graph->context_limit, err));
     DNK_TRY(dnk_packer_choose_formats(packer, err));
     if (packer->imported.notes.failed) return dnk_fail_memory(err);
-    return packer->source.kind->packed ? DNK_OK : read_text(packer, err);
+    return packer->source.kind->packed ? DNK_OK : dnk_packer_read_text(packer, err);
 }
 
 /* ---- Writing ---- */

@@ -25,6 +25,10 @@ dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err);
 /* That last step alone, for a graph that is in `imported` already. */
 dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err);
 
+/* The tokenizer alone, for a source that is not packed. One that cannot be read does not stop the model: the reason is
+ * kept in `imported.text` for whoever asks for it. */
+dnk_status dnk_packer_read_text(dnk_packer *packer, dnk_error *err);
+
 /* Both follow the import. The file appears whole or not at all. */
 dnk_status dnk_packer_write_file(const dnk_packer *packer, const char *path, dnk_error *err);
 dnk_status dnk_packer_write_memory(const dnk_packer *packer, dnk_imported *out, dnk_error *err);

@@ -27,8 +27,32 @@ const char *const dnk_text_files[] = {"tokenizer.json",
                                       "genai_config.json",
                                       NULL};
 
+static dnk_status copy_section(const dnk_container *container, const char *name, dnk_buffer *out, dnk_error *err) {
+    dnk_bytes section;
+    DNK_TRY(dnk_container_section(container, name, &section, err));
+    return dnk_buffer_append(out, section.data, section.size) ? DNK_OK : dnk_fail_memory(err);
+}
+
+static dnk_status copy_sections(const char *path, dnk_text_sections *out, dnk_error *err) {
+    dnk_bytes file;
+    DNK_TRY(dnk_file_map(path, UINT64_MAX, &file, err));
+    dnk_container container = {0};
+    dnk_status status = dnk_container_open(file, &container, err);
+    if (status == DNK_OK) status = copy_section(&container, DNK_SECTION_VOCABULARY, &out->vocabulary, err);
+    if (status == DNK_OK) status = copy_section(&container, DNK_SECTION_CHAT, &out->chat, err);
+    dnk_container_close(&container);
+    dnk_file_unmap(file);
+    return dnk_annotate(err, status, "%s", path);
+}
+
 dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *err) {
     *out = (dnk_text_sections){0};
+    dnk_path path;
+    dnk_file_info info;
+    DNK_TRY(dnk_path_join(folder, DNK_TEXT_PACKED, &path, err));
+    if (dnk_file_stat(path.text, &info, NULL) == DNK_OK && dnk_pipeline_claims(folder)) {
+        return copy_sections(path.text, out, err);
+    }
     DNK_TRY(dnk_vocabulary_compile(folder, &out->vocabulary, err));
     return dnk_chat_settings_pack(folder, &out->chat, err);
 }

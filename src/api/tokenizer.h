@@ -14,6 +14,9 @@ typedef struct dnk_text_sections {
 /* The files of a model's folder that dnk_text_pack may read. NULL ends the list. */
 extern const char *const dnk_text_files[];
 
+/* In a folder that was exported from a .dnk file: the two sections, in place of those files. */
+#define DNK_TEXT_PACKED "tokenizer.dnk"
+
 /* DNK_NOT_FOUND if the folder has no tokenizer. The caller frees both buffers, after a failure too. */
 dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *err);
 

@@ -39,10 +39,6 @@ dnk_status dnk_tool_export(const char *path, const dnk_model_options *options, c
                            const char *folder, json_t **out, dnk_error *err) {
     *out = NULL;
     if (!folder || !folder[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the output's path is missing");
-    if (path && dnk_pipeline_claims(path)) {
-        return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s holds static graphs already; give the model that they came from",
-                        path);
-    }
     dnk_model_settings settings;
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
     dnk_folder_writer writer = {0};

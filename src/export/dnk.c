@@ -1,11 +1,11 @@
 #include "export/dnk.h"
 
-#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/size.h"
 #include "export/graph_section.h"
+#include "export/matrix_source.h"
 #include "platform/pool.h"
 #include "tensor/importance.h"
 
@@ -55,41 +55,6 @@ static void pack_batch(void *context, dnk_worker *worker) {
     }
 }
 
-static dnk_status explain_failure(const batch *b, dnk_error *err) {
-    const dnk_matrix *matrix = b->value->matrix;
-    const size_t end = dnk_min((b->first + b->count) * DNK_PANEL, matrix->channels);
-    float largest = 0;
-    for (size_t channel = b->first * DNK_PANEL; channel < end; channel++) {
-        for (size_t k = 0; k < matrix->depth; k++) {
-            float weight = 0;
-            dnk_matrix_read(matrix, channel, k, 1, &weight);
-            if (!isfinite(weight)) {
-                return dnk_fail(err, DNK_INVALID_MODEL, "tensor '%s' holds a weight that is not finite, at [%zu, %zu]",
-                                b->value->name, channel, k);
-            }
-            largest = fmaxf(largest, fabsf(weight));
-        }
-    }
-    return dnk_fail(err, DNK_UNSUPPORTED, "tensor '%s' holds a weight of %.0f, too large for %s; use f32 weights",
-                    b->value->name, (double)largest, b->value->packing.format->name);
-}
-
-/* Evicting any other memory would zero it. */
-static void evict_if_mapped(const dnk_export_options *options, dnk_bytes data) {
-    for (size_t i = 0; i < options->mapping_count; i++) {
-        if ((uintptr_t)data.data - (uintptr_t)options->mappings[i].data < options->mappings[i].size) {
-            dnk_file_evict(data);
-        }
-    }
-}
-
-/* The whole matrix, because a batch of channels may be spread all over it. */
-static void evict(const dnk_export_options *options, const dnk_matrix *matrix) {
-    evict_if_mapped(options, matrix->data);
-    evict_if_mapped(options, matrix->scales);
-    evict_if_mapped(options, matrix->zeros);
-}
-
 static dnk_status report(const exporter *e, uint64_t done, dnk_error *err) {
     if (!e->options->progress || e->options->progress(e->options->user_data, done, e->total)) return DNK_OK;
     return dnk_fail(err, DNK_CANCELLED, "cancelled");
@@ -120,9 +85,11 @@ static dnk_status write_matrix(void *context, size_t index, dnk_sink *sink, dnk_
         const size_t count = dnk_min(step, panels.count - first);
         batch b = {value, &packing, first, count, panels.panel_bytes, (uint8_t *)e->packed.data, false};
         dnk_pool_run(e->pool, (dnk_job){.work = pack_batch, .context = &b});
-        if (atomic_load(&b.failed)) return explain_failure(&b, err);
+        if (atomic_load(&b.failed)) {
+            return dnk_explain_weights(value->matrix, value->name, first, count, packing.format, err);
+        }
         DNK_TRY(dnk_sink_append(sink, b.out, b.count * b.panel_bytes, err));
-        evict(e->options, value->matrix);
+        dnk_evict_source(e->options, value->matrix);
         const uint64_t read = first + count == panels.count ? source : source / panels.count * (first + count);
         DNK_TRY(report(e, e->done + read, err));
     }

@@ -11,6 +11,9 @@
 
 dnk_quantizer dnk_quantize_e0m4, dnk_quantize_q4, dnk_quantize_q8;
 
+/* Its zero points have a step of 1. */
+dnk_quantizer dnk_quantize_q4_whole;
+
 /* The least and greatest weight of each channel, widened to include 0. */
 void dnk_block_range(const float *weights, size_t group, float *low, float *high);
 

@@ -1,6 +1,7 @@
 /* Loads a planned chain, and runs it. */
 #include "backend/static/link.h"
 
+#include "backend/static/static.h"
 #include "platform/clock.h"
 
 static size_t fresh_count(const dnk_chain *chain) {
@@ -84,4 +85,12 @@ void dnk_chain_logits(const dnk_chain *chain, size_t row, size_t count, float *o
     if (count == 0) return;
     dnk_wire_load(chain->roles[DNK_ROLE_LOGITS], chain->logit_rows == 1 ? 0 : row * vocabulary, count * vocabulary,
                   out);
+}
+
+const dnk_tensor *dnk_static_output(const dnk_program *program, const char *name) {
+    const dnk_chain *chain = &((const dnk_static_program *)program)->rungs[0].chains[DNK_PHASE_PROMPT];
+    for (const dnk_chain_wire *wire = chain->wires; wire && chain->ready; wire = wire->next) {
+        if (wire->source == DNK_FROM_STAGE && strcmp(wire->port.name, name) == 0) return &wire->wire.tensor.view;
+    }
+    return NULL;
 }

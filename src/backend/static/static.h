@@ -28,6 +28,9 @@ typedef struct dnk_static_report {
 
 dnk_static_report dnk_static_report_of(const dnk_program *program);
 
+/* A stage's output, as the last window in the smallest context left it. NULL if there is none. */
+const dnk_tensor *dnk_static_output(const dnk_program *program, const char *name);
+
 /* ---- Compiling ahead ---- */
 
 /* Writes an EPContext model and its binary beside each stage for the NPU, and names them in the pipeline, which the

@@ -1,0 +1,90 @@
+/* The query heads of a group are folded into rows, so that no key or value is repeated. */
+#include <inttypes.h>
+
+#include "export/windows/emit.h"
+
+static const dnk_row_table *angles_of(const dnk_windows *windows, const dnk_node *node, size_t index) {
+    const dnk_value *value = dnk_input(node, index);
+    const dnk_row_table *table = value ? windows->values[value->id].table : NULL;
+    return table && table->by_position ? table : NULL;
+}
+
+static dnk_status plan(dnk_windows *windows, const dnk_node *node, dnk_error *err) {
+    const dnk_attention_attrs *attrs = node->attrs;
+    dnk_layer_plan *layer = &windows->layers[attrs->slot];
+    if (layer->attention) {
+        return dnk_fail(err, DNK_UNSUPPORTED, "another node writes the cache of layer %" PRId64 " too", attrs->slot);
+    }
+    layer->attention = node;
+    const dnk_row_table *cos = angles_of(windows, node, DNK_ATTENTION_COS);
+    const dnk_row_table *sin = angles_of(windows, node, DNK_ATTENTION_SIN);
+    if (!cos || !sin) return DNK_OK;
+    *layer = (dnk_layer_plan){.attention = node, .cos = cos, .sin = sin, .interleaved = attrs->interleaved};
+    windows->angle_uses += 2;
+    return DNK_OK;
+}
+
+static const dnk_edge *turned_heads(dnk_builder *builder, const dnk_node *node, const dnk_edge *rows, size_t size) {
+    const dnk_attention_attrs *attrs = node->attrs;
+    const dnk_edge *heads = dnk_emit_heads(&builder->canvas, rows, size);
+    const dnk_edge *cos = dnk_emit_input(builder, node, DNK_ATTENTION_COS);
+    const dnk_edge *sin = dnk_emit_input(builder, node, DNK_ATTENTION_SIN);
+    return cos ? dnk_emit_turned(&builder->canvas, heads, cos, sin, attrs->interleaved) : heads;
+}
+
+/* The step's own rows are rounded as the cache's are, so that results do not depend on where windows fall. */
+static const dnk_edge *with_past(dnk_builder *builder, size_t slot, bool values, const dnk_edge *fresh) {
+    dnk_canvas *canvas = &builder->canvas;
+    if (canvas->mode == DNK_CANVAS_QUANTIZED) {
+        if (!fresh->span)
+            return dnk_canvas_fail(canvas, DNK_UNSUPPORTED, "the cache of layer %zu was not calibrated", slot);
+        fresh = dnk_canvas_regrid(canvas, fresh, dnk_grid_u8(*fresh->span));
+    }
+    fresh = dnk_canvas_cast(canvas, fresh, builder->windows->kv);
+    return dnk_canvas_cast(canvas, builder->windows->layout->cache(builder, slot, values, fresh), DNK_F32);
+}
+
+/* In integers, masked scores saturate at the bottom of a grid that ends just below the real ones. */
+static const dnk_edge *weigh(dnk_builder *builder, const dnk_edge *scores) {
+    dnk_canvas *canvas = &builder->canvas;
+    if (!builder->bias) builder->bias = builder->windows->layout->bias(builder);
+    const dnk_interval span = scores->span ? *scores->span : (dnk_interval){0};
+    const dnk_grid grid = dnk_grid_u16((dnk_interval){span.low - DNK_MASK_MARGIN, span.high});
+    const dnk_edge *masked =
+        dnk_canvas_compute_on(canvas, &(dnk_operation){"Add", .inputs = {scores, builder->bias}}, grid);
+    const dnk_operation softmax = {"Softmax", .inputs = {masked}, .attributes = {DNK_INT_ATTRIBUTE("axis", -1)}};
+    return dnk_canvas_compute_on(canvas, &softmax, dnk_grid_u16((dnk_interval){0, 1}));
+}
+
+static const dnk_edge *multiply(dnk_canvas *canvas, const dnk_edge *heads, const dnk_edge *cache) {
+    const size_t *dims = heads->shape.dims;
+    const size_t groups = cache->shape.dims[1];
+    const size_t rows = dims[1] / groups * dims[2];
+    const size_t width = cache->shape.dims[3];
+    const dnk_edge *folded = dnk_canvas_reshape(canvas, heads, DNK_SHAPE(1, groups, rows, dims[3]));
+    const dnk_operation product = {"MatMul", .inputs = {folded, cache}, .shape = DNK_SHAPE(1, groups, rows, width)};
+    return dnk_canvas_reshape(canvas, dnk_canvas_compute(canvas, &product), DNK_SHAPE(1, dims[1], dims[2], width));
+}
+
+static void emit(dnk_builder *builder, const dnk_node *node) {
+    const dnk_attention_attrs *attrs = node->attrs;
+    dnk_canvas *canvas = &builder->canvas;
+    const size_t slot = (size_t)attrs->slot;
+    const size_t size = builder->windows->graph->slots[slot].head_size;
+
+    /* The queries take the scale, because unscaled scores can overflow fp16. */
+    const dnk_edge *q = dnk_emit_input(builder, node, DNK_ATTENTION_Q);
+    q = dnk_canvas_binary(canvas, "Mul", q, dnk_canvas_reals(canvas, &attrs->scale, 1));
+    q = turned_heads(builder, node, q, size);
+    const dnk_edge *k = turned_heads(builder, node, dnk_emit_input(builder, node, DNK_ATTENTION_K), size);
+    const dnk_edge *v = dnk_emit_heads(canvas, dnk_emit_input(builder, node, DNK_ATTENTION_V), size);
+    const dnk_edge *keys = with_past(builder, slot, false, dnk_canvas_swap_axes(canvas, k, 2, 3));
+    const dnk_edge *values = with_past(builder, slot, true, v);
+    if (canvas->status != DNK_OK) return;
+
+    const dnk_edge *scores = multiply(canvas, q, keys);
+    builder->windows->layers[slot].scores = scores->span;
+    dnk_emit_result(builder, node, 0, dnk_emit_rows(canvas, multiply(canvas, weigh(builder, scores), values)));
+}
+
+const dnk_emitter dnk_emitter_attention = {&dnk_op_attention, plan, emit};

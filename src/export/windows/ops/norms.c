@@ -1,0 +1,35 @@
+/* Each norm is one ONNX node. Spelled out in arithmetic it would square its input, which overflows the NPU's fp16. */
+#include "export/windows/emit.h"
+
+static const dnk_edge *normalize(dnk_canvas *canvas, const char *type, const dnk_edge *x, const dnk_edge *gain,
+                                 float epsilon) {
+    const dnk_operation norm = {type, .inputs = {x, gain},
+                                .attributes = {DNK_INT_ATTRIBUTE("axis", -1), DNK_FLOAT_ATTRIBUTE("epsilon", epsilon)}};
+    return dnk_canvas_compute(canvas, &norm);
+}
+
+const dnk_edge *dnk_emit_normalized(dnk_canvas *canvas, const dnk_edge *x, const dnk_edge *gain, float epsilon) {
+    const dnk_shape rows = x->shape;
+    const size_t size = gain->shape.dims[0];
+    if (size != rows.dims[2]) x = dnk_canvas_reshape(canvas, x, DNK_SHAPE(1, rows.dims[1], rows.dims[2] / size, size));
+    return dnk_canvas_reshape(canvas, normalize(canvas, "RMSNormalization", x, gain, epsilon), rows);
+}
+
+static void emit_rms_norm(dnk_builder *builder, const dnk_node *node) {
+    const dnk_norm_attrs *attrs = node->attrs;
+    const dnk_edge *x = dnk_emit_input(builder, node, 0);
+    const dnk_edge *gain = dnk_emit_input(builder, node, 1);
+    dnk_emit_result(builder, node, 0, dnk_emit_normalized(&builder->canvas, x, gain, attrs->epsilon));
+}
+
+static void emit_layer_norm(dnk_builder *builder, const dnk_node *node) {
+    const dnk_norm_attrs *attrs = node->attrs;
+    const dnk_edge *x = dnk_emit_input(builder, node, 0);
+    const dnk_edge *gain = dnk_emit_input(builder, node, 1);
+    const dnk_edge *bias = dnk_emit_input(builder, node, 2);
+    const dnk_edge *y = normalize(&builder->canvas, "LayerNormalization", x, gain, attrs->epsilon);
+    dnk_emit_result(builder, node, 0, bias ? dnk_canvas_binary(&builder->canvas, "Add", y, bias) : y);
+}
+
+const dnk_emitter dnk_emitter_rms_norm = {&dnk_op_rms_norm, .emit = emit_rms_norm};
+const dnk_emitter dnk_emitter_layer_norm = {&dnk_op_layer_norm, .emit = emit_layer_norm};
