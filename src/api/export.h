@@ -36,4 +36,7 @@ dnk_status dnk_calibration_read(const dnk_tokenizer *tokenizer, dnk_str text, si
 dnk_calibrator dnk_calibration_run;
 void dnk_calibration_free(dnk_calibration *calibration);
 
+/* Compiles what the folder holds by now: a pipeline, or model.onnx. */
+dnk_status dnk_export_compile(dnk_export_job *job, dnk_error *err);
+
 #endif

@@ -1,3 +1,4 @@
+#include "api/devices.h"
 #include "api/export.h"
 #include "formats/pipeline.h"
 #include "platform/folder_writer.h"
@@ -41,12 +42,15 @@ dnk_status dnk_tool_export(const char *path, const dnk_model_options *options, c
     if (!folder || !folder[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the output's path is missing");
     dnk_model_settings settings;
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
+    const dnk_backend *compiler = NULL; /* Its absence should not wait for the export. */
+    if (exporting->compile) DNK_TRY(dnk_device_choose("npu", NULL, &compiler, err));
     dnk_folder_writer writer = {0};
     dnk_export_job job = {.exporting = exporting, .folder = writer.draft.text, .report = json_object()};
     dnk_status status = job.report ? dnk_packer_init(&job.packer, path, &settings, err) : dnk_fail_memory(err);
     if (status == DNK_OK) status = dnk_folder_writer_begin(folder, &writer, err);
     if (status == DNK_OK) status = refuse_own_folder(&job.packer.source, &writer, err);
     if (status == DNK_OK) status = write_contents(&job, err);
+    if (status == DNK_OK && exporting->compile) status = dnk_export_compile(&job, err);
     if (status == DNK_OK) status = dnk_folder_writer_commit(&writer, err);
     if (status == DNK_OK) status = finish_report(&job, writer.bytes, err);
     if (status == DNK_OK) *out = json_incref(job.report);

@@ -1,10 +1,12 @@
 /* Imports a model a stage at a time, and describes each as JSON. */
 #include <stdlib.h>
 
+#include "api/inspect_pipeline.h"
 #include "api/packer.h"
 #include "api/tooling.h"
 #include "api/tooling_memory.h"
 #include "base/map.h"
+#include "formats/pipeline.h"
 #include "graph/op.h"
 #include "graph/print.h"
 #include "import/onnx/onnx.h"
@@ -251,6 +253,11 @@ dnk_status dnk_tool_inspect(const char *path, const dnk_model_options *options, 
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
     *out = json_pack("{s{} s{}}", "ops", "folded");
     if (!*out) return dnk_fail_memory(err);
+    if (path && dnk_pipeline_claims(path)) {
+        if (inspection->size_count == 0 && !inspection->with_graphs)
+            return dnk_inspect_pipeline(path, &settings, *out, err);
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s holds several static graphs; give one of its .onnx files", path);
+    }
     inspector in = {.options = inspection, .report = *out, .ops = json_object_get(*out, "ops"), .err = err};
     if (inspection->with_graphs) set(&in, in.report, "graphs", json_object());
     in.graphs = json_object_get(in.report, "graphs");

@@ -1,18 +1,19 @@
 /* dunnock cache: shows or removes the packed models and compiled programs. */
 #include <dirent.h>
+#include <fts.h>
 #include <regex.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/model.h"
 
-/* NAME-FORMAT-HASH.dnk, KIND-HASH.opencl, or the draft of one that a kill left behind. Any other file there is the
- * user's. */
+/* NAME-FORMAT-HASH.dnk, the folder NAME-FORMAT-HASH.npu, KIND-HASH.opencl, or the draft of one that a kill left behind.
+ * Any other file there is the user's. */
 static const char our_names[] =
-    "(-[a-z0-9]+-[0-9a-f]{16,}\\.dnk|^[a-z]+-[0-9a-f]{16}\\.opencl)(\\.[0-9]+-[0-9]+\\.tmp)?$";
+    "(-[a-z0-9]+-[0-9a-f]{16,}\\.(dnk|npu)|^[a-z]+-[0-9a-f]{16}\\.opencl)(\\.[0-9]+-[0-9]+\\.tmp)?$";
 
 typedef struct cache_settings {
     const char *action;
@@ -37,15 +38,32 @@ typedef struct survey {
     json_int_t bytes;
 } survey;
 
-static dnk_status visit_file(survey *state, const char *name, const char *path, dnk_error *err) {
+/* Adds up the files under `path`, and removes them if asked. Follows no link. */
+static dnk_status walk(char *path, bool removes, json_int_t *bytes, dnk_error *err) {
+    FTS *tree = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    if (!tree) return dnk_cli_fail_errno(err, "list", path);
+    dnk_status status = DNK_OK;
+    for (const FTSENT *entry = fts_read(tree); entry && status == DNK_OK; entry = fts_read(tree)) {
+        if (entry->fts_info == FTS_F) *bytes += entry->fts_statp->st_size;
+        if (removes && entry->fts_info != FTS_D && remove(entry->fts_path) != 0 && errno != ENOENT) {
+            status = dnk_cli_fail_errno(err, "remove", entry->fts_path);
+        }
+    }
+    fts_close(tree);
+    return status;
+}
+
+static dnk_status visit_file(survey *state, const char *name, char *path, dnk_error *err) {
     struct stat file;
-    if (lstat(path, &file) != 0 || !S_ISREG(file.st_mode)) return DNK_OK;
-    if (state->removes && unlink(path) != 0 && errno != ENOENT) return dnk_cli_fail_errno(err, "remove", path);
-    state->bytes += file.st_size;
+    const bool names_folder = strstr(name, ".npu") != NULL;
+    if (lstat(path, &file) != 0 || !(S_ISREG(file.st_mode) || (names_folder && S_ISDIR(file.st_mode)))) return DNK_OK;
+    json_int_t bytes = 0;
+    DNK_CLI_TRY(walk(path, state->removes, &bytes, err));
+    state->bytes += bytes;
     /* A name that is not UTF-8 has no JSON string, and is given as null. */
-    json_t *entry = json_pack("{so? sI}", "name", json_string(name), "bytes", (json_int_t)file.st_size);
+    json_t *entry = json_pack("{so? sI}", "name", json_string(name), "bytes", bytes);
     if (json_array_append_new(state->files, entry) != 0) return dnk_cli_fail_memory(err);
-    return state->prints ? dnk_cli_print(err, "%9.1f MB  %s\n", (double)file.st_size / 1e6, name) : DNK_OK;
+    return state->prints ? dnk_cli_print(err, "%9.1f MB  %s\n", (double)bytes / 1e6, name) : DNK_OK;
 }
 
 static dnk_status visit_name(survey *state, const char *name, dnk_error *err) {

@@ -136,6 +136,29 @@ static void print_summary(FILE *out, const json_t *report) {
     print_memory(out, report);
 }
 
+static void print_pipeline(FILE *out, const json_t *report) {
+    const json_t *pipeline = json_object_get(report, "pipeline");
+    const json_t *stages = json_object_get(pipeline, "stages");
+    fprintf(out, "Static graphs (%s): %s, %lld layers, a window of %lld tokens\nStages\n", text_at(pipeline, "flavour"),
+            text_at(pipeline, "architecture"), number_at(pipeline, "layers"), number_at(pipeline, "window"));
+    for (size_t i = 0; i < json_array_size(stages); i++) {
+        const json_t *stage = json_array_get(stages, i);
+        fprintf(out, "  %s: context %lld%s%s, for the %s%s\n", text_at(stage, "file"), number_at(stage, "context"),
+                json_is_true(json_object_get(stage, "prompt")) ? ", prompt" : "",
+                json_is_true(json_object_get(stage, "token")) ? ", token" : "",
+                json_is_true(json_object_get(stage, "npu")) ? "NPU" : "CPU",
+                json_is_true(json_object_get(stage, "compiled")) ? ", compiled" : "");
+    }
+    if (text_at(pipeline, "chip")) fprintf(out, "Chip: %s\n", text_at(pipeline, "chip"));
+    fprintf(out, "Memory, besides the runtime's own");
+    if (text_at(pipeline, "weights")[0]) {
+        print_size(out, "\n  weights ", report, "weight_bytes");
+        fprintf(out, ", as %s", text_at(pipeline, "weights"));
+    }
+    print_size(out, "\n  KV cache ", report, "cache_bytes");
+    fprintf(out, ", as %s, for %lld tokens\n", text_at(pipeline, "kv"), number_at(pipeline, "context"));
+}
+
 /* After a failure the report is not `whole`, and only its graphs are shown: they may explain it. */
 static dnk_status print_text(const json_t *report, bool whole, dnk_error *err) {
     char *text = NULL;
@@ -144,7 +167,7 @@ static dnk_status print_text(const json_t *report, bool whole, dnk_error *err) {
     if (!out) return dnk_cli_fail_memory(err);
     const char *folded = text_at(json_object_get(report, "graphs"), "after_folding");
     const char *final = text_at(json_object_get(report, "graphs"), "final");
-    if (whole) print_summary(out, report);
+    if (whole) (json_object_get(report, "pipeline") ? print_pipeline : print_summary)(out, report);
     if (folded) fprintf(out, "\nThe graph after folding\n%s", folded);
     if (final && json_object_get(report, "decoder")) fprintf(out, "\nThe graph after raising and fusion\n%s", final);
     const bool failed = ferror(out) != 0;

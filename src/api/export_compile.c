@@ -1,0 +1,37 @@
+/* Adds context binaries to an export. The graphs that they are made from stay. */
+#include "api/export.h"
+#include "backend/static/chips.h"
+#include "backend/static/static.h"
+
+static dnk_status compile(dnk_export_job *job, dnk_pipeline *pipeline, dnk_error *err) {
+    dnk_program_options options;
+    DNK_TRY(dnk_model_settings_program(job->packer.settings, SIZE_MAX, NULL, &options, err));
+    options.cache_dir = NULL;
+    DNK_TRY(dnk_static_compile(pipeline, job->folder, &options, err));
+    json_t *files = json_array();
+    bool failed = false;
+    for (size_t i = 0; i < pipeline->stage_count && !failed; i++) {
+        const char *name = pipeline->stages[i].compiled;
+        failed = name && json_array_append_new(files, json_string(name)) != 0;
+    }
+    json_t *compiled =
+        json_pack("{sI ss sb so}", "soc", (json_int_t)pipeline->soc, "chip", dnk_chip_name_of(pipeline->soc).text,
+                  "shared", pipeline->shared_binary, "graphs", files);
+    return json_object_set_new(job->report, "compiled", compiled) != 0 || failed ? dnk_fail_memory(err) : DNK_OK;
+}
+
+dnk_status dnk_export_compile(dnk_export_job *job, dnk_error *err) {
+    dnk_pipeline pipeline = {0};
+    dnk_status status = DNK_OK;
+    if (dnk_pipeline_claims(job->folder)) {
+        status = dnk_pipeline_open(job->folder, &pipeline, err);
+        if (status == DNK_OK) status = compile(job, &pipeline, err);
+        if (status == DNK_OK) status = dnk_pipeline_save(&pipeline, job->folder, err);
+    } else {
+        dnk_stage only = {.file = "model.onnx", .on_prompt = true, .on_npu = true};
+        pipeline = (dnk_pipeline){.stages = &only, .stage_count = 1};
+        status = compile(job, &pipeline, err);
+    }
+    dnk_pipeline_close(&pipeline);
+    return status;
+}
