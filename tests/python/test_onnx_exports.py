@@ -15,7 +15,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, I
 import exports
 from harness import dunnock, dunnock_json, hub_model
 from onnx_mutants import MUTATIONS, mutant_of
-from tiny_models import CORPUS, our_logits, reference_chat, relative_error, seeded_tokens, tiny_model
+from tiny_models import CORPUS, mean_divergence, our_logits, reference_chat, relative_error, seeded_tokens, tiny_model
 
 pytestmark = pytest.mark.slow
 
@@ -99,11 +99,6 @@ def in_float32(folder: Path) -> onnx.ModelProto:
 def head_size_of(model: str) -> int:
     """Some exporters leave it symbolic in the file."""
     return {"qwen2": 16, "qwen3": 32}.get(model, 64)
-
-
-def mean_divergence(expected: np.ndarray, actual: np.ndarray) -> float:
-    p, q = (x - np.logaddexp.reduce(x, axis=1, keepdims=True) for x in (expected.astype(float), actual.astype(float)))
-    return float((np.exp(p) * (p - q)).sum(axis=1).mean())
 
 
 @each_export()
