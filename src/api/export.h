@@ -20,6 +20,9 @@ dnk_status dnk_export_decoder(dnk_export_job *job, dnk_error *err);
  * after a failure too. */
 dnk_status dnk_export_text(dnk_export_job *job, dnk_tokenizer **out, dnk_error *err);
 
+/* Compiles what the folder holds by now: a pipeline, or model.onnx. */
+dnk_status dnk_export_compile(dnk_export_job *job, dnk_error *err);
+
 /* ---- Calibration ---- */
 
 /* It starts zeroed but for the options, of which it reads the threads and the progress. */
@@ -35,8 +38,5 @@ dnk_status dnk_calibration_read(const dnk_tokenizer *tokenizer, dnk_str text, si
                                 dnk_calibration *out, dnk_error *err);
 dnk_calibrator dnk_calibration_run;
 void dnk_calibration_free(dnk_calibration *calibration);
-
-/* Compiles what the folder holds by now: a pipeline, or model.onnx. */
-dnk_status dnk_export_compile(dnk_export_job *job, dnk_error *err);
 
 #endif
