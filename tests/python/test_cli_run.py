@@ -136,7 +136,8 @@ def test_a_shift_keeps_the_system_prompt_if_it_fits(model, tokenizer, size, is_k
 
 @pytest.mark.parametrize("flag", [("--device", "gpu"), ("--device", "npu"), ("--kv", "q8")])
 def test_what_cannot_run_is_a_failure_and_not_a_wrong_call(model, flag):
-    done = dunnock("run", model, "Hi", *flag, env={"DUNNOCK_OPENCL_LIBRARY": "/absent/libOpenCL.so"}, check=False)
+    absent = {"DUNNOCK_OPENCL_LIBRARY": "/absent/libOpenCL.so", "DUNNOCK_QNN_LIBRARY": "/absent/qnn.so"}
+    done = dunnock("run", model, "Hi", *flag, env=absent, check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert flag[1] in done.stderr
 

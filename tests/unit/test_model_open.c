@@ -1,4 +1,6 @@
 /* Opening and converting models through the public header. */
+#include <stdlib.h>
+
 #include "base/size.h"
 #include "support/check.h"
 #include "support/folder.h"
@@ -27,11 +29,12 @@ TEST(bad_options_are_refused_before_any_file_is_read) {
         {{.group = 48}, DNK_INVALID_ARGUMENT, "16, 32, 64, 128, 256"},
         {{.threads = 257}, DNK_INVALID_ARGUMENT, "256"},
         {{.device = "tpu"}, DNK_INVALID_ARGUMENT, "auto, cpu"},
-        {{.device = "npu"}, DNK_UNSUPPORTED, "no npu back end"},
+        {{.device = "npu"}, DNK_UNSUPPORTED, "device 'npu' is not available"},
         {{.variant = "port"}, DNK_INVALID_ARGUMENT, "portable"},
         {{.cache_dir = ""}, DNK_INVALID_ARGUMENT, "cache_dir"},
         {{.weights = "auto", .kv = "auto", .device = "auto"}, DNK_NOT_FOUND, "no such model"},
     };
+    assert_int_equal(setenv("DUNNOCK_ORT_LIBRARY", "/absent/libonnxruntime.so", 1), 0);
     for (size_t i = 0; i < DNK_COUNT_OF(cases); i++) {
         dnk_model *model = (dnk_model *)&model;
         assert_fails(open_with("no such model", cases[i].options, &model), cases[i].status, cases[i].words);
