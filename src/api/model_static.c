@@ -164,6 +164,7 @@ dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *set
     dnk_path folder;
     DNK_TRY(exported ? dnk_path_join("", path, &folder, err) : find_export(path, settings, out, &folder, notes, err));
     DNK_TRY(dnk_pipeline_open(folder.text, &out->pipeline, err));
+    DNK_TRY(dnk_static_find_sources(&out->pipeline, folder.text, err));
     if (exported) DNK_TRY(check_settled(&settings->options, &out->pipeline, err));
     return start(out, folder.text, settings, notes, err);
 }

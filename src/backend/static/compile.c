@@ -70,3 +70,25 @@ dnk_status dnk_static_compile(dnk_pipeline *pipeline, const char *folder, const 
     dnk_engine_close(&engine);
     return status;
 }
+
+dnk_status dnk_static_find_sources(dnk_pipeline *pipeline, const char *folder, dnk_error *err) {
+    char ending[32];
+    const size_t length = (size_t)snprintf(ending, sizeof ending, ".%s.onnx", dnk_chip_name_of(pipeline->soc).text);
+    size_t found = 0;
+    for (size_t i = 0; i < pipeline->stage_count; i++) {
+        dnk_stage *stage = &pipeline->stages[i];
+        const size_t size = strlen(stage->file);
+        if (!stage->precompiled || size <= length || strcmp(stage->file + size - length, ending) != 0) continue;
+        dnk_path name;
+        dnk_path path;
+        snprintf(name.text, sizeof name.text, "%.*s.onnx", (int)(size - length), stage->file);
+        if (dnk_path_resolve_inside(folder, name.text, &path, NULL) != DNK_OK) continue;
+        const char *source = dnk_arena_string(&pipeline->arena, dnk_str_of(name.text));
+        if (!source) return dnk_fail_memory(err);
+        stage->compiled = stage->file;
+        stage->file = source;
+        stage->precompiled = false;
+        if (++found > 1) pipeline->shared_binary = true;
+    }
+    return DNK_OK;
+}

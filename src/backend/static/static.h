@@ -38,6 +38,10 @@ const dnk_tensor *dnk_static_output(const dnk_program *program, const char *name
 dnk_status dnk_static_compile(dnk_pipeline *pipeline, const char *folder, const dnk_program_options *options,
                               dnk_error *err);
 
+/* A genai_config.json can name only a stage's compiled file. Where that is one of ours, and its source is still beside
+ * it, this gives the stage both again. */
+dnk_status dnk_static_find_sources(dnk_pipeline *pipeline, const char *folder, dnk_error *err);
+
 /* ---- Plain graphs ---- */
 
 /* Runs a graph once on the NPU. The execution's tensors are in the order of the file's. */
