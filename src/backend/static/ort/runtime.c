@@ -116,11 +116,7 @@ static dnk_status start_qnn(dnk_ort *ort, dnk_ort_info *info, dnk_error *err) {
         DNK_TRY(dnk_annotate(err, status, "the QNN provider did not start"));
         return dnk_fail(err, DNK_UNSUPPORTED, "the QNN provider found no NPU");
     }
-    if (info->simulated) {
-        dnk_path folder;
-        DNK_TRY(dnk_path_folder(file, &folder, err));
-        return dnk_path_join(folder.text, "libQnnHtp.so", &ort->simulator, err);
-    }
+    if (info->simulated) return dnk_path_folder(file, &ort->simulator, err);
     result = ort->api->CreateMemoryInfo("QnnHtpShared", OrtDeviceAllocator, 0, OrtMemTypeDefault, &ort->shared_memory);
     return dnk_ort_check(ort, result, DNK_DEVICE_ERROR, err);
 }

@@ -11,7 +11,7 @@ struct dnk_ort {
     const OrtApi *api;
     OrtEnv *env; /* The process's one, which is counted. */
     const OrtEpDevice *qnn;
-    dnk_path simulator; /* Its library, until that is loaded. Empty on a real NPU. */
+    dnk_path simulator; /* The folder of its libraries, until they are loaded. Empty on a real NPU. */
     OrtMemoryInfo *host_memory;
     OrtMemoryInfo *shared_memory;      /* NULL unless the NPU's driver is there to share memory. */
     OrtAllocator *shared_allocator;    /* From the first session on the NPU, */

@@ -83,10 +83,16 @@ static dnk_status explain_refusal(dnk_ort_session *session, const char *path, co
                     log->shown < log->refused ? "; ..." : "");
 }
 
-/* The simulator prints a line as it loads, so it is loaded here before QNN does that. QNN reports its absence. */
+/* These are loaded before QNN does that: the first prints a line as it loads, and under a sanitizer, whose dlopen loses
+ * the provider's search path, QNN would find neither. QNN reports one that is absent. */
 static void load_simulator(dnk_ort *ort) {
-    dnk_library *library = NULL;
-    if (ort->simulator.text[0]) (void)dnk_library_load_quietly(ort->simulator.text, &library, NULL);
+    static const char *const names[] = {"libQnnHtp.so", "libQnnSystem.so"};
+    for (size_t i = 0; i < DNK_COUNT_OF(names) && ort->simulator.text[0]; i++) {
+        dnk_path path;
+        dnk_library *library = NULL;
+        if (dnk_path_join(ort->simulator.text, names[i], &path, NULL) != DNK_OK) continue;
+        (void)dnk_library_load_quietly(path.text, &library, NULL);
+    }
     ort->simulator.text[0] = '\0';
 }
 
