@@ -9,10 +9,12 @@ enum { DEFAULT_WINDOW = 64, MAX_CONTEXT = 1 << 20 };
 
 /* ---- Options ---- */
 
-static dnk_status read_activations(const dnk_export_job *job, bool *out_integers, dnk_error *err) {
+static dnk_status read_activations(const dnk_export_job *job, const dnk_window_layout *layout, bool *out_integers,
+                                   dnk_error *err) {
     const dnk_tool_exporting *exporting = job->exporting;
     const dnk_model_settings *settings = job->packer.settings;
-    const char *name = exporting->activations ? exporting->activations : "float";
+    const bool needs_integers = dnk_window_layout_flavour(layout) == DNK_FLAVOUR_HOST_SLIDES && exporting->calibration;
+    const char *name = exporting->activations ? exporting->activations : needs_integers ? "uint16" : "float";
     *out_integers = strcmp(name, "uint16") == 0;
     if (!*out_integers && strcmp(name, "float") != 0) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "unknown activations '%.80s'; the choices are: float, uint16", name);
@@ -58,7 +60,9 @@ static dnk_status read_sizes(const dnk_tool_exporting *exporting, size_t model_l
         }
         add_context(out, context);
     }
-    for (size_t i = 0; exporting->context_count == 0 && i < DNK_COUNT_OF(defaults); i++) {
+    const bool has_ladder = dnk_window_layout_flavour(out->layout) == DNK_FLAVOUR_NATIVE;
+    for (size_t i = has_ladder ? 0 : DNK_COUNT_OF(defaults) - 1;
+         exporting->context_count == 0 && i < DNK_COUNT_OF(defaults); i++) {
         add_context(out, dnk_min(dnk_max(defaults[i], exporting->window), limit));
     }
     out->window = exporting->window ? exporting->window : dnk_min(DEFAULT_WINDOW, out->contexts[0]);
@@ -104,6 +108,7 @@ static dnk_status report(const dnk_export_job *job, const dnk_pipeline *pipeline
 static dnk_status write_pipeline(dnk_export_job *job, dnk_windows_options *options, dnk_error *err) {
     dnk_imported *imported = &job->packer.imported;
     const dnk_model_options *given = &job->packer.settings->options;
+    options->soc = given->soc;
     options->stage_bytes = job->exporting->stage_bytes;
     options->notes = &imported->notes;
     options->packing = (dnk_export_options){.mappings = imported->mappings,
@@ -139,7 +144,7 @@ dnk_status dnk_export_decoder(dnk_export_job *job, dnk_error *err) {
     dnk_windows_options options = {0};
     bool integers = false;
     DNK_TRY(dnk_window_layout_find(job->exporting->layout, &options.layout, err));
-    DNK_TRY(read_activations(job, &integers, err));
+    DNK_TRY(read_activations(job, options.layout, &integers, err));
     if (!packer->imported.graph) DNK_TRY(packer->source.kind->import(&packer->source, &packer->imported, err));
     DNK_TRY(read_sizes(job->exporting, packer->imported.graph->context_limit, &options, err));
     DNK_TRY(choose_formats(job, integers, &options, err));

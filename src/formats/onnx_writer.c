@@ -16,7 +16,16 @@ enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_F, ATTRIBUTE_I, ATTRIBUTE_S, ATTRIBUTE_FLOA
 enum { ATTRIBUTE_TYPE = 20 };
 enum { TENSOR_DIMS = 1, TENSOR_TYPE, TENSOR_NAME = 8, TENSOR_RAW, TENSOR_EXTERNAL = 13, TENSOR_LOCATION };
 enum { ENTRY_KEY = 1, ENTRY_VALUE };
-enum { VALUE_NAME = 1, VALUE_TYPE, TYPE_TENSOR = 1, TYPE_ELEMENT = 1, TYPE_SHAPE, SHAPE_DIM = 1, DIM_VALUE = 1 };
+enum {
+    VALUE_NAME = 1,
+    VALUE_TYPE,
+    TYPE_TENSOR = 1,
+    TYPE_ELEMENT = 1,
+    TYPE_SHAPE,
+    SHAPE_DIM = 1,
+    DIM_VALUE = 1,
+    DIM_NAME
+};
 
 void dnk_onnx_writer_free(dnk_onnx_writer *writer) {
     dnk_buffer_free(&writer->graph);
@@ -118,7 +127,11 @@ static void put_port(dnk_buffer *out, uint32_t field, const dnk_onnx_tensor *ten
     const size_t shape = dnk_proto_begin(out, TYPE_SHAPE);
     for (size_t axis = 0; axis < tensor->rank; axis++) {
         const size_t dim = dnk_proto_begin(out, SHAPE_DIM);
-        dnk_proto_put_integer(out, DIM_VALUE, tensor->dims[axis]);
+        if (tensor->dims[axis] == DNK_ONNX_OPEN_DIM) {
+            put_text(out, DIM_NAME, "sequence_length");
+        } else {
+            dnk_proto_put_integer(out, DIM_VALUE, tensor->dims[axis]);
+        }
         dnk_proto_end(out, dim);
     }
     dnk_proto_end(out, shape);

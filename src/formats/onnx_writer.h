@@ -6,6 +6,8 @@
 #include "base/buffer.h"
 #include "formats/onnx.h"
 
+#define DNK_ONNX_OPEN_DIM SIZE_MAX /* In the shape of an input or an output: the symbol sequence_length. */
+
 /* It starts zeroed. */
 typedef struct dnk_onnx_writer {
     dnk_buffer graph;

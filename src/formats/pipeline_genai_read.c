@@ -43,6 +43,8 @@ typedef struct reader {
     place model, decoder, window;
     dnk_pipeline *out;
     dnk_buffer notes;
+    bool follows[MAX_STAGES]; /* The stage has no session options, and takes the decoder's. */
+    bool any_pinned;          /* A stage's own list of providers is empty. */
     dnk_error *err;
 } reader;
 
@@ -241,6 +243,9 @@ static dnk_status read_stage(reader *r, json_t *object, dnk_stage *stage) {
     DNK_TRY(read_forwards(r, in, stage));
     DNK_TRY(enter(r, in, "session_options", "", &own));
     DNK_TRY(enter(r, r->decoder, "session_options", "", &shared));
+    const json_t *providers = json_object_get(own.object, "provider_options");
+    r->follows[stage - r->out->stages] = !own.object;
+    r->any_pinned |= json_is_array(providers) && !json_object_size(json_array_get(providers, 0)) && !inherits;
     return dnk_genai_read_providers(shared.object, own.object, inherits, r->out, stage, &r->notes, r->err);
 }
 
@@ -258,6 +263,14 @@ static dnk_status read_group(reader *r, json_t *group) {
         DNK_TRY(dnk_annotate(r->err, status, "stage '%.200s'", stage->name));
     }
     return DNK_OK;
+}
+
+/* Where no stage names QNN but some are pinned to the CPU, the rest are those that GenAI would move to a provider. */
+static void offer_unpinned(reader *r) {
+    for (size_t i = 0; i < r->out->stage_count; i++) {
+        if (r->out->stages[i].on_npu) return;
+    }
+    for (size_t i = 0; i < r->out->stage_count; i++) r->out->stages[i].on_npu = r->any_pinned && r->follows[i];
 }
 
 static dnk_status read_stages(reader *r) {
@@ -301,6 +314,7 @@ dnk_status dnk_pipeline_genai_read(const char *folder, dnk_pipeline *out, dnk_er
     dnk_status status = read_config(&r, root);
     if (status == DNK_OK) status = dnk_genai_survey_graphs(folder, out, &r.notes, err);
     if (status == DNK_OK) {
+        offer_unpinned(&r);
         status = r.notes.failed ? dnk_fail_memory(err) : keep(&r, dnk_buffer_str(&r.notes).data, &out->notes);
     }
     dnk_buffer_free(&r.notes);

@@ -30,33 +30,41 @@ static json_t *names_of(const dnk_onnx_value *values, size_t count) {
     return names;
 }
 
-static json_t *session_of(const dnk_pipeline *pipeline, const dnk_stage *stage) {
-    if (!stage->on_npu) return json_pack("{s:[]}", "provider_options");
-    json_t *options = json_pack("{s:s}", "backend_type", "htp");
-    if (pipeline->soc) options = with(options, "soc_model", json_sprintf("%u", (unsigned)pipeline->soc));
+/* The decoder's options, which only the NPU's stages follow. So one call to GenAI moves those to a provider, or back.
+ * A folder that is for no particular chip names none, and opens anywhere. */
+static json_t *session_of(const dnk_pipeline *pipeline) {
+    const dnk_stage *stage = pipeline->stages;
+    while (!stage->on_npu && stage + 1 < pipeline->stages + pipeline->stage_count) stage++;
+    if (!pipeline->soc) return json_pack("{s:[]}", "provider_options");
+    json_t *options =
+        json_pack("{s:s, s:o}", "backend_type", "htp", "soc_model", json_sprintf("%u", (unsigned)pipeline->soc));
+
+    /* Not for the others: GenAI gives their past and present one buffer, which the NPU would read as it writes. */
+    if (pipeline->flavour == DNK_FLAVOUR_HOST_SLIDES) {
+        options = with(options, "enable_htp_shared_memory_allocator", json_string("1"));
+    }
     options = pairs_of(options, stage->provider_options, stage->provider_option_count);
     return json_pack("{s:[{s:o}]}", "provider_options", "qnn", options);
 }
 
-static json_t *stage_of(const dnk_pipeline *pipeline, const dnk_stage *stage, const char *file,
-                        const dnk_onnx_graph *graph) {
-    json_t *object = json_pack(
-        "{s:s, s:o, s:o, s:o, s:b, s:b}", "filename", file, "inputs", names_of(graph->inputs, graph->input_count),
-        "outputs", names_of(graph->outputs, graph->output_count), "session_options", session_of(pipeline, stage),
-        "run_on_prompt", stage->on_prompt, "run_on_token_gen", stage->on_token);
+static json_t *stage_of(const dnk_stage *stage, const char *file, const dnk_onnx_graph *graph) {
+    json_t *object =
+        json_pack("{s:s, s:o, s:o, s:b, s:b}", "filename", file, "inputs", names_of(graph->inputs, graph->input_count),
+                  "outputs", names_of(graph->outputs, graph->output_count), "run_on_prompt", stage->on_prompt,
+                  "run_on_token_gen", stage->on_token);
+    if (!stage->on_npu) object = with(object, "session_options", json_pack("{s:[]}", "provider_options"));
     if (stage->is_head) object = with(object, "is_lm_head", json_true());
     if (!stage->forward_count) return object;
     return with(object, "output_names_forwarder", pairs_of(json_object(), stage->forwards, stage->forward_count));
 }
 
-static dnk_status add_stage(const dnk_pipeline *pipeline, const dnk_stage *stage, const char *folder, json_t **stages,
-                            dnk_error *err) {
+static dnk_status add_stage(const dnk_stage *stage, const char *folder, json_t **stages, dnk_error *err) {
     const char *file = stage->compiled ? stage->compiled : stage->file;
     dnk_path path;
     DNK_TRY(dnk_path_join(folder, file, &path, err));
     dnk_onnx_model model = {0};
     const dnk_status status = dnk_onnx_open(path.text, &model, err);
-    if (status == DNK_OK) *stages = with(*stages, stage->name, stage_of(pipeline, stage, file, &model.graph));
+    if (status == DNK_OK) *stages = with(*stages, stage->name, stage_of(stage, file, &model.graph));
     dnk_onnx_close(&model);
     return status;
 }
@@ -89,10 +97,11 @@ static json_t *decoder_of(const dnk_pipeline *pipeline, json_t *stages) {
         json_pack("{s:I, s:i, s:s, s:b}", "window_size", (json_int_t)pipeline->window, "pad_value", pipeline->pad_byte,
                   "alignment", pipeline->flavour == DNK_FLAVOUR_GRAPH_WRITES ? "left" : "right",
                   "slide_key_value_cache", pipeline->flavour == DNK_FLAVOUR_HOST_SLIDES);
-    return json_pack("{s:I, s:I, s:I, s:o, s:o, s:o, s:[o]}", "head_size", (json_int_t)pipeline->layers[0].head_size,
-                     "num_key_value_heads", (json_int_t)pipeline->layers[0].heads, "num_hidden_layers",
-                     (json_int_t)pipeline->layer_count, "inputs", group_of(pipeline, "inputs"), "outputs",
-                     group_of(pipeline, "outputs"), "sliding_window", window, "pipeline", stages);
+    return json_pack("{s:o, s:I, s:I, s:I, s:o, s:o, s:o, s:[o]}", "session_options", session_of(pipeline), "head_size",
+                     (json_int_t)pipeline->layers[0].head_size, "num_key_value_heads",
+                     (json_int_t)pipeline->layers[0].heads, "num_hidden_layers", (json_int_t)pipeline->layer_count,
+                     "inputs", group_of(pipeline, "inputs"), "outputs", group_of(pipeline, "outputs"), "sliding_window",
+                     window, "pipeline", stages);
 }
 
 static json_t *config_of(const dnk_pipeline *pipeline, json_t *stages) {
@@ -124,7 +133,7 @@ dnk_status dnk_pipeline_genai_write(const dnk_pipeline *pipeline, const char *fo
     json_t *stages = json_object();
     dnk_status status = DNK_OK;
     for (size_t i = 0; i < pipeline->stage_count && status == DNK_OK; i++) {
-        status = add_stage(pipeline, &pipeline->stages[i], folder, &stages, err);
+        status = add_stage(&pipeline->stages[i], folder, &stages, err);
     }
     json_t *config = config_of(pipeline, stages);
     if (status == DNK_OK) status = save(config, folder, err);

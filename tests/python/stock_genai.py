@@ -13,17 +13,8 @@ import exports
 
 
 def greedy(folder: Path | str, prompt: Sequence[int], count: int) -> list[int]:
-    """On the CPU, whatever provider the stages name. Stops before a token that ends the text."""
-    path = Path(folder) / "genai_config.json"
-    original = path.read_text()
-    config = json.loads(original)
-    for stage in config["model"]["decoder"]["pipeline"][0].values():
-        stage["session_options"] = {"provider_options": [], "intra_op_num_threads": 1}
-    path.write_text(json.dumps(config))
-    try:
-        model = og.Model(str(folder))
-    finally:
-        path.write_text(original)
+    """Stops before a token that ends the text."""
+    model = og.Model(str(folder))
     generator = og.Generator(model, og.GeneratorParams(model))
     generator.append_tokens(list(prompt))
     tokens: list[int] = []

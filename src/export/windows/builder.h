@@ -135,8 +135,11 @@ struct dnk_window_layout {
 
     /* Takes [1,S,vocabulary]. */
     void (*logits)(dnk_builder *builder, const dnk_edge *logits);
+
+    /* Once all steps are written: may add stages, and completes the pipeline. May be NULL. */
+    dnk_status (*finish)(dnk_windows *windows, dnk_error *err);
 };
 
-extern const dnk_window_layout dnk_window_layout_native;
+extern const dnk_window_layout dnk_window_layout_native, dnk_window_layout_genai, dnk_window_layout_aihub;
 
 #endif

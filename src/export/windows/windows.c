@@ -172,6 +172,7 @@ static dnk_status write_all(dnk_windows *windows, dnk_error *err) {
     DNK_TRY(describe_model(windows, windows->pipeline, err));
     if (options->calibrate) DNK_TRY(calibrate(windows, err));
     DNK_TRY(write_graphs(windows, options->contexts, options->context_count, err));
+    if (options->layout->finish) DNK_TRY(options->layout->finish(windows, err));
     return dnk_pipeline_save(windows->pipeline, windows->folder, err);
 }
 

@@ -11,6 +11,7 @@ typedef struct dnk_window_layout dnk_window_layout;
 
 /* NULL is the native one. */
 dnk_status dnk_window_layout_find(const char *name, const dnk_window_layout **out, dnk_error *err);
+dnk_flavour dnk_window_layout_flavour(const dnk_window_layout *layout);
 
 /* Runs text through a native pipeline in `folder`, a whole window at a time. Its window graph has a further output,
  * F32 [ranges->count][2], by which to widen the spans after each. */
@@ -30,6 +31,8 @@ typedef struct dnk_windows_options {
     dnk_calibrator *calibrate; /* If set, activations are uint16 and the cache is uint8. */
     void *calibrate_context;
 
+    /* For genai_config.json. With a chip, it names QNN. */
+    uint32_t soc;
     const int32_t *end_tokens;
     size_t end_token_count;
     dnk_export_options packing;

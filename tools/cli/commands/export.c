@@ -95,9 +95,12 @@ static const dnk_cli_flag flags[] = {
 
 static dnk_status check(const void *data, dnk_error *err) {
     const export_settings *s = data;
-    const bool integers = s->activations && strcmp(s->activations, "uint16") == 0;
+    const bool aihub = s->layout && strcmp(s->layout, "aihub") == 0;
+    const bool integers = s->activations ? strcmp(s->activations, "uint16") == 0 : aihub;
+    if (aihub && !integers) return dnk_cli_fail_call(err, "--layout aihub has uint16 activations");
     if (integers && !s->calibration) {
-        return dnk_cli_fail_call(err, "--activations uint16 needs --calibration FILE, a few pages of typical text");
+        return dnk_cli_fail_call(err, "%s needs --calibration FILE, a few pages of typical text",
+                                 aihub ? "--layout aihub" : "--activations uint16");
     }
     if (s->calibration && !integers) return dnk_cli_fail_call(err, "--calibration is for --activations uint16");
     if (s->dims.count && (s->window || s->contexts || s->activations || s->layout)) {

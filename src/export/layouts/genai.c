@@ -1,0 +1,48 @@
+/* The layout for stock ONNX Runtime GenAI: right-aligned, with a graph that slides its own cache. That is the one form
+ * in which GenAI 0.18 feeds positions and a mask, and attention stays on the NPU. */
+#include "export/layouts/cpu_stages.h"
+
+static const dnk_port_names names = {"attention_mask", "attention_bias", "logit_codes", "logits"};
+
+static dnk_status lead(dnk_windows *windows, dnk_step_shape step, dnk_error *err) {
+    return dnk_cpu_stages_lead(windows, step, &names, err);
+}
+
+static const dnk_edge *bias(dnk_builder *builder) {
+    return dnk_cpu_stages_bias(builder, &names);
+}
+
+/* Past and present are [1,H,C,D]. The present is the past without its first S rows, and then the step's. */
+static const dnk_edge *cache(dnk_builder *builder, size_t slot, bool values, const dnk_edge *fresh) {
+    dnk_canvas *canvas = &builder->canvas;
+    const dnk_step_shape step = builder->step;
+    const char *side = values ? "value" : "key";
+    const char *input = dnk_canvas_text(canvas, "past_key_values.%zu.%s", slot, side);
+    const char *output = dnk_canvas_text(canvas, "present.%zu.%s", slot, side);
+    if (!values) fresh = dnk_canvas_swap_axes(canvas, fresh, 2, 3);
+    dnk_shape shape = fresh->shape;
+    shape.dims[2] = step.context;
+    const dnk_edge *past = dnk_cpu_stages_past(builder, slot, values, input, output, fresh, shape);
+    const dnk_operation concat = dnk_canvas_join(dnk_canvas_slice(canvas, past, 2, step.size, step.context), fresh, 2);
+    const dnk_edge *present = dnk_canvas_move(canvas, &concat);
+    dnk_canvas_output(canvas, output, present);
+    return values ? present : dnk_canvas_swap_axes(canvas, present, 2, 3);
+}
+
+static void logits(dnk_builder *builder, const dnk_edge *edge) {
+    dnk_cpu_stages_logits(builder, edge, &names);
+}
+
+static dnk_status finish(dnk_windows *windows, dnk_error *err) {
+    return dnk_cpu_stages_finish(windows, &names, err);
+}
+
+const dnk_window_layout dnk_window_layout_genai = {.name = "genai",
+                                                   .flavour = DNK_FLAVOUR_GRAPH_SLIDES,
+                                                   .check = dnk_cpu_stages_check,
+                                                   .lead = lead,
+                                                   .lookup = dnk_cpu_stages_lookup,
+                                                   .bias = bias,
+                                                   .cache = cache,
+                                                   .logits = logits,
+                                                   .finish = finish};
