@@ -51,7 +51,7 @@ static dnk_status open_static(dnk_model *model, const char *path, const dnk_mode
                                     .parameters = pipeline->parameters,
                                     .weight_bytes = pipeline->weight_bytes,
                                     .architecture = pipeline->architecture,
-                                    .weights = pipeline->weights};
+                                    .weights = pipeline->weights[0] ? pipeline->weights : "unknown"};
     model->packed.text.status = dnk_tokenizer_open(path, &model->tokenizer, &model->packed.text.error);
     return DNK_OK;
 }

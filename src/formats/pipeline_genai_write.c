@@ -31,11 +31,12 @@ static json_t *names_of(const dnk_onnx_value *values, size_t count) {
 }
 
 /* The decoder's options, which only the NPU's stages follow. So one call to GenAI moves those to a provider, or back.
- * A folder that is for no particular chip names none, and opens anywhere. */
+ * A folder that is for no particular chip names none, and opens anywhere. It has the CPU compute quantized graphs as
+ * they are written, as our back end does, and not on integer kernels that round otherwise. */
 static json_t *session_of(const dnk_pipeline *pipeline) {
     const dnk_stage *stage = pipeline->stages;
     while (!stage->on_npu && stage + 1 < pipeline->stages + pipeline->stage_count) stage++;
-    if (!pipeline->soc) return json_pack("{s:[]}", "provider_options");
+    if (!pipeline->soc) return json_pack("{s:[], s:s}", "provider_options", "session.disable_quant_qdq", "1");
     json_t *options =
         json_pack("{s:s, s:o}", "backend_type", "htp", "soc_model", json_sprintf("%u", (unsigned)pipeline->soc));
 

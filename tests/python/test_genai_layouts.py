@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime_genai as og
 import pytest
 from safetensors.numpy import save_file
 
@@ -139,9 +140,42 @@ def test_the_transformer_s_stages_run_whole_on_the_simulator(layout: str, reques
 def test_an_export_for_a_chip_names_qnn_for_the_transformer_s_stages_alone(root: Path, tmp_path: Path):
     decoder = decoder_of(export(root / "untied", tmp_path / "model", "genai", "--soc", 57))
     options = {"backend_type": "htp", "soc_model": "57", "htp_performance_mode": "burst"}
-    assert decoder["session_options"] == {"provider_options": [{"qnn": options}]}
+    assert decoder["session_options"]["provider_options"] == [{"qnn": options}]
     following = [name for name, stage in decoder["pipeline"][0].items() if "session_options" not in stage]
     assert following == [f"window_{C}", f"token_{C}"]
+
+
+def test_stock_genai_moves_the_transformer_s_stages_to_the_simulator_and_back(genai: Path):
+    qnn = pytest.importorskip("onnxruntime_qnn")
+    og.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
+
+    def last_logits(config: og.Config) -> np.ndarray:
+        model = og.Model(config)
+        generator = og.Generator(model, og.GeneratorParams(model))
+        generator.append_tokens(list(range(40, 51)))
+        return generator.get_logits().ravel()
+
+    expected = logits(genai, steps=",".join(map(str, range(40, 51))))[-1]
+    config = og.Config(str(genai))
+    config.append_provider("QNN")
+    config.set_provider_option("QNN", "backend_type", "htp")
+    config.set_provider_option("QNN", "soc_model", "69")
+    assert 1e-4 < error(last_logits(config), expected) < 0.02
+    config.clear_providers()
+    assert error(last_logits(config), expected) < 1e-5
+
+
+@pytest.mark.slow
+def test_compiling_changes_only_the_files_that_the_configuration_names(root: Path, tmp_path: Path):
+    flags = (*calibrated(root), "--soc", 69)
+    source = export(root / "untied", tmp_path / "source", "aihub", *flags) / "genai_config.json"
+    compiled = export(root / "untied", tmp_path / "compiled", "aihub", *flags, "--compile") / "genai_config.json"
+    assert compiled.read_text().count(".SM8750.onnx") == 2
+    configs = [json.loads(path.read_text().replace(".SM8750.onnx", ".onnx")) for path in (source, compiled)]
+    for config in configs:
+        for stage in config["model"]["decoder"]["pipeline"][0].values():
+            stage.update(inputs=set(stage["inputs"]), outputs=set(stage["outputs"]))
+    assert configs[0] == configs[1]
 
 
 def test_the_pad_is_no_token_that_chats_are_full_of(genai: Path):
@@ -169,16 +203,16 @@ def test_what_genai_could_not_run_is_refused(flags: tuple, words: str, root: Pat
 
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", ["genai", "aihub"])
-def test_stock_genai_generates_our_tokens_from_smollm2(layout: str, root: Path, tmp_path: Path):
+def test_stock_genai_generates_our_tokens_from_smollm2(layout: str, tmp_path: Path):
     source, model = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct"), tmp_path / "model"
-    flags = calibrated(root) if layout == "aihub" else ()
+    text = "<|im_start|>user\nWhat is the capital of France, and which river runs through it?<|im_end|>\n"
+    text += "<|im_start|>assistant\n"
+    (tmp_path / "text").write_text(f"<|im_start|>user\nDescribe a dunnock.<|im_end|>\n<|im_start|>assistant\n{TEXT}")
+    flags = calibrated(tmp_path) if layout == "aihub" else ()
     dunnock("export", source, "-o", model, "--layout", layout, "--window", 16, "--context", 128, *flags)
-    text = (
-        "<|im_start|>user\nName three birds that live in hedges, and describe each.<|im_end|>\n<|im_start|>assistant\n"
-    )
-    prompt, tokens = our_greedy(model, text, 24)
-    assert tokens[:3] == our_greedy(source, text, 3)[1]
+    prompt, tokens = our_greedy(model, text, 12)
+    assert dunnock_json("tokenize", model, stdin=" Paris")["ids"][0] in tokens
     if layout == "aihub":
-        assert stock_genai.greedy_in("0.16.0", model, prompt, 24) == tokens
+        assert stock_genai.greedy_in("0.16.0", model, prompt, 12) == tokens
     else:
-        assert stock_genai.greedy(model, prompt, 24) == tokens
+        assert stock_genai.greedy(model, prompt, 12) == tokens

@@ -76,8 +76,9 @@ static dnk_status finish(dnk_windows *windows, dnk_error *err) {
     size_t first = 0;
     while (!pipeline->stages[first].on_npu) first++;
     const size_t parts = (pipeline->stage_count - first) / 2;
-    for (size_t i = 0; i < 2 * parts; i++)
+    for (size_t i = 0; i < 2 * parts; i++) {
         DNK_TRY(rename_part(windows, &pipeline->stages[first + i], i % parts, parts, err));
+    }
     return dnk_cpu_stages_finish(windows, &names, err);
 }
 

@@ -24,7 +24,7 @@ static dnk_status read_genai(dnk_onnx_settings *out, dnk_error *err) {
     out->file = dnk_json_text(json_object_get(decoder, "filename"));
     if (json_object_get(decoder, "pipeline") ||
         (out->architecture && strcmp(out->architecture, "decoder-pipeline") == 0)) {
-        return dnk_fail(err, DNK_UNSUPPORTED, "a decoder-pipeline, of several static graphs, is not supported");
+        return dnk_fail(err, DNK_UNSUPPORTED, "a decoder-pipeline is static graphs, which can be run but not imported");
     }
     DNK_TRY(read_size(model, "context_length", &out->context, err));
     DNK_TRY(read_size(decoder, "num_key_value_heads", &out->kv_heads, err));
