@@ -93,6 +93,7 @@ endif()
 if(DNK_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)
+    add_subdirectory(bench)
 endif()
 
 include(cmake/install.cmake)

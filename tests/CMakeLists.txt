@@ -10,6 +10,9 @@ target_link_libraries(test_support PUBLIC test_base)
 
 # Each unit/test_NAME.c is one cmocka program. Each drivers/NAME.c is a program that the Python tests run.
 file(GLOB programs CONFIGURE_DEPENDS unit/test_*.c drivers/*.c)
+if(NOT DNK_OPENCL_INCLUDE_DIR)
+    list(FILTER programs EXCLUDE REGEX "/drivers/opencl_[^/]*$")
+endif()
 foreach(source ${programs})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})

@@ -1,6 +1,6 @@
 /* Products for a CPU's vector unit, which multiplies pairs of 16-bit integers at twice its rate for floats and needs
  * no conversion of the codes. A span of activations is rounded to 15 bits of its largest magnitude. WIDTH is 16. */
-#define PEAK 32767.0F
+#define PEAK 32766.0F /* A multiple of 127, so whatever int8 holds exactly, this does too. */
 
 /* Depths (0, 2), (4, 6), (1, 3) and (5, 7): the pairs whose codes lie 16 bits apart. */
 typedef uint4 octet;
