@@ -1,7 +1,6 @@
 """The GPU's Embedding and linear ops against the reference kernels: tests/drivers/opencl_matmuls.c on each runtime."""
 
 import itertools
-import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ import opencl
 from harness import driver, run
 
 PROGRAM = driver("opencl_matmuls")
+OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt.so")
 pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="this build has no OpenCL")
 
 
@@ -21,15 +21,15 @@ def tile_pairs(simd: bool) -> list[str]:
     return [",".join(filter(None, pair)) for pair in itertools.zip_longest(decode, prefill)]
 
 
-def check(runtime: str, variant: str, tiles: str, cache: Path, *pattern: str) -> None:
-    env = {**opencl.environment(runtime), "DUNNOCK_OPENCL_TILES": tiles}
+def check(runtime: dict[str, str], variant: str, tiles: str, cache: Path, *pattern: str) -> None:
+    env = {**runtime, "DUNNOCK_OPENCL_TILES": tiles}
     done = run(PROGRAM, variant, cache, *pattern, env=env, check=False)
-    assert done.returncode == 0 and "[       OK ] r63_" in done.stdout, f"with {tiles}:\n{done.stdout}{done.stderr}"
+    assert done.returncode == 0 and "[       OK ]" in done.stdout, f"with {tiles}:\n{done.stdout}{done.stderr}"
 
 
 @pytest.mark.parametrize(("runtime", "variant"), [("intel", "simd"), ("intel", "image-dot"), ("pocl", "basic")])
 def test_the_tiles_that_the_facts_choose(runtime: str, variant: str, tmp_path: Path) -> None:
-    check(runtime, variant, "untuned", tmp_path)
+    check(opencl.environment(runtime), variant, "untuned", tmp_path)
 
 
 @pytest.mark.slow
@@ -40,23 +40,22 @@ def test_the_tiles_that_the_facts_choose(runtime: str, variant: str, tmp_path: P
 )
 def test_every_candidate(runtime: str, variant: str, tmp_path: Path) -> None:
     for number, tiles in enumerate(tile_pairs(simd=variant == "simd")):
-        check(runtime, variant, tiles, tmp_path / str(number))
+        check(opencl.environment(runtime), variant, tiles, tmp_path / str(number))
 
 
 @pytest.mark.slow
 def test_the_decoder_that_converts_integers(tmp_path: Path) -> None:
-    check("intel", "half", "untuned,convert", tmp_path)
+    check(opencl.environment("intel"), "half", "untuned,convert", tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("variant", ["simd", "basic"])
-def test_oclgrind_finds_nothing_in_any_candidate(variant: str, tmp_path: Path) -> None:
-    program = shutil.which("oclgrind")
-    if not program:
-        pytest.skip("Oclgrind is not installed")
-    for number, tiles in enumerate(tile_pairs(simd=variant == "simd")):
-        log = tmp_path / f"{number}.log"
-        options = ("--data-races", "--check-api", "--log", log)
-        done = run(Path(program), *options, PROGRAM, variant, tmp_path / str(number), env={"DUNNOCK_OPENCL_TILES": tiles})
-        assert "[       OK ] r63_" in done.stdout
-        assert log.read_text() == "", tiles
+@pytest.mark.parametrize("simd", [False, True])
+def test_oclgrind_finds_nothing_in_any_candidate(simd: bool, tmp_path: Path) -> None:
+    if not OCLGRIND.exists():
+        pytest.skip(f"Oclgrind is not installed: there is no {OCLGRIND}")
+    log = tmp_path / "log"
+    env = {"DUNNOCK_OPENCL_LIBRARY": str(OCLGRIND), "OCLGRIND_DATA_RACES": "1", "OCLGRIND_LOG": str(log)}
+    for tiles in tile_pairs(simd):
+        for pattern in ("r63_*", "more_depths_*", "each_activation_*", "split_parts_*"):
+            check(env, "basic", tiles, tmp_path, pattern)
+            assert log.read_text() == "", tiles

@@ -128,7 +128,7 @@ static dnk_status describe(dnk_cl_device *device, dnk_error *err) {
     const uint64_t type = number(&q, CL_DEVICE_TYPE, sizeof(cl_device_type));
     device->is_gpu = (type & CL_DEVICE_TYPE_GPU) && !(type & CL_DEVICE_TYPE_CPU);
     device->facts = facts_of(device);
-    if (!device->is_gpu) device->features |= DNK_CL_SIMD;
+    if ((type & CL_DEVICE_TYPE_CPU) && !(type & CL_DEVICE_TYPE_GPU)) device->features |= DNK_CL_SIMD;
     device->shares_memory = number(&q, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(cl_bool));
     device->compute_units = dnk_max(1, number(&q, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof(cl_uint)));
     const uint64_t allocation = number(&q, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong));

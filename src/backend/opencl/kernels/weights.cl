@@ -1,8 +1,9 @@
 /* Reads weights in the layout of tensor/panels.h, WIDTH channels at a time. No other file knows where a scale, a zero
  * point or a code lies. Places are counted in units.
  *
- * WIDTH   4 for a GPU, or 16 for a CPU
- * TEXELS  Codes come through an image. WIDTH is then 4. */
+ * WIDTH     4 for a GPU, or 16 for a CPU
+ * TEXELS    Codes come through an image. WIDTH is then 4.
+ * PREFETCH  Weights come from memory, and not from a cache. */
 #include "linear.h"
 
 #define JOIN_(a, b) a##b
@@ -17,7 +18,7 @@ typedef WIDE(uint) words;
 enum { PANEL = 16, LINE = 4 }; /* A line is the units that hold a word for each channel of a panel. */
 
 /* A CPU has no other work-items to run while one waits for memory. OpenCL's own prefetch is a call there. */
-#if WIDTH == 16 && ROWS == 1 && defined(__clang__)
+#if defined(PREFETCH) && defined(__clang__)
 #define READ_AHEAD(address) __builtin_prefetch((const void *)((size_t)(address) + 4096))
 #else
 #define READ_AHEAD(address)
