@@ -12,7 +12,7 @@ typedef struct dnk_cl_tiles {
     size_t rows;     /* Of one work-item: 1 for decode, and more for prefill. */
     size_t width;    /* Channels of one work-item: 4 on a GPU, or a whole panel in a CPU's vector registers. */
     size_t local[2]; /* Work-items across channels or depths, and across tiles of rows. */
-    size_t panels;   /* Of one decode work-group. Even. */
+    size_t panels;   /* Of one decode work-group. Even, and a multiple of 8 for a CPU. */
 } dnk_cl_tiles;
 
 /* A NULL name ends the list. */

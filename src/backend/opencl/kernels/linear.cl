@@ -81,7 +81,7 @@ INLINE void add_span(OP, WEIGHTS, dnk_cl_matrix m, strip at, uint index, STAGED 
         } else {
             multiply_floats(weights, 32, at, depth, count, x, sums);
         }
-        EACH_ROW(row) totals[row] += sums[row];
+        EACH_ROW (row) totals[row] += sums[row];
         return;
     }
 #endif
@@ -92,9 +92,9 @@ INLINE void add_span(OP, WEIGHTS, dnk_cl_matrix m, strip at, uint index, STAGED 
         multiply_bytes(PASS_WEIGHTS, b, op->span / 8, x, spans, sums);
     }
 #ifdef PEAK
-    EACH_ROW(row) totals[row] += sums[row] * spans[row].scale * b.scale;
+    EACH_ROW (row) totals[row] += sums[row] * spans[row].scale * b.scale;
 #else
-    EACH_ROW(row) totals[row] += sums[row] * b.scale;
+    EACH_ROW (row) totals[row] += sums[row] * b.scale;
 #endif
 }
 

@@ -5,6 +5,8 @@
 #define ROWS 1
 #include "linear.cl"
 
+/* A core reads memory fastest from several distant places at once. */
+#define STREAMS (WIDTH == 16 ? 4 : 1)
 #define STRIPS (PANEL / WIDTH)
 #define ITEMS (STRIPS * SLICES)
 #define SLOT (DNK_CL_MAX_SPAN / 8 + (SLICES > 1)) /* The extra octet keeps slices out of each other's banks. */
@@ -54,6 +56,28 @@ INLINE float4 gather(__local const floats *sums, uint quad) {
     return sum;
 }
 
+/* Adds spans [first, first + count) to the sums of STREAMS panels, which are `apart` panels apart. */
+INLINE void multiply_panels(OP, WEIGHTS, uint channel, uint apart, uint first, uint count, __local const octet *staged,
+                            __local const span *spans, __local floats *sums) {
+    const dnk_cl_matrix m = op->parts[source].matrix;
+    const uint item = get_local_id(0);
+    strip strips[STREAMS];
+    floats totals[STREAMS];
+    uint live = 0; /* Those within the matrix. */
+    for (uint stream = 0; stream < STREAMS; stream++, channel += apart * PANEL) {
+        strips[stream] = strip_at(m, channel + item % STRIPS * WIDTH);
+        totals[stream] = 0;
+        live += channel < m.channels;
+    }
+    for (uint i = item / STRIPS; i < count; i += SLICES) {
+#pragma unroll 1
+        for (uint stream = 0; stream < STREAMS && stream < live; stream++) {
+            add_span(op, PASS_WEIGHTS, m, strips[stream], first + i, staged + i * SLOT, spans + i, &totals[stream]);
+        }
+    }
+    for (uint stream = 0; stream < STREAMS; stream++) add_total(totals[stream], item, sums + stream * apart * ITEMS);
+}
+
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1), vec_type_hint(floats))) void
 linear_decode(OP, OPERANDS, __global const float *x, uint x_at, __global const float *gain, uint gain_at IMAGES) {
     __local octet staged[CHUNK * SLOT];
@@ -62,6 +86,7 @@ linear_decode(OP, OPERANDS, __global const float *x, uint x_at, __global const f
     const uint item = get_local_id(0);
     const uint row = get_global_id(1);
     const uint own = op->gated ? PANELS / 2 : PANELS; /* The other panels are the same ones of the second part. */
+    const uint turns = own / STREAMS;
     uint tile = get_global_id(0) / ITEMS;
     const uint part = find_part(op, own * PANEL, &tile);
     const uint first_channel = tile * own * PANEL;
@@ -74,17 +99,13 @@ linear_decode(OP, OPERANDS, __global const float *x, uint x_at, __global const f
             spans[i] = stage_span(op, x + x_at + row * op->depth, gain + gain_at, first + i, staged + i * SLOT);
         }
         SYNC();
-        for (uint panel = 0; panel < PANELS; panel++) {
-            const uint source = part + (panel >= own);
+        for (uint turn = 0; turn < PANELS / STREAMS; turn++) {
+            const uint second = turn >= turns;
+            const uint panel = turn - second * turns;
+            const uint source = part + second;
             __global const uint4 *weights = CHOOSE(source, weights);
-            const dnk_cl_matrix m = op->parts[source].matrix;
-            const uint channel = first_channel + (panel < own ? panel : panel - own) * PANEL;
-            const strip at = strip_at(m, channel + item % STRIPS * WIDTH);
-            floats total = 0;
-            for (uint i = item / STRIPS; i < (channel < m.channels ? count : 0); i += SLICES) {
-                add_span(op, PASS_WEIGHTS, m, at, first + i, staged + i * SLOT, spans + i, &total);
-            }
-            add_total(total, item, sums[panel]);
+            multiply_panels(op, PASS_WEIGHTS, first_channel + panel * PANEL, turns, first, count, staged, spans,
+                            sums[second * own + panel]);
         }
         for (uint i = 0; item < own * PANEL / 4 && i < count; i++) squares += spans[i].squares;
         SYNC();

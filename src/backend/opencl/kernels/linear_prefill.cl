@@ -41,13 +41,13 @@ __kernel GROUP void linear_prefill(OP, OPERANDS, __global const dnk_cl_step *ste
         const dnk_cl_matrix m = op->parts[source].matrix;
         const strip at = strip_at(m, tile * WIDTH);
         floats totals[ROWS];
-        EACH_ROW(row) totals[row] = 0;
+        EACH_ROW (row) totals[row] = 0;
         for (uint i = 0; i < op->spans; i++) {
             add_span(op, PASS_WEIGHTS, m, at, i, octets + i * stride, spans + i * ROWS, totals);
         }
         /* A copy that is indexed by a variable, so that the code below exists once and `totals` stays in registers. */
         float4 quads[ROWS * WIDTH / 4];
-        EACH_ROW(row) WIDE(vstore)(totals[row], row, (float *)quads);
+        EACH_ROW (row) WIDE(vstore)(totals[row], row, (float *)quads);
         for (uint row = 0; row < min((uint)ROWS, rows - first_row); row++) {
             float squares = 0;
             for (uint i = 0; op->normed && i < op->spans; i++) squares += spans[i * ROWS + row].squares;

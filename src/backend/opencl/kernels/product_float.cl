@@ -31,13 +31,13 @@ INLINE void multiply_nibbles(WEIGHTS, block b, uint octets, STAGED const octet *
 #else
 INLINE void multiply_nibbles(WEIGHTS, block b, uint octets, STAGED const octet *x, STAGED const span *spans,
                              floats *out) {
-    EACH_ROW(row) out[row] = (-8 - b.zero) * spans[row].sum;
+    EACH_ROW (row) out[row] = (-8 - b.zero) * spans[row].sum;
     for (uint i = 0; i < octets; i++, x += ROWS) {
         const words word = load_words(PASS_WEIGHTS, b.codes + i * LINE);
 #pragma unroll
         for (uint k = 0; k < 8; k++) {
             const floats codes = nibble_at(word, k);
-            EACH_ROW(row) out[row] += codes * element(x + row, k);
+            EACH_ROW (row) out[row] += codes * element(x + row, k);
         }
     }
 }
@@ -46,7 +46,7 @@ INLINE void multiply_nibbles(WEIGHTS, block b, uint octets, STAGED const octet *
 INLINE void multiply_bytes(WEIGHTS, block b, uint octets, STAGED const octet *x, STAGED const span *spans,
                            floats *out) {
     floats odd = 0; /* One row has a second sum, so as not to wait on the first. */
-    EACH_ROW(row) out[row] = -b.zero * spans[row].sum;
+    EACH_ROW (row) out[row] = -b.zero * spans[row].sum;
     for (uint i = 0; i < octets; i++, x += ROWS) {
 #pragma unroll
         for (uint first = 0; first < 8; first += 4) {
@@ -57,7 +57,7 @@ INLINE void multiply_bytes(WEIGHTS, block b, uint octets, STAGED const octet *x,
                 if (ROWS == 1 && k % 2) {
                     odd += codes * element(x, first + k);
                 } else {
-                    EACH_ROW(row) out[row] += codes * element(x + row, first + k);
+                    EACH_ROW (row) out[row] += codes * element(x + row, first + k);
                 }
             }
         }
@@ -69,7 +69,7 @@ INLINE void multiply_bytes(WEIGHTS, block b, uint octets, STAGED const octet *x,
 INLINE void multiply_floats(__global const uint4 *weights, uint bits, strip s, uint depth, uint count,
                             STAGED const octet *x, floats *out) {
     floats odd = 0;
-    EACH_ROW(row) out[row] = 0;
+    EACH_ROW (row) out[row] = 0;
     for (; count >= 8; count -= 8, depth += 8, x += ROWS) {
 #pragma unroll
         for (uint k = 0; k < 8; k++) {
@@ -77,13 +77,13 @@ INLINE void multiply_floats(__global const uint4 *weights, uint bits, strip s, u
             if (ROWS == 1 && k % 2) {
                 odd += values * element(x, k);
             } else {
-                EACH_ROW(row) out[row] += values * element(x + row, k);
+                EACH_ROW (row) out[row] += values * element(x + row, k);
             }
         }
     }
     for (uint k = 0; k < count; k++) {
         const floats values = load_floats(weights, bits, s, depth + k);
-        EACH_ROW(row) out[row] += values * element(x + row, k);
+        EACH_ROW (row) out[row] += values * element(x + row, k);
     }
     if (ROWS == 1) out[0] += odd;
 }

@@ -27,15 +27,15 @@ INLINE float4 add_pairs(half8 sums) {
 #ifdef CONVERT_CODES
 #define NIBBLE_BASE 0.0F
 #define NIBBLE_STEP 1.0F
-INLINE half8 nibble_pairs(uint4 word, uint place) {
-    return convert_half8(as_ushort8(word >> place & 0x000F000FU));
+INLINE half8 nibble_pairs(uint4 word, uint shift) {
+    return convert_half8(as_ushort8(word >> shift & 0x000F000FU));
 }
 #else
 /* E0M4: a code in the top four fraction bits of the half 2 makes 2 + code / 8. */
 #define NIBBLE_BASE 2.0F
 #define NIBBLE_STEP 0.125F
-INLINE half8 nibble_pairs(uint4 word, uint place) {
-    const uint4 moved = place < 6 ? word << (6 - place) : word >> (place - 6);
+INLINE half8 nibble_pairs(uint4 word, uint shift) {
+    const uint4 moved = shift < 6 ? word << (6 - shift) : word >> (shift - 6);
     return as_half8((moved & 0x03C003C0U) | 0x40004000U);
 }
 #endif
@@ -45,18 +45,18 @@ INLINE void multiply_nibbles(WEIGHTS, block b, uint octets, STAGED const octet *
                              floats *out) {
     const half8 zero = twice(NIBBLE_BASE + (b.zero + 8) * NIBBLE_STEP);
     half8 sums[ROWS];
-    EACH_ROW(row) sums[row] = 0;
+    EACH_ROW (row) sums[row] = 0;
     for (uint i = 0; i < octets; i++, x += ROWS) {
         const uint4 word = load_words(PASS_WEIGHTS, b.codes + i * LINE);
         half8 w[4];
 #pragma unroll
         for (uint pair = 0; pair < 4; pair++) w[pair] = nibble_pairs(word, 4 * pair) - zero;
-        EACH_ROW(row) {
+        EACH_ROW (row) {
             const octet a = x[row];
             sums[row] = sums[row] + w[0] * spread(a.x) + w[1] * spread(a.y) + w[2] * spread(a.z) + w[3] * spread(a.w);
         }
     }
-    EACH_ROW(row) out[row] = add_pairs(sums[row]) * (1 / NIBBLE_STEP);
+    EACH_ROW (row) out[row] = add_pairs(sums[row]) * (1 / NIBBLE_STEP);
 }
 
 /* Likewise, a byte with 128 added makes 1152 + code in the low fraction bits of the half 1024. */
@@ -68,16 +68,16 @@ INLINE void multiply_bytes(WEIGHTS, block b, uint octets, STAGED const octet *x,
                            floats *out) {
     const half8 zero = twice(1152 + b.zero);
     half8 sums[ROWS];
-    EACH_ROW(row) sums[row] = 0;
+    EACH_ROW (row) sums[row] = 0;
     for (uint i = 0; i < octets; i++, x += ROWS) {
         const uint4 low = load_words(PASS_WEIGHTS, b.codes + 2 * i * LINE);
         const uint4 high = load_words(PASS_WEIGHTS, b.codes + (2 * i + 1) * LINE);
         const half8 w[4] = {byte_pairs(low) - zero, byte_pairs(high) - zero, byte_pairs(low >> 8) - zero,
                             byte_pairs(high >> 8) - zero};
-        EACH_ROW(row) {
+        EACH_ROW (row) {
             const octet a = x[row];
             sums[row] = sums[row] + w[0] * spread(a.x) + w[1] * spread(a.y) + w[2] * spread(a.z) + w[3] * spread(a.w);
         }
     }
-    EACH_ROW(row) out[row] = add_pairs(sums[row]);
+    EACH_ROW (row) out[row] = add_pairs(sums[row]);
 }

@@ -1,5 +1,5 @@
 /* Products by the device's int8 dot instruction. A span of activations is rounded to 127 steps of its largest
- * magnitude, as on the CPU. WIDTH is 4. */
+ * magnitude, as on the CPU. WIDTH is 4, and ROWS is even. */
 #define PEAK 127.0F
 
 typedef uint2 octet;
@@ -25,30 +25,32 @@ INLINE int4 add_dots(uint4 w, uint x, int4 sums) {
 
 /* Eight depths of four channels, as bytes. */
 INLINE void add_octet(uint4 low, uint4 high, STAGED const octet *x, int4 *sums) {
-    EACH_ROW(row) {
-        const octet a = x[row];
-        sums[row] = add_dots(high, a.y, add_dots(low, a.x, sums[row]));
+#pragma unroll
+    for (uint row = 0; row < ROWS; row += 2) {
+        const uint4 two = ((STAGED const uint4 *)x)[row / 2];
+        sums[row] = add_dots(high, two.y, add_dots(low, two.x, sums[row]));
+        sums[row + 1] = add_dots(high, two.w, add_dots(low, two.z, sums[row + 1]));
     }
 }
 
 INLINE void multiply_nibbles(WEIGHTS, block b, uint octets, STAGED const octet *x, STAGED const span *spans,
                              floats *out) {
     int4 sums[ROWS];
-    EACH_ROW(row) sums[row] = 0;
+    EACH_ROW (row) sums[row] = 0;
     for (uint i = 0; i < octets; i++, x += ROWS) {
         const uint4 word = load_words(PASS_WEIGHTS, b.codes + i * LINE);
         add_octet(word & 0x0F0F0F0FU, word >> 4 & 0x0F0F0F0FU, x, sums);
     }
-    EACH_ROW(row) out[row] = convert_float4(sums[row]) - (b.zero + 8) * spans[row].sum;
+    EACH_ROW (row) out[row] = convert_float4(sums[row]) - (b.zero + 8) * spans[row].sum;
 }
 
 INLINE void multiply_bytes(WEIGHTS, block b, uint octets, STAGED const octet *x, STAGED const span *spans,
                            floats *out) {
     int4 sums[ROWS];
-    EACH_ROW(row) sums[row] = 0;
+    EACH_ROW (row) sums[row] = 0;
     for (uint i = 0; i < octets; i++, x += ROWS) {
         const uint at = b.codes + 2 * i * LINE;
         add_octet(load_words(PASS_WEIGHTS, at), load_words(PASS_WEIGHTS, at + LINE), x, sums);
     }
-    EACH_ROW(row) out[row] = convert_float4(sums[row]) - b.zero * spans[row].sum;
+    EACH_ROW (row) out[row] = convert_float4(sums[row]) - b.zero * spans[row].sum;
 }
