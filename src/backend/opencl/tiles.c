@@ -106,7 +106,7 @@ dnk_cl_tiled dnk_cl_tiles_apply(const dnk_cl_context *context, const dnk_cl_tile
     } else {
         snprintf(shape, sizeof shape, "-DSLICES=%zu -DPANELS=%zu -DCHUNK=%zu%s",
                  tiles->local[0] * tiles->width / DNK_PANEL, tiles->panels, chunk_of(tiles, out.staged_bytes),
-                 is_simd(tiles) ? (dnk_cl_has(context, DNK_CL_SIMD) ? " -DPREFETCH" : "") : " -DREDUCE");
+                 is_simd(tiles) && dnk_cl_has(context, DNK_CL_SIMD) ? " -DPREFETCH" : "");
     }
     snprintf(out.options, sizeof out.options, "-DWIDTH=%zu %s%s%s", tiles->width, shape, products.option,
              out.reads_images ? " -DTEXELS" : "");

@@ -1,7 +1,6 @@
 /* A linear op for one row, where memory is the limit. A work-group takes PANELS panels. It stages CHUNK spans of the
  * row at a time, and its SLICES slices take turns at those: so at any moment it reads one run of consecutive blocks.
- *
- * REDUCE  Subgroups add up their slices before they go to local memory. */
+ * The slices' sums meet in local memory, after subgroups have added up their own. */
 #define ROWS 1
 #include "linear.cl"
 
@@ -11,13 +10,17 @@
 #define ITEMS (STRIPS * SLICES)
 #define SLOT (DNK_CL_MAX_SPAN / 8 + (SLICES > 1)) /* The extra octet keeps slices out of each other's banks. */
 
-#if ITEMS == 1
+#if WIDTH == 16
 #define SYNC()
+#define GROUP __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(floats)))
 #else
+#define GROUP __attribute__((reqd_work_group_size(ITEMS, 1, 1))) DNK_SUBGROUP_KERNEL
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 #endif
 
-#if defined(REDUCE) && defined(DNK_SUBGROUPS)
+#if WIDTH == 4 && defined(DNK_SUBGROUPS)
+#define REDUCE
+
 /* Work-items may fall into subgroups in any way, so each strip is summed by all, with zeros from the others. A device
  * whose subgroups outnumber the slices gains nothing by them. */
 INLINE bool reduces(void) {
@@ -37,7 +40,7 @@ INLINE void add_by_subgroup(float4 total, uint own, __local float4 *out) {
 
 /* Adds to a panel's sums, which are [SLICES][PANEL]. */
 INLINE void add_total(floats total, uint item, __local floats *sums) {
-#if defined(REDUCE) && defined(DNK_SUBGROUPS)
+#ifdef REDUCE
     if (reduces()) {
         add_by_subgroup(total, item % STRIPS, sums);
         return;
@@ -48,7 +51,7 @@ INLINE void add_total(floats total, uint item, __local floats *sums) {
 
 INLINE float4 gather(__local const floats *sums, uint quad) {
     uint count = SLICES;
-#if defined(REDUCE) && defined(DNK_SUBGROUPS)
+#ifdef REDUCE
     if (reduces()) count = get_num_sub_groups();
 #endif
     float4 sum = 0;
@@ -78,8 +81,8 @@ INLINE void multiply_panels(OP, WEIGHTS, uint channel, uint apart, uint first, u
     for (uint stream = 0; stream < STREAMS; stream++) add_total(totals[stream], item, sums + stream * apart * ITEMS);
 }
 
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1), vec_type_hint(floats))) void
-linear_decode(OP, OPERANDS, __global const float *x, uint x_at, __global const float *gain, uint gain_at IMAGES) {
+__kernel GROUP void linear_decode(OP, OPERANDS, __global const float *x, uint x_at, __global const float *gain,
+                                  uint gain_at IMAGES) {
     __local octet staged[CHUNK * SLOT];
     __local span spans[CHUNK];
     __local floats sums[PANELS][ITEMS];
