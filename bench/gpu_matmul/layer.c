@@ -27,7 +27,7 @@ dnk_matrix matrix_pack(const dnk_matrix *source, const dnk_packing *packing, siz
     for (size_t panel = 0; panel < panels.count; panel++) {
         uint8_t *out = data + panel * panels.panel_bytes;
         if (panel >= distinct) {
-            memcpy(out, data + panel % distinct * panels.panel_bytes, panels.panel_bytes);
+            memcpy(out, out - distinct * panels.panel_bytes, panels.panel_bytes);
         } else if (!dnk_panels_pack(source, packing, panel, out)) {
             CHECK(dnk_fail(&bench_error, DNK_INVALID_ARGUMENT, "the weights cannot be packed"));
         }

@@ -34,7 +34,7 @@ INLINE float8 load_eight(__global const float *row, uint first, uint depth) {
     float values[8];
 #pragma unroll
     for (uint k = 0; k < 8; k++) values[k] = first + k < depth ? row[first + k] : 0;
-    return vload8(0, values);
+    return (float8)(values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7]);
 }
 
 INLINE float8 with_gain(OP, float8 x, __global const float *gain, uint first) {
