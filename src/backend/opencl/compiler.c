@@ -119,7 +119,9 @@ static dnk_status build_source(const dnk_cl_context *context, recipe *r, cl_prog
         cl->ReleaseProgram(program);
         return status;
     }
-    if (context->cache_dir) save_binary(context, r, program);
+    /* PoCL has a cache of its own, and would compile every kernel a second time to give us a binary. */
+    const bool keeps_its_own = strcmp(context->device.runtime, "Portable Computing Language") == 0;
+    if (context->cache_dir && !keeps_its_own) save_binary(context, r, program);
     *out = program;
     return DNK_OK;
 }

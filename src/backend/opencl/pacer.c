@@ -1,5 +1,7 @@
 #include "backend/opencl/pacer.h"
 
+#include <math.h>
+
 #include "base/size.h"
 
 enum {
@@ -12,6 +14,7 @@ enum {
 static const double headroom = 0.9;
 static const double launch_ns = 10e3;          /* Between two kernels, where neither one's timing sees it. */
 static const double unknown_ns_per_work = 0.1; /* That of a slow phone. */
+static const double worst_ns_per_work = 4; /* A longer time is that of a stall, which smaller pieces would not cure. */
 
 dnk_status dnk_cl_job_enqueue(const dnk_cl_context *context, const dnk_cl_job *job, const size_t first[3],
                               const size_t count[3], cl_event *event, dnk_error *err) {
@@ -104,7 +107,8 @@ dnk_status dnk_cl_pacer_run(dnk_cl_pacer *pacer, const dnk_cl_job *job, dnk_erro
     for (size_t done = 0; done < total;) {
         const bool known = job->cost->timings > 0;
         const double rate = known ? job->cost->ns_per_work : unknown_ns_per_work;
-        const double room = (budget - launch_ns) / (rate * group_work + 1e-3);
+        const double room =
+            (budget - launch_ns) / (fmin(rate, job->grid.work ? worst_ns_per_work : rate) * group_work + 1e-3);
         const size_t most = room >= (double)total ? total : room > (double)units ? (size_t)room : units;
         size_t first[3];
         size_t count[3];
