@@ -174,8 +174,8 @@ dnk_status dnk_cl_device_find(bool gpu_only, dnk_cl_device *out, dnk_error *err)
 
 bool dnk_cl_gpu_is_possible(void) {
 #if defined(__linux__) && !defined(__ANDROID__)
-    static const char *const nodes[] = {"/dev/dri", "/dev/kgsl-3d0", "/dev/mali0",  "/dev/nvidiactl",
-                                        "/dev/kfd", "/dev/dxg",      "/dev/galcore"};
+    static const char *const nodes[] = {
+        "/dev/dri/renderD128", "/dev/kgsl-3d0", "/dev/mali0", "/dev/nvidiactl", "/dev/kfd", "/dev/dxg", "/dev/galcore"};
     for (size_t i = 0; i < DNK_COUNT_OF(nodes); i++) {
         if (access(nodes[i], F_OK) == 0) return true;
     }

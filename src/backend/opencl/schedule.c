@@ -196,15 +196,14 @@ dnk_status dnk_cl_time_launch(dnk_cl_builder *builder, const dnk_cl_launch *laun
 
 dnk_status dnk_cl_graph_accept(const dnk_graph *graph, dnk_error *err) {
     const dnk_node *first = NULL;
-    size_t count = 0;
     for (const dnk_node *node = graph->first; node; node = node->next) {
-        if (!dnk_cl_routine_find(node->op) && count++ == 0) first = node;
+        /* Those without a name are the importer's own helpers. */
+        if (!dnk_cl_routine_find(node->op) && (!first || (!first->name[0] && node->name[0]))) first = node;
     }
     if (!first) return DNK_OK;
     return dnk_fail(err, DNK_UNSUPPORTED,
-                    "%s node '%s' is not raised to an op that the GPU runs (unraised nodes: %zu; `dunnock inspect` "
-                    "lists them)",
-                    first->op->name, first->name, count);
+                    "%s node '%s' is not raised to an op that the GPU runs; `dunnock inspect` lists all such",
+                    first->op->name, first->name);
 }
 
 /* As each node is done, so that the weights are never in memory twice. */
