@@ -36,3 +36,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
         add_test(NAME ${name}_simde COMMAND ${name}_simde)
     endforeach()
 endif()
+
+if(DNK_OPENCL_INCLUDE_DIR)
+    add_subdirectory(opencl)
+endif()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SANITIZER_EXIT
+from harness import ROOT, SANITIZER_EXIT
 
 RUNTIME_LIBRARIES = {
     "DUNNOCK_ORT_LIBRARY": "onnxruntime/capi/libonnxruntime.so.*",
@@ -23,6 +23,7 @@ def pytest_configure(config: pytest.Config) -> None:
             os.environ.setdefault(name, str(library))
     for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
         os.environ[name] = f"{os.environ.get(name, '')}:exitcode={SANITIZER_EXIT}"
+    os.environ["LSAN_OPTIONS"] = f'print_suppressions=0:suppressions="{ROOT}/tests/leaks.supp"'
     os.environ["UBSAN_OPTIONS"] += ":print_stacktrace=1"
 
     # Packed models go to a temporary folder. Downloads stay where they were, though HF_HOME follows XDG_CACHE_HOME.

@@ -1,0 +1,24 @@
+# The library that stands between the back end and the runtime, and the programs that steer it.
+add_library(opencl_layer MODULE layer.c)
+target_include_directories(opencl_layer PRIVATE .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(opencl_layer PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(opencl_layer PROPERTIES C_VISIBILITY_PRESET default)
+
+add_library(opencl_steering STATIC steering.c)
+target_compile_definitions(opencl_steering PRIVATE LAYER_PATH="$<TARGET_FILE:opencl_layer>")
+target_link_libraries(opencl_steering PUBLIC test_support)
+add_dependencies(opencl_steering opencl_layer)
+
+foreach(name test_opencl_device test_opencl_failures count_decode)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE opencl_steering)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)
+    if(name MATCHES "^test_")
+        add_test(NAME ${name} COMMAND ${name})
+        set_tests_properties(${name} PROPERTIES
+            ENVIRONMENT "LSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/leaks.supp'")
+    endif()
+endforeach()
+
+# Wrapping at link time counts our own allocations, and none of the runtime's.
+target_link_options(count_decode PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap64)
