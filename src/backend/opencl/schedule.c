@@ -84,8 +84,9 @@ static dnk_status resolve_args(dnk_cl_schedule *schedule, dnk_cl_launch *launch,
             continue;
         }
         dnk_cl_place place = {0};
-        if (arg->value)
+        if (arg->value) {
             DNK_TRY(dnk_cl_placement_find(&schedule->builder, &schedule->placement, arg->value, &place, err));
+        }
         args[count++] = dnk_cl_memory(place.buffer);
         args[count++] = dnk_cl_uint(place.offset);
     }
@@ -210,8 +211,9 @@ dnk_status dnk_cl_graph_accept(const dnk_graph *graph, dnk_error *err) {
 static void evict_matrices(const dnk_node *node, dnk_bytes mapping) {
     for (size_t i = 0; i < node->input_count; i++) {
         const dnk_value *input = dnk_input(node, i);
-        if (input && input->matrix && dnk_bytes_contain(mapping, input->matrix->data))
+        if (input && input->matrix && dnk_bytes_contain(mapping, input->matrix->data)) {
             dnk_file_evict(input->matrix->data);
+        }
     }
 }
 

@@ -42,8 +42,9 @@ void dnk_cl_store_write(const dnk_cl_context *context, const char *kind, uint64_
     const uint64_t checksum = dnk_hash(contents.data, contents.size, key);
     dnk_buffer entry = {0};
     dnk_buffer_append(&entry, &checksum, sizeof checksum);
-    if (dnk_buffer_append(&entry, contents.data, contents.size))
+    if (dnk_buffer_append(&entry, contents.data, contents.size)) {
         dnk_file_save(path.text, dnk_buffer_bytes(&entry), NULL);
+    }
     dnk_buffer_free(&entry);
 }
 
