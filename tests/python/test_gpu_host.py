@@ -133,7 +133,7 @@ def test_a_decode_step_of_smollm2_only_launches_and_reads_once(past):
     step = json.loads(run(driver("count_decode"), folder, past, env=env).stdout)
     calls = {name: count for name, count in step["calls"].items() if count}
 
-    outside_layers = 4  # The embedding, RoPE's angles, the choice of rows, and the logits with their norm.
+    outside_layers = 5  # The embedding, RoPE's angles, two choices of rows, and the logits with their norm.
     assert 4 * layers < calls.pop("clEnqueueNDRangeKernel") <= 7 * layers + outside_layers
     assert (calls.pop("clEnqueueWriteBuffer"), calls.pop("clEnqueueReadBuffer")) == (1, 1)
     assert step["written_bytes"] < 4096
