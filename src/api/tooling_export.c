@@ -9,7 +9,9 @@ static dnk_status write_contents(dnk_export_job *job, dnk_error *err) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT,
                         "only an ONNX file has symbols to fix; give this model a window and contexts");
     }
-    return dnk_export_decoder(job, err);
+    bool is_plain = false;
+    DNK_TRY(dnk_export_if_plain(job, &is_plain, err));
+    return is_plain ? DNK_OK : dnk_export_decoder(job, err);
 }
 
 static dnk_status refuse_own_folder(const dnk_source *source, const dnk_folder_writer *writer, dnk_error *err) {

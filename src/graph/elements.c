@@ -49,10 +49,10 @@ static const dnk_dim *input_symbol(dnk_graph *graph, const dnk_value *input, siz
     return dnk_dim_symbol(graph->dims, dnk_str_of(name), dnk_dtype_range(input->type.dtype));
 }
 
-void dnk_value_learn_elements(dnk_graph *graph, dnk_value *value) {
+static void learn(dnk_graph *graph, dnk_value *value, size_t most) {
     size_t count = 0;
-    if (!value || value->elements || value->producer || dnk_dtype_is_float(value->type.dtype)) return;
-    if (!dnk_type_is_small(&value->type, DNK_MAX_ELEMENTS, &count)) return;
+    if (value->elements || dnk_dtype_is_float(value->type.dtype)) return;
+    if (!dnk_type_is_small(&value->type, most, &count)) return;
     const dnk_dtype dtype = value->type.dtype;
     /* A symbol that is never negative counts as a size, which these are too large for. */
     if ((dtype == DNK_U32 || dtype == DNK_U64) && !value->data) return;
@@ -63,4 +63,14 @@ void dnk_value_learn_elements(dnk_graph *graph, dnk_value *value) {
         elements[i] = value->data ? dnk_dim_constant(graph->dims, number) : input_symbol(graph, value, i, count);
     }
     value->elements = elements;
+}
+
+void dnk_value_learn_elements(dnk_graph *graph, dnk_value *value) {
+    if (value && !value->producer) learn(graph, value, DNK_MAX_ELEMENTS);
+}
+
+void dnk_value_trace_elements(dnk_graph *graph, dnk_value *value) {
+    if (value->elements) return;
+    learn(graph, value, (size_t)2 * DNK_MAX_RANK); /* As many as a Pad takes. */
+    value->uses += value->elements != NULL;
 }

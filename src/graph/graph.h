@@ -90,6 +90,14 @@ typedef struct dnk_graph {
 
     bool never_runs; /* It is only to be described, so a pass may judge weights from a sample of them. */
 
+    /* For a graph that will be exported. A small integer result keeps its node beside its `elements`, and one that no
+     * expression describes gets symbols, so that any computed integer can bound a Slice. No back end runs those. */
+    bool traces_values;
+
+    /* Told of two different expressions that a node needs to be equal or, if they `broadcast`, one of them 1. */
+    void (*watch_sizes)(void *context, const dnk_dim *a, const dnk_dim *b, bool broadcast);
+    void *watch_context;
+
     dnk_status status;
     dnk_error error;
     bool needs_constant; /* The failure is that a shape depends on a value that is not known at load. */
@@ -126,6 +134,9 @@ dnk_value *dnk_graph_constant(dnk_graph *graph, const char *name, const dnk_tens
 /* Gives a small integer or bool input a new symbol for each element, which dnk_frame_bind sets from the data: `name`
  * if there is one element, or else `name_0` and so on. A constant gets its numbers. Other values stay as they are. */
 void dnk_value_learn_elements(dnk_graph *graph, dnk_value *value);
+
+/* The same for a node's result, under `traces_values`. The node then stays, as its symbols may outlive its readers. */
+void dnk_value_trace_elements(dnk_graph *graph, dnk_value *value);
 
 /* `packing` starts as the matrix's own format, if it has one. */
 dnk_value *dnk_graph_matrix(dnk_graph *graph, const char *name, const dnk_matrix *matrix);

@@ -20,6 +20,7 @@ static bool may_be(const dnk_dim *dim, int64_t value) {
 dnk_status dnk_unify_dims(dnk_graph *graph, const dnk_dim *a, const dnk_dim *b, const char *what, const dnk_dim **out,
                           dnk_error *err) {
     if (out) *out = dnk_dim_is_constant(b, NULL) ? b : a;
+    if (a != b && graph->watch_sizes) graph->watch_sizes(graph->watch_context, a, b, false);
     if (a == b || !never_equal(graph->dims, a, b)) return DNK_OK;
     return dnk_fail(err, DNK_INVALID_MODEL, "the %s differ: %s and %s", what, dnk_dim_show(graph->dims, a).text,
                     dnk_dim_show(graph->dims, b).text);
@@ -34,7 +35,10 @@ dnk_status dnk_broadcast_dims(dnk_graph *graph, const dnk_dim *a, const dnk_dim 
     dnk_dims *dims = graph->dims;
     if (a == b || dnk_dim_is(a, 1) || dnk_dim_is(b, 1)) {
         *out = dnk_dim_is(a, 1) ? b : a;
-    } else if (may_be(a, 1) && may_be(b, 1)) {
+        return DNK_OK;
+    }
+    if (graph->watch_sizes) graph->watch_sizes(graph->watch_context, a, b, true);
+    if (may_be(a, 1) && may_be(b, 1)) {
         /* The larger, except that 0 beats 1. */
         const dnk_dim *filled = dnk_dim_min(dims, dnk_dim_min(dims, a, b), dnk_dim_constant(dims, 1));
         *out = dnk_dim_mul(dims, dnk_dim_max(dims, a, b), filled);

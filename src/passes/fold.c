@@ -103,6 +103,7 @@ bool dnk_fold_node(dnk_graph *graph, const dnk_op *op, const char *name, dnk_val
     if (node && !simplify(graph, node, outputs)) {
         dnk_graph_link(graph, node);
         memcpy(outputs, node->outputs, output_count * sizeof *outputs);
+        for (size_t i = 0; graph->traces_values && i < output_count; i++) dnk_value_trace_elements(graph, outputs[i]);
     }
     if (dnk_graph_status(graph, NULL) == DNK_OK) return true;
     for (size_t i = 0; i < output_count; i++) outputs[i] = NULL;

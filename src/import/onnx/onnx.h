@@ -40,6 +40,7 @@ typedef struct dnk_onnx_plain {
     bool specialize; /* Their shapes are fixed, and the small ones become constants that borrow their data. */
     const dnk_onnx_size *sizes; /* Symbols to fix. */
     size_t size_count;
+    bool names_expressions; /* An axis that is declared as "past + new" gets a symbol of that name. */
     dnk_onnx_watch watch;
 
     dnk_buffer *notes; /* Gets lines for the user. May be NULL if `inputs` is. */
@@ -49,6 +50,17 @@ typedef struct dnk_onnx_plain {
 /* Fills an empty graph with folded primitives, and tidies it. */
 dnk_status dnk_onnx_import_plain(const dnk_onnx_model *model, dnk_onnx_plain *options, dnk_graph *graph,
                                  dnk_error *err);
+
+/* The given sizes, and then those that follow from them, as `sizes` for an import with `names_expressions`. */
+typedef struct dnk_onnx_sizes {
+    dnk_onnx_size *items;
+    size_t count, given_count;
+} dnk_onnx_sizes;
+
+/* Fixes every axis of every input, or fails with the sizes that are missing or that contradict each other. A given name
+ * may also be that of an output's axis. The result lives in `arena`. */
+dnk_status dnk_onnx_derive_sizes(const dnk_onnx_model *model, const dnk_onnx_size *given, size_t count,
+                                 dnk_arena *arena, dnk_onnx_sizes *out, dnk_error *err);
 
 /* ---- Decoders ---- */
 

@@ -171,7 +171,7 @@ static const dnk_dim *parse_expression(const plain *p, const char *text) {
 /* Exporters write such names as comments: older ones say "past + 1" where any number of new tokens will do. */
 static dnk_status expression_size(plain *p, input *in, size_t axis, const char *text) {
     const dnk_dim *dim = parse_expression(p, text);
-    if (!dim) return named_size(p, in, axis, text);
+    if (!dim || p->options->names_expressions) return named_size(p, in, axis, text);
     int64_t size = 0;
     if (in->given && (!dnk_dim_evaluate(dim, p->symbols, &size) || (uint64_t)size != in->given->dims[axis])) {
         dnk_error note;

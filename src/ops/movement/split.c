@@ -22,7 +22,9 @@ static dnk_status split_as_given(dnk_graph *graph, const dnk_node *node, size_t 
     const dnk_dim *total = dnk_dim_constant(graph->dims, 0);
     for (size_t i = 0; i < list.count; i++) {
         const dnk_dim *size = plain ? dnk_dim_constant(graph->dims, ((const int64_t *)sizes->data)[i]) : list.items[i];
-        node->outputs[i]->type.dims[along] = size;
+        /* An export has no run to tell it that a part's size is not negative. */
+        node->outputs[i]->type.dims[along] =
+            graph->traces_values ? dnk_dim_max(graph->dims, size, dnk_dim_constant(graph->dims, 0)) : size;
         total = dnk_dim_add(graph->dims, total, size);
     }
     return dnk_unify_dims(graph, node->inputs[0]->type.dims[along], total, "sizes of the whole and its parts", NULL,

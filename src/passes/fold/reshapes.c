@@ -23,11 +23,12 @@ dnk_value *dnk_fold_view(dnk_graph *graph, const char *name, dnk_value *value, c
     if (source->data && dnk_value_tensor(&(dnk_value){.type = *type, .data = source->data}, &tensor)) {
         return dnk_graph_constant(graph, source->name, &tensor);
     }
-    if (source->elements && dnk_type_is_small(type, DNK_MAX_ELEMENTS, &count)) {
-        return dnk_dim_tensor(graph, name, type, source->elements);
-    }
-    return DNK_APPLY(graph, &dnk_op_reshape, name, &(dnk_reshape_attrs){.allowzero = 1}, source,
-                     dnk_dim_vector(graph, type->dims, type->rank));
+    const bool known = source->elements && dnk_type_is_small(type, DNK_MAX_ELEMENTS, &count);
+    if (known && !graph->traces_values) return dnk_dim_tensor(graph, name, type, source->elements);
+    dnk_value *view = DNK_APPLY(graph, &dnk_op_reshape, name, &(dnk_reshape_attrs){.allowzero = 1}, source,
+                                dnk_dim_vector(graph, type->dims, type->rank));
+    if (known && view) view->elements = source->elements;
+    return view;
 }
 
 static dnk_value *reshape_named(dnk_graph *graph, const char *name, dnk_value *value, size_t rank,

@@ -236,8 +236,13 @@ bool dnk_fold_values(dnk_graph *graph, const dnk_node *node, dnk_value **outputs
     bool known = rule->apply(graph, node, rule, elements) && dnk_graph_status(graph, NULL) == DNK_OK;
     dnk_dims_forgive(graph->dims);
     for (size_t i = 0; i < total; i++) known = known && elements[i];
+    bool stays = false;
+    for (size_t i = 0; known && graph->traces_values && i < total; i++)
+        stays |= !dnk_dim_is_constant(elements[i], NULL);
     for (size_t i = 0, first = 0; known && i < node->output_count; first += count_of(node->outputs[i++])) {
-        outputs[i] = dnk_dim_tensor(graph, node->name, &node->outputs[i]->type, elements + first);
+        dnk_value *result = node->outputs[i];
+        if (stays) result->elements = dnk_graph_copy(graph, elements + first, count_of(result), sizeof *elements);
+        if (!stays) outputs[i] = dnk_dim_tensor(graph, node->name, &result->type, elements + first);
     }
-    return known;
+    return known && !stays;
 }

@@ -1,0 +1,176 @@
+/* Rules for the primitives that look along axes, and so must keep padding out of their results. */
+#include <math.h>
+
+#include "export/plain/lowering.h"
+#include "graph/graph.h"
+
+unsigned dnk_lower_reduced_axes(dnk_lowering *l, const dnk_node *node) {
+    const size_t rank = node->inputs[0]->type.rank;
+    dnk_axis_list list = {0};
+    if (dnk_input(node, 1)) dnk_known_axes(l->graph, node->inputs[1], rank, &list, NULL);
+    if (list.count == 0) return ((const dnk_reduce_attrs *)node->attrs)->noop_with_empty_axes ? 0 : (1U << rank) - 1;
+    unsigned axes = 0;
+    for (size_t i = 0; i < list.count; i++) axes |= 1U << list.items[i];
+    return axes;
+}
+
+/* ---- Reductions ---- */
+
+/* An I64 has no extreme that the NPU can hold, so its padding repeats the last true element instead. */
+static dnk_cell *hide_from_extreme(dnk_lowering *l, dnk_cell *x, size_t axis, const dnk_type *type, bool is_max) {
+    const dnk_dim *size = type->dims[axis];
+    if (x->dtype == DNK_F32) return dnk_lower_fill(l, x, axis, size, is_max ? -INFINITY : INFINITY);
+    const dnk_range range = dnk_dtype_range(type->dtype);
+    if (dnk_range_is_narrow(range)) return dnk_lower_fill(l, x, axis, size, (double)(is_max ? range.low : range.high));
+    if (!dnk_lower_is_padded(size)) return x;
+    if (dnk_dim_range(size).low <= 0) {
+        dnk_lower_report(l, DNK_FINDING_CAVEAT, "over no elements, its result is not the type's extreme");
+    }
+    dnk_cell *last = dnk_cell_with("Sub", dnk_lower_length(l, size), 1);
+    return dnk_cell_gather(x, axis, dnk_cell_binary("Min", dnk_cell_iota(&l->net, x->shape.dims[axis], 0), last));
+}
+
+/* Corrects a mean over the whole capacity, since a sum might overflow. A table is more exact than the NPU's Div. */
+static dnk_cell *mean_correction(dnk_lowering *l, const dnk_dim *size) {
+    const size_t capacity = dnk_lower_capacity(l, size);
+    float *ratios = dnk_netlist_alloc(&l->net, capacity + 1, sizeof *ratios);
+    for (size_t length = 1; length <= capacity; length++) ratios[length] = (float)capacity / (float)length;
+    dnk_cell *table = dnk_cell_constant(&l->net, DNK_F32, (dnk_extent){1, {capacity + 1}}, ratios);
+    return dnk_cell_gather(table, 0, dnk_lower_length(l, size));
+}
+
+dnk_cell *dnk_lower_reduce(dnk_lowering *l, const char *how, dnk_cell *x, const dnk_type *type, unsigned axes) {
+    const bool is_max = strcmp(how, "Max") == 0;
+    for (size_t axis = type->rank; axis-- > 0;) {
+        if (!(axes >> axis & 1)) continue;
+        const dnk_dim *size = type->dims[axis];
+        x = is_max || strcmp(how, "Min") == 0 ? hide_from_extreme(l, x, axis, type, is_max)
+                                              : dnk_lower_fill(l, x, axis, size, strcmp(how, "Mul") == 0);
+        x = dnk_cell_reduce(how, x, axis);
+        if (strcmp(how, "Mean") == 0 && dnk_lower_is_padded(size)) {
+            x = dnk_cell_binary("Mul", x, mean_correction(l, size));
+        }
+    }
+    return x;
+}
+
+static dnk_cell *reduce_node(dnk_lowering *l, const dnk_node *node, const char *how, dnk_cell *x) {
+    return dnk_lower_reduce(l, how, x, &node->inputs[0]->type, dnk_lower_reduced_axes(l, node));
+}
+
+static dnk_cell *lower_extreme(dnk_lowering *l, const dnk_node *node) {
+    return reduce_node(l, node, node->op == &dnk_op_reduce_max ? "Max" : "Min", dnk_lower_input(l, node, 0));
+}
+
+static dnk_cell *lower_sum(dnk_lowering *l, const dnk_node *node) {
+    dnk_cell *x = dnk_lower_input(l, node, 0);
+    if (x->dtype != DNK_F32) dnk_lower_report(l, DNK_FINDING_REWRITE, "for integers, it becomes sums of pairs");
+    return reduce_node(l, node, "Add", x);
+}
+
+static dnk_cell *lower_product(dnk_lowering *l, const dnk_node *node) {
+    return reduce_node(l, node, "Mul", dnk_lower_input(l, node, 0));
+}
+
+static dnk_cell *lower_mean(dnk_lowering *l, const dnk_node *node) {
+    const dnk_type *type = &node->inputs[0]->type;
+    if (dnk_dtype_is_float(type->dtype)) return reduce_node(l, node, "Mean", dnk_lower_input(l, node, 0));
+    const unsigned axes = dnk_lower_reduced_axes(l, node);
+    dnk_cell *count = dnk_cell_int(&l->net, 1);
+    for (size_t axis = 0; axis < type->rank; axis++) {
+        if (axes >> axis & 1) count = dnk_cell_binary("Mul", count, dnk_lower_length(l, type->dims[axis]));
+    }
+    return dnk_cell_binary("Div", lower_sum(l, node), count);
+}
+
+/* The HTP's own overflows. */
+static dnk_cell *lower_log_sum_exp(dnk_lowering *l, const dnk_node *node) {
+    dnk_cell *x = dnk_lower_input(l, node, 0);
+    if (x->dtype != DNK_F32) {
+        dnk_netlist_fail(&l->net, DNK_UNSUPPORTED, "of integers, it would be rounded in fp16; cast them to floats");
+    }
+    dnk_cell *top = reduce_node(l, node, "Max", x);
+    dnk_cell *is_finite = dnk_cell_with("Less", dnk_cell_unary("Abs", top), INFINITY);
+    dnk_cell *shares = dnk_cell_unary("Exp", dnk_cell_with("Max", dnk_cell_binary("Sub", x, top), -80));
+    dnk_cell *result = dnk_cell_binary("Add", dnk_cell_unary("Log", reduce_node(l, node, "Add", shares)), top);
+    return dnk_cell_where(is_finite, result, top);
+}
+
+/* ---- Along one axis ---- */
+
+/* The HTP's own compares integers as floats, and has no rule for ties. */
+static dnk_cell *lower_arg_max(dnk_lowering *l, const dnk_node *node) {
+    const dnk_arg_max_attrs *attrs = node->attrs;
+    const dnk_type *type = &node->inputs[0]->type;
+    const size_t axis = dnk_axis_index(attrs->axis, type->rank);
+    dnk_cell *x = dnk_lower_input(l, node, 0);
+    dnk_cell *best = dnk_lower_reduce(l, "Max", x, type, 1U << axis);
+    dnk_cell *is_best = dnk_cell_unary("Not", dnk_cell_binary("Less", x, best));
+    const size_t size = x->shape.dims[axis];
+    dnk_cell *places = dnk_cell_iota(&l->net, size, type->rank - 1 - axis);
+    dnk_cell *worst = dnk_cell_like(places, attrs->select_last_index ? 0 : (double)size - 1);
+    dnk_cell *found = dnk_cell_where(dnk_lower_fill(l, is_best, axis, type->dims[axis], false), places, worst);
+    return dnk_cell_reduce(attrs->select_last_index ? "Max" : "Min", found, axis);
+}
+
+static dnk_cell *running_sum(dnk_lowering *l, const dnk_node *node, size_t axis) {
+    const dnk_cum_sum_attrs *attrs = node->attrs;
+    dnk_cell *x = dnk_lower_fill(l, dnk_lower_input(l, node, 0), axis, node->inputs[0]->type.dims[axis], 0);
+    const size_t size = x->shape.dims[axis];
+    if (attrs->reverse) x = dnk_cell_slice(x, axis, size - 1, size, -1);
+    if (attrs->exclusive) {
+        dnk_extent one = x->shape;
+        one.dims[axis] = 1;
+        x = dnk_cell_concat((dnk_cell *[]){dnk_cell_expand(dnk_cell_like(x, 0), one), x}, 2, axis);
+        x = dnk_cell_resize(x, axis, size, 0);
+    }
+    x = dnk_cell_running_sum(x, axis);
+    return attrs->reverse ? dnk_cell_slice(x, axis, size - 1, size, -1) : x;
+}
+
+static dnk_cell *lower_cum_sum(dnk_lowering *l, const dnk_node *node) {
+    const size_t rank = node->inputs[0]->type.rank;
+    const dnk_value *given = node->inputs[1];
+    if (!dnk_dtype_is_float(node->inputs[0]->type.dtype)) {
+        dnk_lower_report(l, DNK_FINDING_REWRITE, "for integers, it becomes sums of shifted copies");
+    }
+    int64_t fixed = 0;
+    size_t axis = 0;
+    if (rank == 0 || (given->elements && dnk_dim_is_constant(given->elements[0], &fixed))) {
+        if (dnk_resolve_axis(fixed, rank, &axis, NULL) == DNK_OK) return running_sum(l, node, axis);
+        dnk_netlist_fail(&l->net, DNK_UNSUPPORTED, "its axis is not among %zu", rank);
+    }
+    dnk_lower_report(l, DNK_FINDING_REWRITE, "it runs along every axis, and the run-time axis picks a result");
+    dnk_cell *asked = dnk_cell_view(dnk_lower_value(l, given), (dnk_extent){0});
+    asked = dnk_cell_remainder(asked, dnk_cell_like(asked, (double)rank), true);
+    dnk_cell *result = running_sum(l, node, 0);
+    for (axis = 1; axis < rank; axis++) {
+        dnk_cell *along = running_sum(l, node, axis);
+        result = dnk_cell_where(dnk_cell_with("Equal", asked, (double)axis), along, result);
+    }
+    return result;
+}
+
+static dnk_cell *lower_softmax(dnk_lowering *l, const dnk_node *node) {
+    const dnk_value *scores = node->inputs[0];
+    size_t axis = dnk_axis_index(((const dnk_softmax_attrs *)node->attrs)->axis, scores->type.rank);
+    dnk_cell *x = dnk_lower_value(l, scores);
+    if (l->values[scores->id].masked) x = dnk_lower_level(x);
+    x = dnk_lower_fill(l, x, axis, scores->type.dims[axis], -INFINITY);
+    dnk_cell *from = dnk_cell_around(x, &axis);
+    dnk_cell *y = dnk_cell_set_int(DNK_NODE("Softmax", DNK_F32, from->shape, from), "axis", (int64_t)axis);
+    return dnk_cell_view(y, x->shape);
+}
+
+const dnk_lowering_rule dnk_reduction_rules[] = {
+    {&dnk_op_arg_max, lower_arg_max, "it becomes ReduceMax, a comparison and a reduction of places"},
+    {&dnk_op_cum_sum, lower_cum_sum, NULL},
+    {&dnk_op_reduce_log_sum_exp, lower_log_sum_exp, "it is spelled out around its maximum, so that it cannot overflow"},
+    {&dnk_op_reduce_max, lower_extreme, NULL},
+    {&dnk_op_reduce_mean, lower_mean, NULL},
+    {&dnk_op_reduce_min, lower_extreme, NULL},
+    {&dnk_op_reduce_prod, lower_product, "it becomes products of pairs"},
+    {&dnk_op_reduce_sum, lower_sum, NULL},
+    {&dnk_op_softmax, lower_softmax, NULL},
+    {0},
+};
