@@ -81,6 +81,7 @@ static bool is_a(const dnk_cell *x, const char *op_type) {
 dnk_cell *dnk_cell_constant(dnk_netlist *net, dnk_dtype dtype, dnk_extent shape, const void *data) {
     dnk_cell *cell = dnk_cell_new(net, dtype, shape);
     cell->data = data;
+    if (dnk_cell_count(cell) == 0) cell->range = (dnk_range){0, 0};
     const size_t count = dnk_dtype_size(dtype) < sizeof(int32_t) && dnk_cell_count(cell) > DNK_MAX_ELEMENTS
                              ? 0 /* The type's own range will do, and quantized weights need not be read. */
                              : dnk_cell_count(cell);

@@ -86,9 +86,6 @@ static dnk_cell *lower_mean(dnk_lowering *l, const dnk_node *node) {
 /* The HTP's own overflows. */
 static dnk_cell *lower_log_sum_exp(dnk_lowering *l, const dnk_node *node) {
     dnk_cell *x = dnk_lower_input(l, node, 0);
-    if (x->dtype != DNK_F32) {
-        dnk_netlist_fail(&l->net, DNK_UNSUPPORTED, "of integers, it would be rounded in fp16; cast them to floats");
-    }
     dnk_cell *top = reduce_node(l, node, "Max", x);
     dnk_cell *is_finite = dnk_cell_with("Less", dnk_cell_unary("Abs", top), INFINITY);
     dnk_cell *shares = dnk_cell_unary("Exp", dnk_cell_with("Max", dnk_cell_binary("Sub", x, top), -80));

@@ -25,6 +25,15 @@ static bool may_be_open(dnk_dims *dims, const dnk_dim *size) {
     return !dnk_dim_is_of_sizes(size) && !dnk_dim_at_most(dims, dnk_dim_constant(dims, 0), size);
 }
 
+/* An export has no run to settle that, so it trusts the input's own sizes, and any that keep its count of elements. */
+static bool is_trusted(dnk_graph *graph, const dnk_type *x, const dnk_type *y, size_t axis) {
+    if (!graph->traces_values) return false;
+    for (size_t i = 0; i < x->rank; i++) {
+        if (x->dims[i] == y->dims[axis]) return true;
+    }
+    return dnk_type_count(graph->dims, x) == dnk_type_count(graph->dims, y);
+}
+
 static bool is_measured(size_t symbol, dnk_range range, void *graph) {
     (void)range;
     return symbol >= ((const dnk_graph *)graph)->run_symbol_count;
@@ -65,7 +74,7 @@ static dnk_status read_shape(dnk_graph *graph, const dnk_node *node, dnk_type *o
                 return dnk_fail(err, DNK_INVALID_MODEL, "the shape copies axis %zu of %zu", axis, x->rank);
             }
             out->dims[axis] = x->dims[axis];
-        } else if (may_be_open(graph->dims, out->dims[axis])) {
+        } else if (may_be_open(graph->dims, out->dims[axis]) && !is_trusted(graph, x, out, axis)) {
             return dnk_needs_constant(graph, "shape", err);
         } else if (!allowzero && axis < x->rank) {
             out->dims[axis] = size_or_own(graph, size, x->dims[axis]);
