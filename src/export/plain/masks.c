@@ -89,9 +89,9 @@ dnk_cell *dnk_lower_level(dnk_cell *scores) {
     return dnk_cell_with("Max", scores, LEVEL);
 }
 
-/* On the HTP an infinite input fails every comparison, as a NaN does, but Min and Max still see its sign. */
+/* The HTP takes an infinite input for a NaN, but Min and Max still see its sign. */
 dnk_cell *dnk_lower_is_infinite(dnk_cell *x, int sign) {
-    dnk_cell *inside = dnk_cell_with(sign < 0 ? "Greater" : "Less", x, sign < 0 ? -INFINITY : INFINITY);
     dnk_cell *on_side = dnk_cell_with(sign < 0 ? "Less" : "Greater", dnk_cell_clamp(x, -1, 1), 0);
-    return dnk_cell_binary("And", dnk_cell_unary("Not", inside), on_side);
+    dnk_cell *is_input = dnk_cell_binary("And", dnk_cell_unary("IsNaN", x), on_side);
+    return dnk_cell_binary("Or", dnk_cell_with("Equal", x, sign < 0 ? -INFINITY : INFINITY), is_input);
 }
