@@ -39,7 +39,8 @@ dnk_status dnk_export_if_plain(dnk_export_job *job, bool *out_taken, dnk_error *
  *     padded     {output: the output that has its shape}
  *
  * `node` is the file's name for a node, or its first result's, and `op` its type there; or a port's name, and "input"
- * or "output". Any refusal is a failure. Missing or contradictory sizes are one with no refusal. `notes` may be NULL. */
+ * or "output". Any refusal is a failure. Missing or contradictory sizes are one with no refusal. `notes` may be NULL.
+ */
 dnk_status dnk_export_plain_graph(const dnk_onnx_model *model, const dnk_tool_size *sizes, size_t size_count,
                                   const char *folder, json_t *report, dnk_buffer *notes, dnk_error *err);
 

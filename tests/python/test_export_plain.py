@@ -242,6 +242,41 @@ def test_int64_is_narrowed_only_where_its_range_allows(tmp_path: Path) -> None:
     export.check([{"x": x % 4000 - 2000, "f": (x % 999 - 500).astype(np.float32)}])
 
 
+def test_what_the_simulator_miscomputes_as_written(tmp_path: Path) -> None:
+    text = """y = Div(n, [4]) y2 = Mod(n, [4]) y3 = Cast<to = 9>(n) y4 = Exp(x) y5 = Softplus(x) y6 = Div(big, big)
+              whole = Cast<to = 6>(x) y7 = Cast<to = 1>(whole) y8 = ArgMax(n) y9 = ReduceSum(n) y10 = Pow(x, x0)
+              y11, y12 = Split(x, sizes) y13 = Abs(scalar)"""
+    feed = {
+        "n": ints(-1, -5, 7, 0, 2**24, 2**24 + 1),
+        "x": np.float32([-100, -90, 0, 0.75, -1.5, 2]),
+        "x0": np.zeros(1, np.float32),
+        "big": np.float32([3e4, 5]),
+        "sizes": ints(2, 4),
+        "scalar": np.array(-32767, np.int16),
+    }
+    Export(write(tmp_path / "g.onnx", text, feed)).check([feed])
+
+
+@pytest.mark.parametrize(("depth", "zeros"), [(64, None), (64, np.uint8), (64, np.float32), (40, None)])
+def test_packed_weights_stay_packed_where_the_npu_takes_them(tmp_path: Path, depth: int, zeros: type | None) -> None:
+    rng = np.random.default_rng(0)
+    constants = {"codes": rng.integers(0, 256, (8, 2, 16), np.uint8), "scales": floats(8, 2) / 8}
+    if zeros:
+        constants["zeros"] = rng.integers(0, 256, (8, 1), zeros) if zeros is np.uint8 else floats(8, 2) + 8
+    text = f"y = com.microsoft.MatMulNBits<K = {depth}, N = 8, bits = 4, block_size = 32>(x, {', '.join(constants)})"
+    feed = {"x": floats(3, depth)}
+    export = Export(write(tmp_path / "g.onnx", text, feed, constants))
+    assert ("MatMulNBits" in op_types(export)) == (depth == 64 and zeros is not np.float32)
+    export.check([feed])
+
+
+def test_a_quantized_table_is_unpacked(tmp_path: Path) -> None:
+    constants = {"codes": np.random.default_rng(0).integers(0, 256, (5, 16), np.uint8), "scales": floats(5, 2)}
+    feed = {"ids": ints(4, -2, 0)}
+    text = "y = com.microsoft.GatherBlockQuantized<bits = 4, block_size = 16>(codes, ids, scales)"
+    Export(write(tmp_path / "g.onnx", text, feed, constants)).check([feed])
+
+
 # ---- Refusals and files ----
 
 

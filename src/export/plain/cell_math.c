@@ -156,6 +156,26 @@ static dnk_cell *integer_binary(const char *op_type, dnk_cell *a, dnk_cell *b) {
     return dnk_cell_within(broadcast(op_type, op ? width : DNK_BOOL, operands, 2), range);
 }
 
+/* The HTP divides by a constant power of two with a shift, which rounds down. That leaves a negative number a positive
+ * remainder, as no true division does. */
+static dnk_cell *integer_quotient(dnk_cell *a, dnk_cell *b) {
+    dnk_cell *quotient = integer_binary("Div", a, b);
+    if (a->range.low >= 0 || b->range.high < 2 || (!b->data && b->range.low != b->range.high)) return quotient;
+    dnk_cell *zero = dnk_cell_int(a->net, 0);
+    dnk_cell *is_low = integer_binary("Less", integer_binary("Mul", quotient, b), a);
+    dnk_cell *step =
+        dnk_cell_where(dnk_cell_binary("And", is_low, integer_binary("Less", a, zero)), dnk_cell_int(a->net, 1), zero);
+    return dnk_cell_within(integer_binary("Add", quotient, step), quotient->range);
+}
+
+/* The HTP's compiler fails on some comparisons of many places with one clamped length, but not on their difference. */
+static dnk_cell *integer_comparison(const char *op_type, dnk_cell *a, dnk_cell *b) {
+    const bool with_length = dnk_cell_count(b) == 1 ? !b->data : dnk_cell_count(a) == 1 && !a->data;
+    if (!with_length || !dnk_range_is_narrow(corners(subtract, a->range, b->range)))
+        return integer_binary(op_type, a, b);
+    return integer_binary(op_type, integer_binary("Sub", a, b), dnk_cell_int(a->net, 0));
+}
+
 /* ---- The operations ---- */
 
 dnk_cell *dnk_cell_unary(const char *op_type, dnk_cell *x) {
@@ -164,7 +184,9 @@ dnk_cell *dnk_cell_unary(const char *op_type, dnk_cell *x) {
 
 dnk_cell *dnk_cell_binary(const char *op_type, dnk_cell *a, dnk_cell *b) {
     if (!is_integer(a)) return broadcast(op_type, exact_of(op_type) ? a->dtype : DNK_BOOL, (dnk_cell *[]){a, b}, 2);
-    if (exact_of(op_type) != divide || b->range.low > 0 || b->range.high < 0) return integer_binary(op_type, a, b);
+    if (!exact_of(op_type)) return integer_comparison(op_type, a, b);
+    if (exact_of(op_type) != divide) return integer_binary(op_type, a, b);
+    if (b->range.low > 0 || b->range.high < 0) return integer_quotient(a, b);
     /* Padding may be zero too, and the CPU provider fails on that. */
     dnk_cell *zero = dnk_cell_with("Equal", b, 0);
     dnk_cell *quotient = integer_binary(op_type, a, dnk_cell_where(zero, dnk_cell_like(b, 1), b));
@@ -217,10 +239,10 @@ static dnk_cell *truncated_remainder(dnk_cell *a, dnk_cell *b) {
         return dnk_cell_where(dnk_cell_binary("Less", size, unit), a,
                               dnk_cell_binary("Mul", rest, dnk_cell_unary("Sign", a)));
     }
-    const bool may_be_zero = b->range.low <= 0 && b->range.high >= 0;
-    if (may_be_zero) b = dnk_cell_where(dnk_cell_with("Equal", b, 0), dnk_cell_like(b, 1), b);
+    if (b->range.low <= 0 && b->range.high >= 0)
+        b = dnk_cell_where(dnk_cell_with("Equal", b, 0), dnk_cell_like(b, 1), b);
     const dnk_range toward_zero = either(a->range, (dnk_range){0, 0});
-    dnk_cell *whole = dnk_cell_within(dnk_cell_binary("Mul", integer_binary("Div", a, b), b), toward_zero);
+    dnk_cell *whole = dnk_cell_within(dnk_cell_binary("Mul", integer_quotient(a, b), b), toward_zero);
     const int64_t reach = most(most(b->range.high, 1) - 1, -(least(b->range.low, -1) + 1));
     const dnk_range range = {most(toward_zero.low, -reach), least(toward_zero.high, reach)};
     return dnk_cell_within(dnk_cell_binary("Sub", a, whole), range);

@@ -175,7 +175,8 @@ static dnk_cell *lower_split(dnk_lowering *l, const dnk_node *node) {
     for (size_t i = 0; i < node->output_count; i++) {
         const dnk_dim *size = node->outputs[i]->type.dims[axis];
         size_t symbol = 0;
-        if (given && given->elements && dnk_dim_is_symbol(given->elements[i], &symbol) && l->symbol_ranges[symbol].high > whole) {
+        if (given && given->elements && dnk_dim_is_symbol(given->elements[i], &symbol) &&
+            l->symbol_ranges[symbol].high > whole) {
             l->symbol_ranges[symbol] = (dnk_range){0, whole};
         }
         dnk_lower_define(l, node->outputs[i], cut(l, x, axis, first, size, 1));

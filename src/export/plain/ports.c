@@ -10,9 +10,10 @@ static void check_port(dnk_lowering *l, const dnk_type *type) {
         dnk_netlist_fail(&l->net, DNK_UNSUPPORTED, "the NPU has no %s; make it %s", dnk_dtype_name(dtype),
                          dnk_dtype_is_float(dtype) ? "F32 or F16" : "I32 or I64");
     }
-    if (type->rank > DNK_PORT_RANK) {
-        dnk_netlist_fail(&l->net, DNK_UNSUPPORTED, "it has %zu axes, and the NPU takes at most %d; join some of them",
-                         type->rank, DNK_PORT_RANK);
+    if (type->rank > dnk_port_rank(dtype)) {
+        dnk_netlist_fail(&l->net, DNK_UNSUPPORTED,
+                         "it has %zu axes, and the NPU takes at most %zu of %s; join some of them", type->rank,
+                         dnk_port_rank(dtype), dnk_dtype_name(dtype));
     }
 }
 

@@ -1,0 +1,85 @@
+"""Seeded graphs and ONNX's conformance cases through `dunnock export`: right, or refused by name, and never wrong."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import npu
+from harness import dunnock
+from plain_exports import CPU, Export, assert_alike, dim_flags, trimmed
+from random_graphs import random_graph
+from test_onnx_conformance import Case, as_array, load_cases, obstacles
+
+# Their numbers are past fp16's range or digits, or tell NaN from infinity.
+BEYOND_FP16 = re.compile(
+    r"dynamicquantizelinear|isinf|isnan|large_number|large_sum|mod_float_edge_cases|reduce_prod_default_axes_keepdims_ex"
+)
+REFUSAL = re.compile(r"(node|input|output) '[^']*': \w")
+
+
+def sweep(folder: Path, seeds: range, socs: tuple[int, ...]) -> None:
+    faults = []
+    for seed in seeds:
+        source, feeds, text = random_graph(seed, folder / f"{seed}.onnx")
+        try:
+            Export(source).check(feeds, socs)
+        except (Exception, pytest.fail.Exception) as error:  # One fault must not hide the others.
+            faults.append(f"seed {seed}: {' '.join(str(error).split())[:600]}\n{text}")
+    assert not faults, f"{len(faults)} of {len(seeds)} graphs:\n" + "\n".join(faults)
+
+
+def test_seeded_graphs_on_the_cpu_provider(tmp_path: Path) -> None:
+    sweep(tmp_path, range(25), (CPU,))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("soc", [CPU, npu.SM8550, npu.SM8750])
+def test_many_seeded_graphs(tmp_path: Path, soc: int) -> None:
+    sweep(tmp_path, range(1000 * soc, 1000 * soc + (1000 if soc == CPU else 100)), (soc,))
+
+
+def frozen_inputs(feed: dict[str, np.ndarray]) -> dict[str, int]:
+    small = {name: a for name, a in feed.items() if a.dtype in (np.int64, np.int32) and a.ndim <= 1 and a.size <= 16}
+    return {
+        name if array.size == 1 else f"{name}_{index}": int(item)
+        for name, array in small.items()
+        for index, item in enumerate(array.flat)
+    }
+
+
+def conforms(case: Case, folder: Path, soc: int) -> bool:
+    """False if it is refused, even with its small integer inputs frozen."""
+    source = folder / "case.onnx"
+    source.write_bytes(case.model.SerializeToString())
+    graph = case.model.graph
+    feed = {port.name: as_array(value) for port, value in zip(graph.input, case.inputs, strict=True)}
+    for dims in ({}, frozen_inputs(feed)):
+        done = dunnock("export", source, "-o", folder / "out", *dim_flags(dims), check=False)
+        if done.returncode == 0:
+            break
+    else:
+        assert REFUSAL.search(done.stderr) or "--dim" in done.stderr, done.stderr
+        return False
+    model = folder / "out" / "model.onnx"
+    actual = npu.outputs(npu.on_cpu(model) if soc == CPU else npu.on_simulator(model, soc), feed)
+    for port, value in zip(graph.output, case.outputs, strict=True):
+        assert_alike(trimmed(actual, port.name), as_array(value), soc, port.name)
+    return True
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("soc", [CPU, npu.SM8750])
+def test_conformance_cases(pytestconfig: pytest.Config, tmp_path: Path, soc: int) -> None:
+    cases = [case for case in load_cases(pytestconfig.cache.mkdir("onnx-conformance")) if not obstacles(case)]
+    cases = [case for case in cases if soc == CPU or not BEYOND_FP16.search(case.name)]
+    faults, refused = [], []
+    for case in cases:
+        try:
+            if not conforms(case, tmp_path, soc):
+                refused.append(case.name)
+        except Exception as error:  # One fault must not hide the others.
+            faults.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
+    assert not faults, f"{len(faults)} of {len(cases)} cases:\n" + "\n".join(faults)
+    assert len(refused) <= len(cases) // 8, refused  # Most have ports of float64, bfloat16, uint32 or uint64.
