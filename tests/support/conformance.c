@@ -37,7 +37,7 @@ const dnk_backend *conformance_backend(dnk_program_options *options) {
 }
 
 static bool multiplies_in_half(const dnk_graph *graph) {
-    if (backend != &dnk_backend_opencl || strcmp(chosen.variant, "basic") == 0) return false;
+    if (!chosen.variant || strcmp(chosen.variant, "basic") == 0 || strcmp(chosen.variant, "simd") == 0) return false;
     for (const dnk_node *node = graph->first; node; node = node->next) {
         for (size_t i = 0; i < node->input_count; i++) {
             const dnk_matrix *matrix = node->inputs[i] ? node->inputs[i]->matrix : NULL;
