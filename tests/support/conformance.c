@@ -13,8 +13,6 @@
 
 enum { MOST_THREADS = 3 };
 
-#define HALF_PRODUCTS 4e-3
-
 static const dnk_backend *backend = &dnk_backend_cpu;
 static dnk_program_options chosen = {.threads = MOST_THREADS};
 
@@ -36,21 +34,23 @@ const dnk_backend *conformance_backend(dnk_program_options *options) {
     return backend;
 }
 
-static bool multiplies_in_half(const dnk_graph *graph) {
-    if (!chosen.variant || strcmp(chosen.variant, "basic") == 0 || strcmp(chosen.variant, "simd") == 0) return false;
+/* What a GPU variant's products of quantized weights lose: in F32 nothing, and more in int16 and in half. */
+static double product_error(const dnk_graph *graph) {
+    if (!chosen.variant || strcmp(chosen.variant, "basic") == 0) return 0;
     for (const dnk_node *node = graph->first; node; node = node->next) {
         for (size_t i = 0; i < node->input_count; i++) {
             const dnk_matrix *matrix = node->inputs[i] ? node->inputs[i]->matrix : NULL;
-            if (matrix && matrix->format && matrix->format->bits) return true;
+            if (matrix && matrix->format && matrix->format->bits)
+                return strcmp(chosen.variant, "simd") == 0 ? 2e-4 : 4e-3;
         }
     }
-    return false;
+    return 0;
 }
 
 void conform(const char *what, const dnk_graph *graph, const cue *cues, dnk_dtype kv, double tolerance) {
     const recording expected = play(&dnk_backend_reference, (dnk_program_options){.kv = kv}, graph, cues);
     require(isfinite(expected.values[expected.rows * expected.width - 1]));
-    if (multiplies_in_half(graph)) tolerance = fmax(tolerance, HALF_PRODUCTS);
+    tolerance = fmax(tolerance, product_error(graph));
     dnk_device_info info = {0};
     if (chosen.variant) {
         snprintf(info.variants, sizeof info.variants, "%s", chosen.variant);

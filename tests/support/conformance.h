@@ -19,7 +19,7 @@ void conformance_begin(int argc, char **argv);
 /* The back end under test, and options that choose its variant, if the arguments did. */
 const dnk_backend *conformance_backend(dnk_program_options *options);
 
-/* The tolerance is widened for a variant that multiplies quantized weights in half. */
+/* The tolerance is widened for a GPU variant that multiplies quantized weights in 16 bits. */
 void conform(const char *what, const dnk_graph *graph, const cue *cues, dnk_dtype kv, double tolerance);
 
 /* Fuses the graph, which must then hold `op`; expects exact results; and destroys it. */
