@@ -31,6 +31,7 @@ const dnk_backend *conformance_backend(dnk_program_options *options) {
     options->threads = chosen.threads;
     options->variant = chosen.variant;
     options->cache_dir = chosen.cache_dir;
+    options->unchecked = true;
     return backend;
 }
 
@@ -62,8 +63,10 @@ void conform(const char *what, const dnk_graph *graph, const cue *cues, dnk_dtyp
     for (char *variant = strtok_r(info.variants, ",", &rest); variant; variant = strtok_r(NULL, ",", &rest)) {
         for (size_t threads = 1; threads <= chosen.threads; threads++) {
             name_case("%s on %s, %s, %zu threads, %s cache", what, backend->kind, variant, threads, dnk_dtype_name(kv));
-            const dnk_program_options options = {
-                .threads = threads, .kv = kv, .variant = variant, .cache_dir = chosen.cache_dir};
+            dnk_program_options options = {.kv = kv};
+            conformance_backend(&options);
+            options.threads = threads;
+            options.variant = variant;
             assert_plays_alike(play(backend, options, graph, cues), &expected, tolerance);
         }
     }
