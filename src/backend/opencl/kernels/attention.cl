@@ -23,6 +23,12 @@ static inline void score(const __global float *queries, const uint *starts, cons
     }
 }
 
+/* The scores of the four positions from `first` on, as a query at `position` sees them. */
+static inline float4 hide_later(float4 scores, uint first, uint position) {
+    return (float4)(first <= position ? scores.x : -INFINITY, first + 1 <= position ? scores.y : -INFINITY,
+                    first + 2 <= position ? scores.z : -INFINITY, first + 3 <= position ? scores.w : -INFINITY);
+}
+
 /* Adds the weighted values of the runs of four positions that start at `from`, and every `stride` after, in a block.
  * A position past a query's own is left out rather than weighed by 0, since it may hold a NaN. */
 static inline void mix_values(const __local float4 *weights, const __global cached *values, uint heads, uint depth,
@@ -100,7 +106,7 @@ attention(const __global dnk_cl_step *step, const __global float *queries, const
             score(queries, starts, keys + dnk_cl_page_start(heads, depth, head, first) + first % DNK_CL_PAGE, depth,
                   scores);
             EACH_QUERY {
-                scores[i] = first + (uint4)(0, 1, 2, 3) <= positions[i] ? scores[i] : (float4)(-INFINITY);
+                scores[i] = hide_later(scores[i], first, positions[i]);
                 peaks[lane * TILE + i] = fmax(fmax(scores[i].x, scores[i].y), fmax(scores[i].z, scores[i].w));
             }
         }

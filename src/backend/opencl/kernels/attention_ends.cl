@@ -32,7 +32,10 @@ __kernel void attention_append(const __global dnk_cl_step *step, const __global 
     const uint source = (row * heads + head) * size;
     const float key = index < size ? turned(k + k_offset + source, index, cosines, sines, pairs, interleaved) : 0;
     const float value = index < size ? v[v_offset + source + index] : 0;
-    store_cached(key, keys + keys_offset + page + index * DNK_CL_PAGE + position % DNK_CL_PAGE);
+    keys += keys_offset + page + index * DNK_CL_PAGE + position % DNK_CL_PAGE;
+    store_cached(key, keys);
+    /* Keys are read four at a time. The last token completes its four, so that no memory is read unwritten. */
+    for (uint i = 1; token == segment.count - 1 && (position + i) % 4 != 0; i++) store_cached(0, keys + i);
     store_cached(value, values + values_offset + page + position % DNK_CL_PAGE * depth + index);
 }
 
