@@ -22,6 +22,10 @@ foreach(source ${programs})
     endif()
 endforeach()
 
+if(DNK_OPENCL_INCLUDE_DIR)
+    add_subdirectory(shims)
+endif()
+
 # Few machines have AVX-512, so its kernels are also compiled for AVX2, through SIMDe. The linker takes these objects
 # instead of the library's, and the same tests then run on that one kernel set.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

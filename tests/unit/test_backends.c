@@ -225,6 +225,21 @@ TEST(layer_norm) {
     }
 }
 
+/* Every op in a few rows, for a simulator that is too slow for the rest. */
+TEST(every_kernel_briefly) {
+    static const cue cues[] = {{0, 0, 3, .wanted = 2}, {0, 3, 1, .wanted = 1}, {0}};
+    static const dnk_packing packings[] = {{&dnk_format_q4, 16, NULL}, {&dnk_format_q8, 16, NULL}};
+    sketch s = sketch_begin(packings, DNK_COUNT_OF(packings));
+    dnk_value *x = sketch_embedding(&s, 6);
+    dnk_value *q = sketch_linear(&s, sketch_norm(&s, x, 6), 12, true);
+    q = sketch_rope(&s, q, sketch_angles(&s, 2), 6, false);
+    x = sketch_attention(&s, q, x, sketch_gate(&s, x, sketch_activation(&s, x, DNK_GELU)), 6);
+    sketch_end(&s, sketch_linear(&s, sketch_norm(&s, x, 6), 5, false));
+    assert_ok(dnk_pass_optimize(s.graph, &test_error));
+    conform("every kernel", s.graph, cues, DNK_F16, INT8_ROWS);
+    dnk_graph_destroy(s.graph);
+}
+
 /* ---- Refusals ---- */
 
 static void check_failed_steps(const dnk_backend *backend, dnk_program_options options, const dnk_graph *graph) {
@@ -301,6 +316,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(ops_that_fusion_leaves_alone),
         cmocka_unit_test(rope_that_fusion_leaves_alone),
         cmocka_unit_test(layer_norm),
+        cmocka_unit_test(every_kernel_briefly),
         cmocka_unit_test(a_failed_step_leaves_the_program_usable),
         cmocka_unit_test(the_cpu_refuses_what_it_cannot_run),
     };

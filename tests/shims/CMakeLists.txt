@@ -1,0 +1,11 @@
+# Libraries for DUNNOCK_OPENCL_LIBRARY. Each replaces a few functions, and is linked with the loader for the rest.
+find_library(OPENCL_LOADER OpenCL)
+if(NOT OPENCL_LOADER)
+    return()
+endif()
+foreach(name kernel_editor under_oclgrind)
+    add_library(${name} MODULE ${name}.c)
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+    target_link_libraries(${name} PRIVATE -Wl,--no-as-needed ${OPENCL_LOADER} ${CMAKE_DL_LIBS})
+    set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default)
+endforeach()
