@@ -28,7 +28,6 @@ typedef struct dnk_program_options {
     const char *cache_dir; /* For compiled programs. NULL: keep none. */
     dnk_bytes mapping;     /* The model's file, if it is mapped: dnk_file_evict may be used on any part. */
     dnk_buffer *notes;     /* Gets lines for the user, during the compilation only. May be NULL. */
-    bool unchecked;        /* No self-check: for tests that judge the kernels themselves. */
 } dnk_program_options;
 
 /* One attention layer's part of a state, and how RoPE turned its keys. */

@@ -16,22 +16,55 @@ enum { MOST_THREADS = 3 };
 static const dnk_backend *backend = &dnk_backend_cpu;
 static dnk_program_options chosen = {.threads = MOST_THREADS};
 
+#if __has_include(<CL/cl.h>)
+#include "backend/opencl/program.h"
+
+static dnk_cl_context *context;
+
+static dnk_status compile_in_context(const dnk_graph *graph, const dnk_program_options *options, dnk_program **out,
+                                     dnk_error *err) {
+    return dnk_cl_compile(context, graph, options, out, err);
+}
+
+/* All graphs share one context, so each program is built once, and no self-check comes between a fault and its test. */
+static const dnk_backend *open_gpu(void) {
+    static dnk_backend gpu;
+    dnk_cl_device device;
+    if (dnk_cl_device_find(false, &device, &test_error) != DNK_OK) return NULL;
+    const dnk_cl_variant *variant = NULL;
+    for (size_t rank = 0; (variant = dnk_cl_variant_at(&device, rank)) != NULL; rank++) {
+        if (strcmp(variant->name, chosen.variant) == 0) break;
+    }
+    if (!variant || dnk_cl_context_create(&device, variant, &chosen, &context, &test_error) != DNK_OK) return NULL;
+    printf("[  DEVICE  ] %s\n", device.runtime);
+    gpu = dnk_backend_opencl;
+    gpu.compile = compile_in_context;
+    return &gpu;
+}
+#else
+static const dnk_backend *open_gpu(void) {
+    return NULL;
+}
+#endif
+
 void conformance_begin(int argc, char **argv) {
     if (argc == 1) return;
     if (argc < 4 || argc > 5 || strcmp(argv[1], "gpu") != 0) {
         fprintf(stderr, "usage: %s [gpu VARIANT CACHE_DIR [TEST_PATTERN]]\n", argv[0]);
         exit(2);
     }
-    backend = &dnk_backend_opencl;
     chosen = (dnk_program_options){.threads = 1, .variant = argv[2], .cache_dir = argv[3]};
+    backend = open_gpu();
+    if (!backend) {
+        fprintf(stderr, "no OpenCL device opens with variant '%s'. %s\n", chosen.variant, test_error.message);
+        exit(2);
+    }
     if (argc == 5) cmocka_set_test_filter(argv[4]);
 }
 
 const dnk_backend *conformance_backend(dnk_program_options *options) {
     options->threads = chosen.threads;
     options->variant = chosen.variant;
-    options->cache_dir = chosen.cache_dir;
-    options->unchecked = true;
     return backend;
 }
 
@@ -63,10 +96,7 @@ void conform(const char *what, const dnk_graph *graph, const cue *cues, dnk_dtyp
     for (char *variant = strtok_r(info.variants, ",", &rest); variant; variant = strtok_r(NULL, ",", &rest)) {
         for (size_t threads = 1; threads <= chosen.threads; threads++) {
             name_case("%s on %s, %s, %zu threads, %s cache", what, backend->kind, variant, threads, dnk_dtype_name(kv));
-            dnk_program_options options = {.kv = kv};
-            conformance_backend(&options);
-            options.threads = threads;
-            options.variant = variant;
+            const dnk_program_options options = {.threads = threads, .kv = kv, .variant = variant};
             assert_plays_alike(play(backend, options, graph, cues), &expected, tolerance);
         }
     }

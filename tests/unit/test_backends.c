@@ -260,7 +260,7 @@ static void check_failed_steps(const dnk_backend *backend, dnk_program_options o
     assert_fails(backend->step(program, &step, &test_error), DNK_INVALID_ARGUMENT, "from 1 to 2 tokens");
     segment.count = 2;
     tokens[1] = 1000;
-    if (backend == &dnk_backend_opencl) {
+    if (program->backend == &dnk_backend_opencl) {
         assert_ok(backend->step(program, &step, &test_error)); /* Its kernel reports nothing, but stays in the table. */
     } else {
         assert_fails(backend->step(program, &step, &test_error), DNK_INVALID_ARGUMENT, "id 1000");

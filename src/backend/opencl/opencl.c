@@ -63,7 +63,7 @@ static dnk_status compile_variant(const dnk_cl_device *device, const dnk_cl_vari
     dnk_cl_context *context = NULL;
     DNK_TRY(dnk_cl_context_create(device, variant, options, &context, err));
     dnk_status status = dnk_cl_compile(context, graph, options, out, err);
-    if (status == DNK_OK && !options->unchecked) status = check(context, graph, options, *out, err);
+    if (status == DNK_OK) status = check(context, graph, options, *out, err);
     if (status == DNK_OK) {
         dnk_cl_program_adopt_context(*out);
         return DNK_OK;
