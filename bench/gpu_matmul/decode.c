@@ -1,11 +1,11 @@
-/* Decode against kernels that only read: the same bytes, in the same rounds. */
+/* Decode against kernels that only read: the same bytes, in the same rounds, by the device's clock. */
 #include "matmul.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "backend/opencl/pacer.h"
 #include "base/size.h"
-#include "platform/clock.h"
 
 enum {
     DEPTH = 4096,
@@ -62,10 +62,12 @@ static cl_kernel build_reader(const dnk_cl_context *context, const struct reader
 static double read_rate(const dnk_cl_context *context, cl_kernel kernel, size_t items, size_t bytes) {
     const size_t pieces = bytes / PIECE;
     const size_t global = pieces * items;
-    const uint64_t start = dnk_clock_ns();
-    CHECK_CL(context->cl->EnqueueNDRangeKernel(context->queue, kernel, 1, NULL, &global, &items, 0, NULL, NULL));
+    cl_event event = NULL;
+    dnk_span span = {0};
+    CHECK_CL(context->cl->EnqueueNDRangeKernel(context->queue, kernel, 1, NULL, &global, &items, 0, NULL, &event));
     CHECK_CL(context->cl->Finish(context->queue));
-    return (double)(pieces * PIECE) / seconds_since(start);
+    CHECK(dnk_cl_event_take(context, event, &span, &bench_error));
+    return 1e9 * (double)(pieces * PIECE) / (double)(span.end - span.start);
 }
 
 void compare_decode(const setup *given) {
@@ -83,7 +85,7 @@ void compare_decode(const setup *given) {
 
     double rates[READERS + 1][MOST_ROUNDS];
     for (size_t round = 0; round < given->rounds; round++) {
-        rates[READERS][round] = (double)weights.data.size / layer_time(&ours);
+        rates[READERS][round] = (double)weights.data.size / layer_kernel_time(&ours);
         for (size_t i = 0; i < READERS; i++) {
             rates[i][round] = read_rate(context, kernels[i], readers[i].items, weights.data.size);
         }

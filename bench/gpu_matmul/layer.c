@@ -75,6 +75,18 @@ double layer_time(const layer *l) {
     return seconds;
 }
 
+static void add_matmul(void *total_ns, const dnk_span *span) {
+    if (strstr(span->name, "linear")) *(uint64_t *)total_ns += span->end - span->start;
+}
+
+double layer_kernel_time(const layer *l) {
+    uint64_t ns = 0;
+    l->program->tracer = (dnk_tracer){add_matmul, &ns};
+    layer_time(l);
+    l->program->tracer = (dnk_tracer){0};
+    return (double)ns * 1e-9;
+}
+
 double layer_error(const layer *l, const dnk_matrix *weights) {
     const float *x = (const float *)l->inputs.data.data + (l->inputs.channels - 1) * weights->depth;
     float *w = allocate(weights->depth * sizeof *w);

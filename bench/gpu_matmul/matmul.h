@@ -47,6 +47,9 @@ void layer_close(layer *l);
 /* The seconds of a whole step: so the lookup, the staging and the readback all count against the matmul. */
 double layer_time(const layer *l);
 
+/* The seconds of the matmul's own launches in a step, by the device's clock. */
+double layer_kernel_time(const layer *l);
+
 /* The root mean square of the result's error, over that of the exact product with `weights`, in their channels. */
 double layer_error(const layer *l, const dnk_matrix *weights);
 

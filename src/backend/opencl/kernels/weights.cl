@@ -26,7 +26,7 @@ enum { PANEL = 16, LINE = 4 }; /* A line is the units that hold a word for each 
 
 /* A CPU has no other work-items to run while one waits for memory. OpenCL's own prefetch is a call there. */
 #if defined(PREFETCH) && defined(__clang__)
-#define READ_AHEAD(address) __builtin_prefetch((const void *)((size_t)(address) + 2048))
+#define READ_AHEAD(address) __builtin_prefetch((const void *)((size_t)(address) + 1024))
 #else
 #define READ_AHEAD(address)
 #endif
@@ -71,6 +71,7 @@ INLINE block block_at(__global const uint4 *weights, dnk_cl_matrix m, strip s, u
     const uint group = depth >> m.group_shift;
     const uint start = s.panel + group * m.block_units;
     __global const uint4 *header = weights + start;
+    READ_AHEAD(header);
     block b;
     if (m.scale_units == 2) {
         b.scale = WIDE(vload_half)(0, (__global const half *)header + lane_of(s));
