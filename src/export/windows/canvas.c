@@ -215,7 +215,7 @@ const dnk_edge *dnk_canvas_reals(dnk_canvas *canvas, const void *values, size_t 
     if (!reals || !codes) return exhausted(canvas);
     dnk_interval span = {0};
     dnk_interval_include(&span, reals, count);
-    const dnk_grid grid = dnk_grid_u16(span);
+    const dnk_grid grid = dnk_grid_symmetric(span, DNK_U16); /* The NPU takes no other for a LayerNorm's gain. */
     for (size_t i = 0; i < count; i++) {
         codes[i] = (uint16_t)fminf(fmaxf(rintf(reals[i] / grid.scale) + (float)grid.zero, 0), UINT16_MAX);
     }

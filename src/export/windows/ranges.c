@@ -12,8 +12,9 @@ dnk_grid dnk_grid_u16(dnk_interval span) {
     return (dnk_grid){DNK_U16, (float)scale, (int32_t)lround(-span.low / scale)};
 }
 
-dnk_grid dnk_grid_u8(dnk_interval span) {
-    return (dnk_grid){DNK_U8, fmaxf(fmaxf(-span.low, span.high), NARROWEST) / INT8_MAX, DNK_U8_ZERO};
+dnk_grid dnk_grid_symmetric(dnk_interval span, dnk_dtype dtype) {
+    const int32_t zero = dtype == DNK_U8 ? DNK_U8_ZERO : DNK_U16_ZERO;
+    return (dnk_grid){dtype, fmaxf(fmaxf(-span.low, span.high), NARROWEST) / (float)(zero - 1), zero};
 }
 
 void dnk_interval_include(dnk_interval *span, const float *values, size_t count) {

@@ -20,9 +20,9 @@ typedef struct dnk_grid {
 
 dnk_grid dnk_grid_u16(dnk_interval span);
 
-/* With its zero at DNK_U8_ZERO, as the NPU wants for the second operand of a MatMul. */
-enum { DNK_U8_ZERO = 128 };
-dnk_grid dnk_grid_u8(dnk_interval span);
+/* U8 or U16, with its zero at the middle code, as the NPU wants for the second operand of a MatMul. */
+enum { DNK_U8_ZERO = 128, DNK_U16_ZERO = 32768 };
+dnk_grid dnk_grid_symmetric(dnk_interval span, dnk_dtype dtype);
 
 /* Widens a span to hold `count` values. */
 void dnk_interval_include(dnk_interval *span, const float *values, size_t count);

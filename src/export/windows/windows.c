@@ -26,7 +26,7 @@ static bool is_movable(const dnk_windows *windows) {
 /* A matrix of the layers, unless there is only the head. */
 static const dnk_stored *typical_matrix(const dnk_windows *windows) {
     const dnk_stored *stored = windows->store.first;
-    while (stored->next && !stored->multiplied) stored = stored->next;
+    while (stored->next && (!stored->multiplied || stored->by_token)) stored = stored->next;
     return stored;
 }
 

@@ -38,7 +38,7 @@ static const dnk_edge *with_past(dnk_builder *builder, size_t slot, bool values,
     if (canvas->mode == DNK_CANVAS_QUANTIZED) {
         if (!fresh->span)
             return dnk_canvas_fail(canvas, DNK_UNSUPPORTED, "the cache of layer %zu was not calibrated", slot);
-        fresh = dnk_canvas_regrid(canvas, fresh, dnk_grid_u8(*fresh->span));
+        fresh = dnk_canvas_regrid(canvas, fresh, dnk_grid_symmetric(*fresh->span, DNK_U8));
     }
     fresh = dnk_canvas_cast(canvas, fresh, builder->windows->kv);
     return dnk_canvas_cast(canvas, builder->windows->layout->cache(builder, slot, values, fresh), DNK_F32);

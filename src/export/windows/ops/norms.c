@@ -11,8 +11,7 @@ static const dnk_edge *normalize(dnk_canvas *canvas, const char *type, const dnk
 const dnk_edge *dnk_emit_normalized(dnk_canvas *canvas, const dnk_edge *x, const dnk_edge *gain, float epsilon) {
     const dnk_shape rows = x->shape;
     const size_t size = gain->shape.dims[0];
-    /* Heads become rows. With an axis of their own, as [1,64,4,32], the NPU accepts the node and computes it wrongly.
-     */
+    /* Heads become rows: the NPU accepts a norm of [1,64,4,32] and computes it wrongly. */
     x = dnk_canvas_reshape(canvas, x, DNK_SHAPE(1, rows.dims[1] * (rows.dims[2] / size), size));
     return dnk_canvas_reshape(canvas, normalize(canvas, "RMSNormalization", x, gain, epsilon), rows);
 }
