@@ -1,4 +1,5 @@
 /* dunnock export: writes static ONNX graphs. */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "cli/command.h"
@@ -113,6 +114,27 @@ static dnk_status check(const void *data, dnk_error *err) {
     return dnk_cli_dims_check(&s->dims, err);
 }
 
+/* A signal that would end the program waits until the export has stopped and removed its draft. */
+static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+enum { ENDING_COUNT = sizeof endings / sizeof *endings };
+
+static void hold_signals(sigset_t *held) {
+    for (size_t i = 0; i < ENDING_COUNT; i++) {
+        struct sigaction action;
+        if (sigaction(endings[i], NULL, &action) == 0 && action.sa_handler == SIG_DFL) sigaddset(held, endings[i]);
+    }
+    sigprocmask(SIG_BLOCK, held, NULL);
+}
+
+static bool go_on(void *progress, uint64_t done, uint64_t total) {
+    sigset_t pending;
+    sigpending(&pending);
+    for (size_t i = 0; i < ENDING_COUNT; i++) {
+        if (sigismember(&pending, endings[i])) return false;
+    }
+    return dnk_cli_progress_update(progress, done, total);
+}
+
 static dnk_status export_path(const export_settings *settings, const char *path, dnk_cli_text calibration,
                               json_t **report, dnk_error *err) {
     size_t contexts[MAX_CONTEXTS];
@@ -132,10 +154,14 @@ static dnk_status export_path(const export_settings *settings, const char *path,
     dnk_cli_progress progress = {.label = "Exporting"};
     dnk_model_options options = settings->model.options;
     options.struct_size = sizeof options;
-    options.progress = dnk_cli_progress_update;
+    options.progress = go_on;
     options.user_data = &progress;
+    sigset_t held;
+    sigemptyset(&held);
+    if (!settings->compile) hold_signals(&held); /* The compiler cannot be stopped, and takes minutes. */
     if (status == DNK_OK) status = dnk_tool_export(path, &options, &exporting, settings->output, report, err);
     dnk_cli_progress_end(&progress);
+    sigprocmask(SIG_UNBLOCK, &held, NULL);
     dnk_cli_dims_free(sizes);
     return status;
 }
