@@ -32,14 +32,26 @@ static const dnk_edge *turned_heads(dnk_builder *builder, const dnk_node *node, 
     return cos ? dnk_emit_turned(&builder->canvas, heads, cos, sin, attrs->interleaved) : heads;
 }
 
+static const dnk_edge *on_cache_grid(dnk_canvas *canvas, const dnk_edge *x) {
+    if (canvas->mode != DNK_CANVAS_QUANTIZED) return x;
+    if (!x->span) return dnk_canvas_fail(canvas, DNK_UNSUPPORTED, "keys or values that are not computed have no range");
+    return dnk_canvas_regrid(canvas, x, dnk_grid_symmetric(*x->span, DNK_U8));
+}
+
+/* Never two Transposes in a row: ONNX Runtime would merge them into one on bare integers, which the NPU refuses. */
+static const dnk_edge *fresh_keys(dnk_builder *builder, const dnk_node *node, size_t size) {
+    dnk_canvas *canvas = &builder->canvas;
+    const dnk_edge *rows = dnk_emit_input(builder, node, DNK_ATTENTION_K);
+    if (dnk_input(node, DNK_ATTENTION_COS)) {
+        return dnk_canvas_swap_axes(canvas, on_cache_grid(canvas, turned_heads(builder, node, rows, size)), 2, 3);
+    }
+    const dnk_edge *columns = dnk_canvas_swap_axes(canvas, on_cache_grid(canvas, rows), 1, 2);
+    return dnk_canvas_reshape(canvas, columns, DNK_SHAPE(1, rows->shape.dims[2] / size, size, builder->step.size));
+}
+
 /* The step's own rows are rounded as the cache's are, so that results do not depend on where windows fall. */
 static const dnk_edge *with_past(dnk_builder *builder, size_t slot, bool values, const dnk_edge *fresh) {
     dnk_canvas *canvas = &builder->canvas;
-    if (canvas->mode == DNK_CANVAS_QUANTIZED) {
-        if (!fresh->span)
-            return dnk_canvas_fail(canvas, DNK_UNSUPPORTED, "the cache of layer %zu was not calibrated", slot);
-        fresh = dnk_canvas_regrid(canvas, fresh, dnk_grid_symmetric(*fresh->span, DNK_U8));
-    }
     fresh = dnk_canvas_cast(canvas, fresh, builder->windows->kv);
     return dnk_canvas_cast(canvas, builder->windows->layout->cache(builder, slot, values, fresh), DNK_F32);
 }
@@ -76,10 +88,9 @@ static void emit(dnk_builder *builder, const dnk_node *node) {
     const dnk_edge *q = dnk_emit_input(builder, node, DNK_ATTENTION_Q);
     q = dnk_canvas_binary(canvas, "Mul", q, dnk_canvas_reals(canvas, &attrs->scale, 1));
     q = turned_heads(builder, node, q, size);
-    const dnk_edge *k = turned_heads(builder, node, dnk_emit_input(builder, node, DNK_ATTENTION_K), size);
-    const dnk_edge *v = dnk_emit_heads(canvas, dnk_emit_input(builder, node, DNK_ATTENTION_V), size);
-    const dnk_edge *keys = with_past(builder, slot, false, dnk_canvas_swap_axes(canvas, k, 2, 3));
-    const dnk_edge *values = with_past(builder, slot, true, v);
+    const dnk_edge *keys = with_past(builder, slot, false, fresh_keys(builder, node, size));
+    const dnk_edge *v = on_cache_grid(canvas, dnk_emit_input(builder, node, DNK_ATTENTION_V));
+    const dnk_edge *values = with_past(builder, slot, true, dnk_emit_heads(canvas, v, size));
     if (canvas->status != DNK_OK) return;
 
     const dnk_edge *scores = multiply(canvas, q, keys);
