@@ -47,8 +47,9 @@ static dnk_status widen(const run *r, dnk_error *err) {
     }
     for (size_t i = 0; i < r->ranges->count; i++) {
         const float *pair = (const float *)ends->data + 2 * i;
-        if (!isfinite(pair[0]) || !isfinite(pair[1]))
+        if (!isfinite(pair[0]) || !isfinite(pair[1])) {
             return dnk_fail(err, DNK_INVALID_MODEL, "an activation is not finite");
+        }
         dnk_interval_include(r->ranges->spans[i], pair, 2);
     }
     return DNK_OK;
@@ -68,8 +69,9 @@ static dnk_status run_window(const run *r, size_t position, dnk_error *err) {
     DNK_TRY(r->program->backend->step(r->program, &(dnk_step){.segments = &segment, .segment_count = 1}, err));
     DNK_TRY(widen(r, err));
     c->used += window;
-    if (!c->options->progress || c->options->progress(c->options->user_data, dnk_min(c->used, r->total), r->total))
+    if (!c->options->progress || c->options->progress(c->options->user_data, dnk_min(c->used, r->total), r->total)) {
         return DNK_OK;
+    }
     return dnk_fail(err, DNK_CANCELLED, "cancelled");
 }
 

@@ -80,8 +80,9 @@ static dnk_status choose_formats(const dnk_export_job *job, bool integers, dnk_w
     out->group = settings->options.group;
     DNK_TRY(dnk_pass_quantize(graph, out->format, out->group, err));
     DNK_TRY(dnk_weights_summarize(graph, &weights, err));
-    if (integers && weights.format && weights.format->bits == 0)
+    if (integers && weights.format && weights.format->bits == 0) {
         DNK_TRY(dnk_pass_quantize(graph, &dnk_format_q8, out->group, err));
+    }
     out->kv = settings->options.kv ? settings->kv : weights.format == &dnk_format_f32 ? DNK_F32 : DNK_F16;
     return DNK_OK;
 }
@@ -151,8 +152,9 @@ dnk_status dnk_export_decoder(dnk_export_job *job, dnk_error *err) {
     dnk_tokenizer *tokenizer = NULL;
     dnk_status status = dnk_export_text(job, &tokenizer, err);
     if (tokenizer) options.end_tokens = dnk_text_end_ids(tokenizer, &options.end_token_count);
-    if (status == DNK_OK)
+    if (status == DNK_OK) {
         status = integers ? write_calibrated(job, &options, tokenizer, err) : write_pipeline(job, &options, err);
+    }
     dnk_tokenizer_close(tokenizer);
     return status;
 }

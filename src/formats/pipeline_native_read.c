@@ -225,8 +225,9 @@ static void check_stages(reader *r) {
     size_t placed = 0;
     for (size_t c = 0; c < p->context_count; c++) {
         size_t counts[2] = {0, 0};
-        for (size_t i = 0; i < p->stage_count; i++)
+        for (size_t i = 0; i < p->stage_count; i++) {
             counts[p->stages[i].on_token] += p->stages[i].context == p->contexts[c];
+        }
         if (!counts[0] || !counts[1]) {
             REFUSE(r, "the context %zu has no stage for a %s", p->contexts[c], counts[0] ? "token" : "window");
         }

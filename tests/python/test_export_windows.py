@@ -55,7 +55,7 @@ def changed(model: Path, folder: Path, name: str, change) -> Path:
 def uint16(tmp_path_factory: pytest.TempPathFactory) -> tuple[Argument, ...]:
     """The flags. The text is of seeded characters, so that it has most of the tokens."""
     text = tmp_path_factory.mktemp("calibration") / "text.txt"
-    text.write_text("".join(np.random.default_rng(0).choice(list(CORPUS), 200)) + CORPUS, encoding="utf-8")
+    text.write_text("".join(np.random.default_rng(0).choice(list(CORPUS), 600)) + CORPUS, encoding="utf-8")
     return ("--activations", "uint16", "--calibration", text)
 
 

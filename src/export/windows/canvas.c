@@ -234,7 +234,7 @@ const dnk_edge *dnk_canvas_input(dnk_canvas *canvas, const char *name, dnk_dtype
 }
 
 void dnk_canvas_output(dnk_canvas *canvas, const char *name, const dnk_edge *edge) {
-    const bool coded = edge->grid.scale != 0;
+    const bool coded = edge->codes && edge->grid.scale != 0;
     name = dnk_canvas_text(canvas, "%s", name);
     const dnk_onnx_tensor tensor = tensor_of(name, coded ? edge->grid.dtype : edge->dtype, edge->shape, NULL);
     dnk_onnx_write_output(&canvas->writer, &tensor);

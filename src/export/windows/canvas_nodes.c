@@ -12,8 +12,9 @@ const dnk_edge *dnk_canvas_cast(dnk_canvas *canvas, const dnk_edge *x, dnk_dtype
 }
 
 const dnk_edge *dnk_canvas_reshape(dnk_canvas *canvas, const dnk_edge *x, dnk_shape shape) {
-    if (x->shape.rank == shape.rank && memcmp(x->shape.dims, shape.dims, shape.rank * sizeof *shape.dims) == 0)
+    if (x->shape.rank == shape.rank && memcmp(x->shape.dims, shape.dims, shape.rank * sizeof *shape.dims) == 0) {
         return x;
+    }
     const dnk_edge *dims = dnk_canvas_integers(canvas, shape.dims, shape.rank);
     return dnk_canvas_move(canvas, &(dnk_operation){"Reshape", .inputs = {x, dims}, .shape = shape});
 }

@@ -49,8 +49,9 @@ static dnk_status refuse_unknown(const dnk_graph *graph, dnk_error *err) {
     size_t count = 0;
     for (const dnk_node *node = graph->first; node; node = node->next) {
         if (dnk_emitter_find(node->op)) continue;
-        if (count < NAMED_NODES)
+        if (count < NAMED_NODES) {
             dnk_buffer_printf(&names, "%s'%.80s' (%s)", count ? ", " : "", name_of(node), node->op->name);
+        }
         count++;
     }
     if (count) {
@@ -95,8 +96,9 @@ dnk_status dnk_windows_plan(dnk_windows *windows, dnk_error *err) {
     }
     if (graph->slot_count == 0) return dnk_fail(err, DNK_UNSUPPORTED, "the model has no attention");
     for (size_t slot = 0; slot < graph->slot_count; slot++) {
-        if (!windows->layers[slot].attention)
+        if (!windows->layers[slot].attention) {
             return dnk_fail(err, DNK_UNSUPPORTED, "no attention reads the cache of layer %zu", slot);
+        }
     }
     return DNK_OK;
 }

@@ -104,7 +104,7 @@ static bool scale_channels(const writer *w, size_t panel) {
 
 /* MatMulNBits' unsigned form of a code or a zero point, into zeroed bytes. */
 static void put_code(uint8_t *bytes, size_t bits, size_t index, int code) {
-    bytes[index * bits / 8] |= (uint8_t)((code + (1 << (bits - 1))) << index * bits % 8);
+    bytes[index * bits / 8] |= (uint8_t)((code + (bits == 4 ? 8 : 128)) << index * bits % 8);
 }
 
 /* `block` may hold several of the stored blocks; this is the one that starts at its depth `skipped`. */

@@ -168,8 +168,9 @@ static dnk_status export_path(const export_settings *settings, const char *path,
 
 static dnk_status print(const export_settings *settings, json_t *report, dnk_error *err) {
     const json_t *notes = json_object_get(report, "notes");
-    for (size_t i = 0; i < json_array_size(notes); i++)
+    for (size_t i = 0; i < json_array_size(notes); i++) {
         dnk_cli_print_notes(json_string_value(json_array_get(notes, i)));
+    }
     if (settings->json) return dnk_cli_print_json(err, "O", report);
     dnk_cli_note("Wrote %s, %.1f MB", settings->output, json_number_value(json_object_get(report, "bytes")) / 1e6);
     return DNK_OK;

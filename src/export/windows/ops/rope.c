@@ -36,8 +36,9 @@ const dnk_edge *dnk_emit_turned(dnk_canvas *canvas, const dnk_edge *heads, const
     const size_t run = interleaved ? 1 : pairs;
     const dnk_shape part = interleaved ? DNK_SHAPE(count, rows, pairs, 1) : half;
     const dnk_edge *x = heads;
-    if (interleaved)
+    if (interleaved) {
         x = dnk_canvas_reshape(canvas, dnk_canvas_slice(canvas, x, 3, 0, 2 * pairs), DNK_SHAPE(count, rows, pairs, 2));
+    }
     const dnk_edge *a = dnk_canvas_reshape(canvas, dnk_canvas_slice(canvas, x, 3, 0, run), half);
     const dnk_edge *b = dnk_canvas_reshape(canvas, dnk_canvas_slice(canvas, x, 3, run, 2 * run), half);
     const dnk_edge *first = dnk_canvas_reshape(canvas, mix(canvas, "Sub", a, cos, b, sin), part);
