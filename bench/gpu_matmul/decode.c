@@ -85,7 +85,7 @@ void compare_decode(const setup *given) {
 
     double rates[READERS + 1][MOST_ROUNDS];
     for (size_t round = 0; round < given->rounds; round++) {
-        rates[READERS][round] = (double)weights.data.size / layer_kernel_time(&ours);
+        rates[READERS][round] = 1e3 * (double)weights.data.size / layer_kernel_time(&ours);
         for (size_t i = 0; i < READERS; i++) {
             rates[i][round] = read_rate(context, kernels[i], readers[i].items, weights.data.size);
         }
@@ -93,13 +93,13 @@ void compare_decode(const setup *given) {
     printf("| %zu MiB | GB/s | Of the best read |\n|---|---|---|\n", weights.data.size >> 20);
     double best = 0;
     for (size_t i = 0; i < READERS; i++) {
-        const double rate = median(rates[i], given->rounds);
+        const double rate = quantile(rates[i], given->rounds, 0.5);
         printf("| Read %s: %zu work-items, %d streams, prefetch %d | %.1f | |\n", readers[i].type, readers[i].items,
                readers[i].streams, readers[i].ahead, rate * 1e-9);
         if (rate > best) best = rate;
         context->cl->ReleaseKernel(kernels[i]);
     }
-    const double own = median(rates[READERS], given->rounds);
+    const double own = quantile(rates[READERS], given->rounds, 0.5);
     printf("| Decode, %s | %.1f | %.0f%% |\n", packing->format->name, own * 1e-9, 100 * own / best);
 
     for (size_t i = 0; i < 2; i++) dnk_cl_release(context, buffers[i]);

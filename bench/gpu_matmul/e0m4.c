@@ -31,7 +31,7 @@ typedef struct contender {
     dnk_cl_context *context;
     dnk_matrix weights;
     layer layers[2]; /* Decode and prefill. */
-    double seconds[2][MOST_ROUNDS];
+    double times[2][MOST_ROUNDS];
 } contender;
 
 static double mean_error(const dnk_matrix *packed, const dnk_matrix *source) {
@@ -59,7 +59,7 @@ void compare_e0m4(const setup *given) {
     }
     for (size_t round = 0; round < given->rounds; round++) {
         for (size_t i = 0; i < 2 * CONTENDERS; i++) {
-            both[i % CONTENDERS].seconds[i / CONTENDERS][round] =
+            both[i % CONTENDERS].times[i / CONTENDERS][round] =
                 layer_time(&both[i % CONTENDERS].layers[i / CONTENDERS]);
         }
     }
@@ -67,8 +67,8 @@ void compare_e0m4(const setup *given) {
            "|---|---|---|---|---|\n",
            SIDE, SIDE, GROUP, PREFILL_ROWS);
     for (contender *c = both; c < both + CONTENDERS; c++) {
-        printf("| %s | %.2f | %.1f | %.5f | %.4f |\n", c->name, 1e3 * median(c->seconds[0], given->rounds),
-               1e3 * median(c->seconds[1], given->rounds), mean_error(&c->weights, &source),
+        printf("| %s | %.2f | %.1f | %.5f | %.4f |\n", c->name, quantile(c->times[0], given->rounds, 0.5),
+               quantile(c->times[1], given->rounds, 0.5), mean_error(&c->weights, &source),
                layer_error(&c->layers[0], &source));
         for (size_t i = 0; i < 2; i++) layer_close(&c->layers[i]);
         dnk_cl_context_destroy(c->context);

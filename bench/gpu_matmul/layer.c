@@ -70,9 +70,9 @@ double layer_time(const layer *l) {
     const dnk_segment segment = {l->state, tokens, rows, 0, 1};
     const uint64_t start = dnk_clock_ns();
     CHECK(l->program->backend->step(l->program, &(dnk_step){&segment, 1, l->result, NULL}, &bench_error));
-    const double seconds = seconds_since(start);
+    const double time = milliseconds_since(start);
     free(tokens);
-    return seconds;
+    return time;
 }
 
 static void add_matmul(void *total_ns, const dnk_span *span) {
@@ -84,7 +84,7 @@ double layer_kernel_time(const layer *l) {
     l->program->tracer = (dnk_tracer){add_matmul, &ns};
     layer_time(l);
     l->program->tracer = (dnk_tracer){0};
-    return (double)ns * 1e-9;
+    return (double)ns * 1e-6;
 }
 
 double layer_error(const layer *l, const dnk_matrix *weights) {

@@ -5,34 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/size.h"
-#include "platform/clock.h"
-
-dnk_error bench_error;
-
-void check_status(dnk_status status, const char *call) {
-    if (status == DNK_OK) return;
-    fprintf(stderr, "%s: %s\n", call, bench_error.message);
-    exit(1);
-}
-
 void *allocate(size_t bytes) {
     void *memory = NULL;
     if (posix_memalign(&memory, 4096, bytes) != 0 || !memory) abort();
     return memset(memory, 0, bytes);
-}
-
-double seconds_since(uint64_t start_ns) {
-    return (double)(dnk_clock_ns() - start_ns) * 1e-9;
-}
-
-static int compare_doubles(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-double median(double *values, size_t count) {
-    qsort(values, count, sizeof *values, compare_doubles);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 dnk_cl_context *context_open(const setup *given) {

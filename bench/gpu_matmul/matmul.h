@@ -3,6 +3,7 @@
 #define DNK_BENCH_MATMUL_H
 
 #include "backend/opencl/program.h"
+#include "support/measure.h"
 #include "tensor/panels.h"
 
 enum { MOST_ROUNDS = 64 };
@@ -16,10 +17,7 @@ typedef struct setup {
 } setup;
 
 /* Ends the program on a failure, as all that follows does. */
-#define CHECK(call) check_status((call), #call)
 #define CHECK_CL(code) check_status(dnk_cl_status((code), "run the benchmark", &bench_error), #code)
-extern dnk_error bench_error;
-void check_status(dnk_status status, const char *call);
 
 /* Zeroed, and aligned to a page. */
 void *allocate(size_t bytes);
@@ -44,19 +42,14 @@ typedef struct layer {
 layer layer_open(dnk_cl_context *context, const dnk_matrix *weights, size_t rows);
 void layer_close(layer *l);
 
-/* The seconds of a whole step: so the lookup, the staging and the readback all count against the matmul. */
+/* The milliseconds of a whole step: so the lookup, the staging and the readback all count against the matmul. */
 double layer_time(const layer *l);
 
-/* The seconds of the matmul's own launches in a step, by the device's clock. */
+/* The milliseconds of the matmul's own launches in a step, by the device's clock. */
 double layer_kernel_time(const layer *l);
 
 /* The root mean square of the result's error, over that of the exact product with `weights`, in their channels. */
 double layer_error(const layer *l, const dnk_matrix *weights);
-
-double seconds_since(uint64_t start_ns);
-
-/* Sorts the values. */
-double median(double *values, size_t count);
 
 void compare_prefill(const setup *given);
 void compare_decode(const setup *given);

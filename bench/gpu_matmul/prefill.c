@@ -34,7 +34,7 @@ static double time_gemm(const dnk_cl_context *context, const cl_mem *operands, s
                                   operands[X], 0, s->depth, operands[WEIGHTS], 0, transposed ? s->depth : s->channels,
                                   0, operands[Y], 0, s->channels, &queue, NULL));
     CHECK_CL(context->cl->Finish(queue));
-    return seconds_since(start);
+    return milliseconds_since(start);
 #else
     (void)context, (void)operands, (void)rows, (void)s, (void)transposed;
     return INFINITY;
@@ -52,15 +52,15 @@ static void compare_shape(const setup *given, dnk_cl_context *context, const sha
     CHECK(dnk_cl_buffer_create(context, given->rows * s->channels * sizeof(float), "y", &operands[Y], &bench_error));
     if (s == shapes) time_gemm(context, operands, given->rows, s, true); /* This builds its kernels. */
 
-    double seconds[3][MOST_ROUNDS];
+    double times[3][MOST_ROUNDS];
     for (size_t round = 0; round < given->rounds; round++) {
-        seconds[0][round] = layer_time(&ours);
-        seconds[1][round] = time_gemm(context, operands, given->rows, s, true);
-        seconds[2][round] = time_gemm(context, operands, given->rows, s, false);
+        times[0][round] = layer_time(&ours);
+        times[1][round] = time_gemm(context, operands, given->rows, s, true);
+        times[2][round] = time_gemm(context, operands, given->rows, s, false);
     }
-    const double work = 2e-9 * (double)(given->rows * s->channels * s->depth);
-    const double own = work / median(seconds[0], given->rounds);
-    const double other = work / fmin(median(seconds[1], given->rounds), median(seconds[2], given->rounds));
+    const double work = 2e-6 * (double)(given->rows * s->channels * s->depth);
+    const double own = work / quantile(times[0], given->rounds, 0.5);
+    const double other = work / fmin(quantile(times[1], given->rounds, 0.5), quantile(times[2], given->rounds, 0.5));
     printf("| %s | %zu x %zu | %.1f | ", s->name, s->channels, s->depth, own);
     printf(other > 0 ? "%.1f | %.2f" : "not built | ", other, own / other);
     printf(" | %.1e |\n", layer_error(&ours, &weights));

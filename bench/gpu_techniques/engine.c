@@ -1,19 +1,9 @@
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "backend/opencl/opencl.h"
 #include "base/size.h"
 #include "import/import.h"
-#include "platform/clock.h"
 #include "techniques.h"
-
-dnk_error bench_error;
-
-void check_status(dnk_status status, const char *call) {
-    if (status == DNK_OK) return;
-    fprintf(stderr, "gpu_techniques: %.*s: %s\n", (int)strcspn(call, "("), call, bench_error.message);
-    exit(1);
-}
 
 engine engine_open(const setup *given, float responsiveness, void (*rewrite)(dnk_graph *graph)) {
     engine e = {.imported = calloc(1, sizeof *e.imported)};
@@ -51,17 +41,4 @@ void engine_append(engine *e, size_t state, size_t position, size_t count) {
         const dnk_segment segment = {e->states[state], e->tokens, count, position, position + count == end};
         CHECK(dnk_backend_opencl.step(e->program, &(dnk_step){&segment, 1, e->logits, NULL}, &bench_error));
     }
-}
-
-double milliseconds_since(uint64_t start_ns) {
-    return (double)(dnk_clock_ns() - start_ns) / 1e6;
-}
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-double quantile(double *values, size_t count, double fraction) {
-    qsort(values, count, sizeof *values, ascending);
-    return values[dnk_min((size_t)(fraction * (double)count), count - 1)];
 }

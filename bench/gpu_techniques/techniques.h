@@ -3,6 +3,7 @@
 #define DNK_BENCH_TECHNIQUES_H
 
 #include "backend/opencl/program.h"
+#include "support/measure.h"
 
 enum { MOST_ROUNDS = 64 };
 
@@ -25,22 +26,12 @@ typedef struct engine {
     float *logits;
 } engine;
 
-/* Ends the program on a failure, as all that follows does. */
-#define CHECK(call) check_status((call), #call)
-extern dnk_error bench_error;
-void check_status(dnk_status status, const char *call);
-
 /* `rewrite` may change the graph before it is compiled, and may be NULL. */
 engine engine_open(const setup *given, float responsiveness, void (*rewrite)(struct dnk_graph *graph));
 void engine_close(engine *e);
 
 /* Runs arbitrary tokens from `position` on, in chunks. Leaves the last one's logits in the engine. */
 void engine_append(engine *e, size_t state, size_t position, size_t count);
-
-double milliseconds_since(uint64_t start_ns);
-
-/* Sorts the values. `fraction` is 0.5 for the median. */
-double quantile(double *values, size_t count, double fraction);
 
 void compare_caches(const setup *given);
 void compare_fusion(const setup *given);
