@@ -18,7 +18,7 @@ static inline void score(const __global float *queries, const uint *starts, cons
         const float4 d = load_cached(keys + 3 * DNK_CL_PAGE);
         EACH_QUERY {
             const float4 query = *(const __global float4 *)(queries + starts[i] + index);
-            scores[i] += query.x * a + query.y * b + query.z * c + query.w * d;
+            scores[i] = scores[i] + query.x * a + query.y * b + query.z * c + query.w * d;
         }
     }
 }
@@ -44,7 +44,7 @@ static inline void mix_values(const __local float4 *weights, const __global cach
             const float4 d = load_cached(run + 3 * depth);
             EACH_QUERY {
                 const float4 w = weight[i * DNK_CL_LANES];
-                sums[i] += w.x * a + w.y * b + w.z * c + w.w * d;
+                sums[i] = sums[i] + w.x * a + w.y * b + w.z * c + w.w * d;
             }
             continue;
         }
