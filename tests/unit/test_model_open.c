@@ -70,6 +70,7 @@ TEST(every_auto_is_resolved) {
 }
 
 TEST(devices_say_why_they_cannot_run) {
+    require(setenv("DUNNOCK_OPENCL_LIBRARY", "/absent/libOpenCL.so", 1) == 0);
     dnk_device_info info = {.struct_size = sizeof info};
     size_t count = 0;
     for (; dnk_device_describe(count, &info, NULL) == DNK_OK; count++) {
