@@ -104,7 +104,7 @@ TEST(a_device_lost_during_a_shift_stays_lost) {
     }
 }
 
-TEST(a_verdict_is_kept_for_its_driver) {
+TEST(a_verdict_is_kept_for_its_driver_and_format) {
     const dnk_path cache = folder_create();
     const dnk_model_options options = {.device = "gpu", .cache_dir = cache.text};
     dnk_model *model = NULL;
@@ -119,6 +119,12 @@ TEST(a_verdict_is_kept_for_its_driver) {
         assert_int_equal(layer->record.calls[CALL_EnqueueNDRangeKernel] > 0, round == 0);
         dnk_model_close(model);
     }
+    /* The same kernels, on weights of another format. */
+    const opencl_layer *layer = layer_use((layer_device){PHONE, .driver = "2"});
+    assert_ok(steering_open(
+        (dnk_model_options){.device = "gpu", .weights = "f16", .kv = "f32", .cache_dir = cache.text}, &model));
+    assert_true(layer->record.calls[CALL_EnqueueNDRangeKernel] > 0);
+    dnk_model_close(model);
     folder_remove(&cache);
 }
 
@@ -159,7 +165,7 @@ int main(void) {
         cmocka_unit_test(a_lack_of_memory_leaves_the_model_usable),
         cmocka_unit_test(a_lost_device_stays_lost),
         cmocka_unit_test(a_device_lost_during_a_shift_stays_lost),
-        cmocka_unit_test(a_verdict_is_kept_for_its_driver),
+        cmocka_unit_test(a_verdict_is_kept_for_its_driver_and_format),
         cmocka_unit_test(a_binary_that_the_driver_rejects_is_built_again),
     };
     return cmocka_run_group_tests(tests, steering_setup, steering_teardown);

@@ -125,8 +125,7 @@ static dnk_status find_cost(dnk_cl_schedule *schedule, const dnk_cl_launch *laun
     dnk_cl_builder *builder = &schedule->builder;
     const dnk_cl_function function = launch->function;
     const uint64_t code = hash_text(function.file, hash_text(function.options, hash_text(function.name, 0)));
-    const uint64_t kernel = dnk_hash(launch->local, sizeof launch->local, code);
-    uint64_t kind = dnk_hash(&launch->grid, sizeof launch->grid, kernel);
+    uint64_t kind = dnk_hash(&launch->grid, sizeof launch->grid, dnk_hash(launch->local, sizeof launch->local, code));
     for (const dnk_cl_arg *arg = launch->args; arg < launch->args + launch->arg_count; arg++) {
         if (arg->kind == DNK_CL_ARG_WORD) kind = dnk_hash(&arg->word, sizeof arg->word, kind);
     }
@@ -136,7 +135,7 @@ static dnk_status find_cost(dnk_cl_schedule *schedule, const dnk_cl_launch *laun
     dnk_cl_launch sized = task->launch;
     sized.function = function;
     DNK_TRY(check_group(builder->context, &sized, err));
-    schedule->key = dnk_hash(&kernel, sizeof kernel, schedule->key);
+    schedule->key = dnk_hash(&kind, sizeof kind, schedule->key);
     const char *key = dnk_arena_copy(&builder->arena, &kind, 1, sizeof kind);
     task->cost = dnk_arena_alloc(&builder->arena, 1, sizeof *task->cost);
     const bool added = key && task->cost && dnk_map_put(&schedule->costs, (dnk_str){key, sizeof kind}, task->cost);
@@ -207,6 +206,16 @@ dnk_status dnk_cl_graph_accept(const dnk_graph *graph, dnk_error *err) {
                     first->op->name, first->name);
 }
 
+/* One kernel serves several formats, and a driver may get just one of them wrong. */
+static uint64_t hash_formats(const dnk_node *node, uint64_t seed) {
+    for (size_t i = 0; i < node->input_count; i++) {
+        const dnk_value *input = dnk_input(node, i);
+        if (!input || !input->matrix || !input->matrix->format) continue;
+        seed = hash_text(input->matrix->format->name, seed + input->matrix->group);
+    }
+    return seed;
+}
+
 /* As each node is done, so that the weights are never in memory twice. */
 static void evict_matrices(const dnk_node *node, dnk_bytes mapping) {
     for (size_t i = 0; i < node->input_count; i++) {
@@ -227,6 +236,7 @@ dnk_status dnk_cl_schedule_create(dnk_cl_context *context, const dnk_graph *grap
         out->node = node;
         const dnk_status status = dnk_cl_routine_find(node->op)->build(&out->builder, node, err);
         if (status != DNK_OK) return dnk_annotate(err, status, "%s node '%s'", node->op->name, node->name);
+        out->key = hash_formats(node, out->key);
         evict_matrices(node, options->mapping);
     }
     return dnk_cl_status(context->cl->Finish(context->queue), "load the model", err);
