@@ -8,7 +8,19 @@ import pytest
 
 from harness import BUILD, ROOT, dunnock, dunnock_json
 
-COMMANDS = ["run", "tokenize", "logits", "perplexity", "bench", "convert", "inspect", "exec", "cache", "devices"]
+COMMANDS = [
+    "run",
+    "tokenize",
+    "logits",
+    "perplexity",
+    "bench",
+    "convert",
+    "inspect",
+    "exec",
+    "export",
+    "cache",
+    "devices",
+]
 ID = "nobody/nothing"
 
 
