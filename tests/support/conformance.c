@@ -71,11 +71,11 @@ const dnk_backend *conformance_backend(dnk_program_options *options) {
 /* What a GPU variant's products of quantized weights lose: in F32 nothing, and more in int16 and in half. */
 static double product_error(const dnk_graph *graph) {
     if (!chosen.variant || strcmp(chosen.variant, "basic") == 0) return 0;
+    const double error = strcmp(chosen.variant, "simd") == 0 ? 2e-4 : 4e-3;
     for (const dnk_node *node = graph->first; node; node = node->next) {
         for (size_t i = 0; i < node->input_count; i++) {
             const dnk_matrix *matrix = node->inputs[i] ? node->inputs[i]->matrix : NULL;
-            if (matrix && matrix->format && matrix->format->bits)
-                return strcmp(chosen.variant, "simd") == 0 ? 2e-4 : 4e-3;
+            if (matrix && matrix->format && matrix->format->bits) return error;
         }
     }
     return 0;

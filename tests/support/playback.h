@@ -14,9 +14,9 @@ typedef struct cue {
     size_t position;
     size_t count;
     size_t wanted;
+    size_t clean;
     bool joined;   /* It shares a step with the one before. */
     bool poisoned; /* Its tokens embed as NaNs, after the first `clean`. */
-    size_t clean;
     /* Instead of a step, the first slot's rows may be written: with seeded values, or with those of sequence 0. */
     enum { STEPPED, SEEDED, COPIED } origin;
 } cue;
