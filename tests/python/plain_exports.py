@@ -62,7 +62,7 @@ def trimmed(outputs: Feeds, name: str) -> np.ndarray:
         return outputs[name]
     whole = outputs[name].copy()
     inside = tuple(slice(size) for size in outputs[f"{name}_shape"])
-    assert all(0 <= outputs[f"{name}_shape"]) and all(outputs[f"{name}_shape"] <= whole.shape), name
+    assert all(outputs[f"{name}_shape"] >= 0) and all(outputs[f"{name}_shape"] <= whole.shape), name
     part = whole[inside].copy()
     whole[inside] = 0
     assert not whole.any(), f"the padding of {name} is not zero"

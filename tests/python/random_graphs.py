@@ -13,6 +13,7 @@ from onnx_graphs import Feeds
 from plain_exports import write
 
 TYPES = ["float32"] * 4 + ["int32", "int64", "int64", "bool", "int16", "uint8", "int8", "float16"]
+FOUR_AXES = ("int16", "int64")  # The NPU takes no port of these types with five.
 RUNS = 4
 
 
@@ -34,7 +35,7 @@ class Grower:
         self.text = ""
         self.values: list[Value] = []
         shape = [self.random.randint(1, 5) for _ in range(self.random.choice([1, 2, 2, 3, 3, 4, 5]))]
-        name = self.data(shape, self.random.choice([kind for kind in TYPES if len(shape) < 5 or kind != "int64"]))
+        name = self.data(shape, self.random.choice([kind for kind in TYPES if len(shape) < 5 or kind not in FOUR_AXES]))
         self.values.append(Value(name, [feed[name] for feed in self.feeds], True))
 
     def input(self, make: Callable[[int], object], kind: object = np.int64) -> str:
@@ -129,8 +130,10 @@ class Grower:
             lambda: f"$ = ArgMax<axis = {axis}, {keep}, select_last_index = {pick([0, 1])}>({name})",
             lambda: f"$ = Cast<to = {kind}>({name})",
             lambda: f"$n = NonZero({name}) $t = Transpose($n) $ = GatherND({name}, $t)",
-            lambda: f"$n = NonZero({name}) $t = Transpose($n) $g = GatherND({name}, $t) $m = Mul($g, $g) "
-            f'$ = ScatterND<reduction = "{pick(["none", "add", "max"])}">({name}, $t, $m)',
+            lambda: (
+                f"$n = NonZero({name}) $t = Transpose($n) $g = GatherND({name}, $t) $m = Mul($g, $g) "
+                f'$ = ScatterND<reduction = "{pick(["none", "add", "max"])}">({name}, $t, $m)'
+            ),
         ]
         if x.runs[0].dtype.kind in "iu":
             divisor = self.input(lambda _: pick([2, 3, 5]), x.runs[0].dtype)
@@ -155,8 +158,10 @@ class Grower:
             runs = [npu.outputs(session, feed)[name] for feed in self.feeds]
         except Exception:  # ONNX Runtime's errors share no narrower base.
             return
-        most_axes = 4 if runs[0].dtype == np.int64 else 5  # Of the NPU's ports.
-        if all(run.ndim == runs[0].ndim <= most_axes and run.size < 2000 and np.all(abs(run * 1.0) < 500) for run in runs):
+        most_axes = 4 if runs[0].dtype.name in FOUR_AXES else 5
+        if all(
+            run.ndim == runs[0].ndim <= most_axes and run.size < 2000 and np.all(abs(run * 1.0) < 500) for run in runs
+        ):
             exact = x.exact and keeps_exact and all(np.all(run * 2.0 % 1 == 0) for run in runs)
             if any(run.size for run in runs):
                 self.text = text
@@ -165,7 +170,9 @@ class Grower:
 
 def is_specified(node: str, x: Value) -> bool:
     """False where ONNX leaves the result open, or ONNX Runtime departs from it."""
-    if any(run.size == 0 for run in x.runs) and any(op in node for op in ("Reduce", "ArgMax", "MatMul", "Pad", "Concat")):
+    if any(run.size == 0 for run in x.runs) and any(
+        op in node for op in ("Reduce", "ArgMax", "MatMul", "Pad", "Concat")
+    ):
         return False
     if "GatherElements" in node and x.runs[0].ndim == 5:  # Its indices would be a port that the NPU refuses.
         return False

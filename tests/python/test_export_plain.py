@@ -57,7 +57,9 @@ def test_r35_a_start_is_frozen_only_on_request(tmp_path: Path) -> None:
 @pytest.mark.parametrize("step", [1, 3, -1, -2])
 def test_both_bounds_may_be_any_int64(tmp_path: Path, step: int) -> None:
     x = np.arange(7, dtype=np.int32)
-    export = Export(write(tmp_path / "g.onnx", f"y = Slice(x, a, b, [0], [{step}])", {"x": x, "a": ints(0), "b": ints(0)}))
+    export = Export(
+        write(tmp_path / "g.onnx", f"y = Slice(x, a, b, [0], [{step}])", {"x": x, "a": ints(0), "b": ints(0)})
+    )
     session = export.open(CPU)
     bounds = [-END - 1, -END, -(2**32), -7, -3, -1, 0, 2, 6, 7, 2**32 + 1, END]
     for a in bounds:
@@ -110,7 +112,9 @@ def test_padding_never_reaches_a_result(tmp_path: Path, cut: str) -> None:
 
 
 def test_a_length_of_one_broadcasts_and_one_of_zero_is_empty(tmp_path: Path) -> None:
-    text = "p = Slice(x, [0], a) q = Slice(x, b, [6]) y = Add(p, q) y_sum = ReduceSum(y) y_all = Concat<axis = 0>(p, x, q)"
+    text = (
+        "p = Slice(x, [0], a) q = Slice(x, b, [6]) y = Add(p, q) y_sum = ReduceSum(y) y_all = Concat<axis = 0>(p, x, q)"
+    )
     feeds = [{"x": floats(6), "a": ints(a), "b": ints(b)} for a, b in [(1, 2), (4, 5), (3, 3), (0, 5), (0, 6)]]
     Export(write(tmp_path / "g.onnx", text, feeds[0])).check(feeds)
 
@@ -160,7 +164,8 @@ NORMS = {
     "fused layer": "y = LayerNormalization(x, gain)",
     "with its statistics": "y, y_mean, y_inverse = LayerNormalization(x, gain)",
     "by Pow": "s = Pow(x, two) v = ReduceMean(s, [-1]) e = Add(v, eps) d = Sqrt(e) y = Div(x, d)",
-    "by Mul": f"{CENTRE} s = Mul(c, c) v = ReduceMean(s, [-1]) e = Add(eps, v) d = Sqrt(e) r = Reciprocal(d) y = Mul(r, c)",
+    "by Mul": f"{CENTRE} s = Mul(c, c) v = ReduceMean(s, [-1]) e = Add(eps, v) "
+    "d = Sqrt(e) r = Reciprocal(d) y = Mul(r, c)",
     "across rows": "t = Transpose(x) s = Mul(t, t) v = ReduceMean(s, [0]) e = Add(v, eps) d = Sqrt(e) y = Div(t, d)",
     "of unit length": "s = Mul(x, x) v = ReduceSum(s, [1]) d = Sqrt(v) y = Div(x, d)",
     "padded": "p = Slice(x, [0], n, [1]) s = Mul(p, p) v = ReduceMean(s, [1]) d = Sqrt(v) y = Div(p, d)",
@@ -253,6 +258,20 @@ def test_what_the_simulator_miscomputes_as_written(tmp_path: Path) -> None:
         "big": np.float32([3e4, 5]),
         "sizes": ints(2, 4),
         "scalar": np.array(-32767, np.int16),
+    }
+    Export(write(tmp_path / "g.onnx", text, feed)).check([feed])
+
+
+def test_small_integers_of_five_axes_and_a_scatter_of_int64(tmp_path: Path) -> None:
+    text = "y = Transpose(x) y2 = Transpose(z) y3 = Cast<to = 6>(b) s = ScatterND(n, at, new) y4 = Gather(s, at)"
+    x = np.int8([-128, 127, 45, -97, 0, 1]).reshape(1, 2, 1, 3, 1)
+    feed = {
+        "x": x,
+        "z": x.view(np.uint8),
+        "b": x > 0,
+        "n": ints(5, 6, 7),
+        "at": ints(-1, 0)[:, None],
+        "new": ints(8, 9),
     }
     Export(write(tmp_path / "g.onnx", text, feed)).check([feed])
 

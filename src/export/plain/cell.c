@@ -197,8 +197,7 @@ static dnk_cell *convert(dnk_cell *x, dnk_dtype dtype) {
     if (dtype == DNK_I32 && is_widened_arithmetic(x)) {
         return DNK_NODE(x->op_type, dtype, x->shape, convert(x->inputs[0], dtype), convert(x->inputs[1], dtype));
     }
-    /* A port is cast as it is, since the HTP cannot reshape every type that it casts. */
-    dnk_cell *from = x->shape.rank > dnk_min(dnk_port_rank(x->dtype), dnk_port_rank(dtype)) ? dnk_cell_flat(x) : x;
+    dnk_cell *from = x->shape.rank > DNK_CELL_RANK ? dnk_cell_flat(x) : x;
     return dnk_cell_set_int(DNK_NODE("Cast", dtype, from->shape, from), "to", dnk_onnx_type_of(dtype));
 }
 

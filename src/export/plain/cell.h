@@ -72,11 +72,6 @@ static inline size_t dnk_cell_count(const dnk_cell *x) {
     return dnk_extent_span(x->shape, 0, x->shape.rank);
 }
 
-/* The most axes of an input or output. With five of I64, the HTP's compiler fails or crashes. */
-static inline size_t dnk_port_rank(dnk_dtype dtype) {
-    return dtype == DNK_I64 ? DNK_CELL_RANK : DNK_PORT_RANK;
-}
-
 static inline bool dnk_range_is_narrow(dnk_range range) {
     return range.low >= INT32_MIN && range.high <= INT32_MAX;
 }

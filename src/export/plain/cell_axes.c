@@ -69,6 +69,8 @@ dnk_cell *dnk_cell_gather(dnk_cell *x, size_t axis, dnk_cell *indices) {
     if (x->shape.dims[axis] == 1) return dnk_cell_expand(x, shape);
     indices = dnk_cell_flat(dnk_cell_cast(dnk_cell_clamp(indices, 0, (double)x->shape.dims[axis] - 1), DNK_I32));
     dnk_cell *from = dnk_cell_around(x, &axis);
+    /* The HTP refuses to gather some ops' I64 results, unless arithmetic comes between. */
+    if (from->dtype == DNK_I64 && from->op_type) from = DNK_NODE("Max", DNK_I64, from->shape, from, from);
     dnk_cell *node = DNK_NODE("Gather", x->dtype, resized(from->shape, axis, count), from, indices);
     return moved(dnk_cell_set_int(node, "axis", (int64_t)axis), x, shape);
 }

@@ -117,17 +117,17 @@ static dnk_cell *lower_scatter_nd(dnk_lowering *l, const dnk_node *node) {
     const size_t tuples = dnk_cell_count(b.chosen);
     updates = dnk_cell_view(updates, (dnk_extent){2, {tuples, b.x->shape.dims[1]}});
     dnk_cell *spared = dnk_lower_fill_all(l, b.chosen, &node->inputs[1]->type, (double)count);
-    const size_t room = count + (spared != b.chosen);
     b.chosen = dnk_cell_view(spared, (dnk_extent){2, {tuples, 1}});
     const dnk_extent whole = dnk_lower_input(l, node, 0)->shape;
     if (reduction && strcmp(reduction, "none") != 0) {
         return dnk_cell_view(combine_updates(l, reduction, &b, updates), whole);
     }
-    const dnk_dtype dtype = updates->dtype == DNK_I64 ? DNK_I64 : b.x->dtype;
-    dnk_cell *x = dnk_cell_cast(dnk_cell_resize(b.x, 0, room, 0), dtype);
-    dnk_cell *chosen = dnk_cell_cast(b.chosen, DNK_I64);
-    dnk_cell *y = DNK_NODE("ScatterND", dtype, x->shape, x, chosen, dnk_cell_cast(updates, dtype));
-    return dnk_cell_view(dnk_cell_resize(y, 0, count, 0), whole);
+    /* Only the numbers of the blocks are scattered, as the HTP loses the type of an I64 result. */
+    dnk_cell *own = dnk_cell_iota(&l->net, count + 1, 1);
+    dnk_cell *offered = dnk_cell_with("Add", dnk_cell_iota(&l->net, tuples, 1), (double)count);
+    dnk_cell *sources = DNK_NODE("ScatterND", DNK_I32, own->shape, own, dnk_cell_cast(b.chosen, DNK_I64), offered);
+    dnk_cell *all = dnk_cell_concat((dnk_cell *[]){b.x, updates}, 2, 0);
+    return dnk_cell_view(dnk_cell_gather(all, 0, dnk_cell_resize(sources, 0, count, 0)), whole);
 }
 
 /* ---- NonZero ---- */

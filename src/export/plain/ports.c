@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "export/plain/lowering.h"
+#include "formats/onnx_writer.h"
 
 static void check_port(dnk_lowering *l, const dnk_type *type) {
     const dnk_dtype dtype = type->dtype;
@@ -10,10 +11,12 @@ static void check_port(dnk_lowering *l, const dnk_type *type) {
         dnk_netlist_fail(&l->net, DNK_UNSUPPORTED, "the NPU has no %s; make it %s", dnk_dtype_name(dtype),
                          dnk_dtype_is_float(dtype) ? "F32 or F16" : "I32 or I64");
     }
-    if (type->rank > dnk_port_rank(dtype)) {
+    /* With five axes, the HTP's compiler fails or crashes on I64, and has no exact way to widen 16 bits. */
+    const size_t most = dtype == DNK_I64 || dtype == DNK_I16 || dtype == DNK_U16 ? DNK_CELL_RANK : DNK_PORT_RANK;
+    if (type->rank > most) {
         dnk_netlist_fail(&l->net, DNK_UNSUPPORTED,
-                         "it has %zu axes, and the NPU takes at most %zu of %s; join some of them", type->rank,
-                         dnk_port_rank(dtype), dnk_dtype_name(dtype));
+                         "it has %zu axes, and the NPU takes at most %zu of %s; join some of them", type->rank, most,
+                         dnk_dtype_name(dtype));
     }
 }
 
@@ -76,7 +79,9 @@ void dnk_lower_graph_input(dnk_lowering *l, const dnk_port *port) {
 
 static void add_output(dnk_lowering *l, const char *name, dnk_cell *cell, dnk_dtype dtype) {
     if (is_small_integer(dtype) && !cell->data) {
-        cell = unit_scaled("QuantizeLinear", dnk_cell_cast(cell, DNK_F32), dtype, dtype);
+        /* Any op between the two, a Reshape too, would round to fp16. */
+        cell = dnk_cell_set_int(DNK_NODE("Cast", DNK_F32, cell->shape, cell), "to", dnk_onnx_type_of(DNK_F32));
+        cell = unit_scaled("QuantizeLinear", cell, dtype, dtype);
     }
     cell = dnk_cell_cast(cell, dtype);
     if (cell->name || !cell->op_type) cell = DNK_NODE("Identity", dtype, cell->shape, cell);
