@@ -69,8 +69,6 @@ dnk_cell *dnk_cell_gather(dnk_cell *x, size_t axis, dnk_cell *indices) {
     if (x->shape.dims[axis] == 1) return dnk_cell_expand(x, shape);
     indices = dnk_cell_flat(dnk_cell_cast(dnk_cell_clamp(indices, 0, (double)x->shape.dims[axis] - 1), DNK_I32));
     dnk_cell *from = dnk_cell_around(x, &axis);
-    /* The HTP refuses to gather some ops' I64 results, unless arithmetic comes between. */
-    if (from->dtype == DNK_I64 && from->op_type) from = DNK_NODE("Max", DNK_I64, from->shape, from, from);
     dnk_cell *node = DNK_NODE("Gather", x->dtype, resized(from->shape, axis, count), from, indices);
     return moved(dnk_cell_set_int(node, "axis", (int64_t)axis), x, shape);
 }
@@ -148,7 +146,8 @@ static bool keeps_order(dnk_extent shape, const size_t *perm) {
 dnk_cell *dnk_cell_transpose(dnk_cell *x, const size_t *perm) {
     const dnk_extent shape = permuted(x->shape, perm);
     if (keeps_order(x->shape, perm)) return dnk_cell_view(x, shape);
-    if (x->dtype == DNK_I64) { /* The HTP gathers these, but does not transpose them. */
+    /* The HTP transposes no I64, nor I32 of five axes, into which ONNX Runtime may merge the steps again. */
+    if (x->dtype == DNK_I64 || (x->dtype == DNK_I32 && shape.rank > DNK_CELL_RANK && !x->data)) {
         dnk_cell *places = dnk_cell_view(dnk_cell_iota(x->net, dnk_cell_count(x), 0), x->shape);
         return dnk_cell_view(dnk_cell_gather(dnk_cell_flat(x), 0, dnk_cell_transpose(places, perm)), shape);
     }

@@ -171,8 +171,9 @@ static dnk_cell *integer_quotient(dnk_cell *a, dnk_cell *b) {
 /* The HTP's compiler fails on some comparisons of many places with one clamped length, but not on their difference. */
 static dnk_cell *integer_comparison(const char *op_type, dnk_cell *a, dnk_cell *b) {
     const bool with_length = dnk_cell_count(b) == 1 ? !b->data : dnk_cell_count(a) == 1 && !a->data;
-    if (!with_length || !dnk_range_is_narrow(corners(subtract, a->range, b->range)))
+    if (!with_length || !dnk_range_is_narrow(corners(subtract, a->range, b->range))) {
         return integer_binary(op_type, a, b);
+    }
     return integer_binary(op_type, integer_binary("Sub", a, b), dnk_cell_int(a->net, 0));
 }
 
@@ -239,8 +240,9 @@ static dnk_cell *truncated_remainder(dnk_cell *a, dnk_cell *b) {
         return dnk_cell_where(dnk_cell_binary("Less", size, unit), a,
                               dnk_cell_binary("Mul", rest, dnk_cell_unary("Sign", a)));
     }
-    if (b->range.low <= 0 && b->range.high >= 0)
+    if (b->range.low <= 0 && b->range.high >= 0) {
         b = dnk_cell_where(dnk_cell_with("Equal", b, 0), dnk_cell_like(b, 1), b);
+    }
     const dnk_range toward_zero = either(a->range, (dnk_range){0, 0});
     dnk_cell *whole = dnk_cell_within(dnk_cell_binary("Mul", integer_quotient(a, b), b), toward_zero);
     const int64_t reach = most(most(b->range.high, 1) - 1, -(least(b->range.low, -1) + 1));

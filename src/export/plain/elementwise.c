@@ -64,8 +64,9 @@ static dnk_cell *lower_erf(dnk_lowering *l, const dnk_node *node) {
     dnk_cell *quarter = dnk_cell_with("Mul", dnk_cell_clamp(x, -4, 4), 0.25);
     dnk_cell *square = dnk_cell_binary("Mul", quarter, quarter);
     dnk_cell *sum = dnk_cell_like(x, p[DNK_COUNT_OF(p) - 1]);
-    for (size_t i = DNK_COUNT_OF(p) - 1; i-- > 0;)
+    for (size_t i = DNK_COUNT_OF(p) - 1; i-- > 0;) {
         sum = dnk_cell_with("Add", dnk_cell_binary("Mul", square, sum), p[i]);
+    }
     dnk_cell *y = dnk_cell_unary("Tanh", dnk_cell_binary("Mul", dnk_cell_clamp(x, -8, 8), sum));
     return dnk_dtype_is_float(node->outputs[0]->type.dtype) ? y : truncated(y, false);
 }

@@ -6,8 +6,9 @@
 static dnk_cell *placed(dnk_lowering *l, dnk_cell *indices, const dnk_dim *size) {
     const double capacity = (double)dnk_lower_capacity(l, size);
     if (indices->range.low >= 0) return dnk_cell_with("Min", indices, capacity - 1);
-    if (!indices->data)
+    if (!indices->data) {
         dnk_lower_report(l, DNK_FINDING_REWRITE, "negative indices are counted from the end beforehand");
+    }
     indices = dnk_cell_clamp(indices, -capacity, capacity - 1);
     dnk_cell *from_end = dnk_cell_binary("Add", indices, dnk_lower_length(l, size));
     return dnk_cell_clamp(dnk_cell_where(dnk_cell_with("Less", indices, 0), from_end, indices), 0, capacity - 1);
@@ -122,7 +123,7 @@ static dnk_cell *lower_scatter_nd(dnk_lowering *l, const dnk_node *node) {
     if (reduction && strcmp(reduction, "none") != 0) {
         return dnk_cell_view(combine_updates(l, reduction, &b, updates), whole);
     }
-    /* Only the numbers of the blocks are scattered, as the HTP loses the type of an I64 result. */
+    /* Only the numbers of the blocks are scattered, so one form serves every element type. */
     dnk_cell *own = dnk_cell_iota(&l->net, count + 1, 1);
     dnk_cell *offered = dnk_cell_with("Add", dnk_cell_iota(&l->net, tuples, 1), (double)count);
     dnk_cell *sources = DNK_NODE("ScatterND", DNK_I32, own->shape, own, dnk_cell_cast(b.chosen, DNK_I64), offered);

@@ -119,8 +119,9 @@ static bool has_size(const dnk_value *value, const dnk_dim *size) {
 static void report_shape(dnk_lowering *l, const dnk_node *node, const dnk_type *y) {
     for (size_t axis = 0; axis < y->rank; axis++) {
         bool inherited = dnk_dim_is_constant(y->dims[axis], NULL);
-        for (size_t i = 0; i < node->input_count && !inherited; i++)
+        for (size_t i = 0; i < node->input_count && !inherited; i++) {
             inherited = has_size(node->inputs[i], y->dims[axis]);
+        }
         if (inherited) continue;
         dnk_lower_report(l, DNK_FINDING_REWRITE, "axis %zu is padded to %zu, with the run-time length %s", axis,
                          dnk_lower_capacity(l, y->dims[axis]), dnk_dim_show(l->graph->dims, y->dims[axis]).text);

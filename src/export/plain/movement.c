@@ -18,8 +18,9 @@ static dnk_cell *lower_dims(dnk_lowering *l, const dnk_node *node) {
 static dnk_cell *lower_transpose(dnk_lowering *l, const dnk_node *node) {
     dnk_cell *x = dnk_lower_input(l, node, 0);
     size_t perm[DNK_MAX_RANK] = {0};
-    for (size_t axis = 0; axis < x->shape.rank; axis++)
+    for (size_t axis = 0; axis < x->shape.rank; axis++) {
         perm[axis] = dnk_transpose_source(node->attrs, x->shape.rank, axis);
+    }
     return dnk_cell_transpose(x, perm);
 }
 
@@ -143,7 +144,7 @@ static dnk_cell *lower_tile(dnk_lowering *l, const dnk_node *node) {
 static dnk_cell *cut(dnk_lowering *l, dnk_cell *x, size_t axis, dnk_cell *first, const dnk_dim *size, int64_t step) {
     const int64_t whole = (int64_t)x->shape.dims[axis];
     step = step > whole ? whole : step < -whole ? -whole : step;
-    const size_t stride = (size_t)(step < 0 ? -step : step);
+    const size_t stride = dnk_max((size_t)(step < 0 ? -step : step), 1);
     first = dnk_cell_clamp(first, 0, (double)whole - 1);
     const size_t room = (size_t)(step > 0 ? whole - first->range.low : first->range.high + 1);
     dnk_lower_bound(l, size, dnk_divide_up(room, stride));

@@ -30,7 +30,7 @@ static float number_of(const dnk_value *value) {
 /* Sees through Casts that widen a float. */
 static const dnk_value *unwidened(const dnk_value *value) {
     const dnk_value *source = dnk_input(made_by(value, &dnk_op_cast), 0);
-    if (!source || !dnk_dtype_is_float(source->type.dtype)) return value;
+    if (!value || !source || !dnk_dtype_is_float(source->type.dtype)) return value;
     return dnk_dtype_size(source->type.dtype) < dnk_dtype_size(value->type.dtype) ? unwidened(source) : value;
 }
 
@@ -53,7 +53,7 @@ static bool match_variance(const dnk_value *value, deviation *out) {
     }
     out->reduction = made_by(value, &dnk_op_reduce_mean) ? value->producer : made_by(value, &dnk_op_reduce_sum);
     out->x = root_of_square(dnk_input(out->reduction, 0));
-    return out->x != NULL;
+    return out->reduction && out->x;
 }
 
 /* The power, 0.5 or -0.5, to which a node raises a variance; or 0. */
@@ -125,9 +125,9 @@ static dnk_cell *scaled_deviation(dnk_lowering *l, const deviation *d) {
 
 dnk_cell *dnk_lower_norm(dnk_lowering *l, const dnk_node *node) {
     deviation d = {0};
-    if (match_norm(node, &d)) return fused(l, &d, &node->outputs[0]->type);
+    if (match_norm(node, &d) && d.x && d.reduction) return fused(l, &d, &node->outputs[0]->type);
     const float power = match_root(node, &d);
-    if (power == 0) return NULL;
+    if (power == 0 || !d.x || !d.reduction) return NULL;
     dnk_cell *root = dnk_cell_view(scaled_deviation(l, &d), dnk_lower_extent(l, &node->outputs[0]->type));
     return power > 0 ? root : dnk_cell_unary("Reciprocal", root);
 }

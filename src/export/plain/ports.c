@@ -84,6 +84,10 @@ static void add_output(dnk_lowering *l, const char *name, dnk_cell *cell, dnk_dt
         cell = unit_scaled("QuantizeLinear", cell, dtype, dtype);
     }
     cell = dnk_cell_cast(cell, dtype);
+    /* The provider refuses a Gather that writes an I64 output from an inner tensor. */
+    if (dtype == DNK_I64 && cell->op_type && strcmp(cell->op_type, "Gather") == 0) {
+        cell = DNK_NODE("Max", dtype, cell->shape, cell, cell);
+    }
     if (cell->name || !cell->op_type) cell = DNK_NODE("Identity", dtype, cell->shape, cell);
     cell->name = name;
     cell->live = true;

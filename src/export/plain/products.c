@@ -35,8 +35,9 @@ static dnk_cell *batched(dnk_cell *x, dnk_extent result) {
 
 static dnk_extent product_shape(const dnk_cell *a, const dnk_cell *b) {
     dnk_extent shape = a->shape;
-    for (size_t axis = 0; axis + 2 < shape.rank; axis++)
+    for (size_t axis = 0; axis + 2 < shape.rank; axis++) {
         shape.dims[axis] = dnk_max(shape.dims[axis], b->shape.dims[axis]);
+    }
     shape.dims[shape.rank - 1] = b->shape.dims[shape.rank - 1];
     return shape;
 }
@@ -163,6 +164,7 @@ static dnk_cell *unpacked(dnk_lowering *l, const dnk_node *node) {
     const size_t bits = (size_t)attrs->bits;
     const size_t size = (size_t)attrs->block_size;
     const size_t blocks = dnk_divide_up(depth, size);
+    if (!codes.data) dnk_netlist_fail(&l->net, DNK_UNSUPPORTED, "it has no weights");
     float *weights = dnk_netlist_alloc(&l->net, depth * channels, sizeof *weights);
     for (size_t i = 0; i < channels * blocks; i++) {
         const size_t channel = i / blocks;
