@@ -130,10 +130,10 @@ static bool quantize_blocks(const writer *w, size_t panel) {
     dnk_quantizer *quantize = w->stored->bits == 4 ? dnk_quantize_q4_whole : dnk_quantize_q8;
     float weights[DNK_MAX_GROUP * DNK_PANEL];
     dnk_block block;
-    for (size_t first = 0; first < matrix->depth; first += matrix->group) {
+    for (size_t index = 0, first = 0; first < matrix->depth; index++, first += matrix->group) {
         if (!read_panel(w, panel, first, matrix->group, weights)) return false;
         quantize(weights, w->importance + first, matrix->group, &block);
-        put_block(w, panel, first / matrix->group, &block, 0, 1);
+        put_block(w, panel, index, &block, 0, 1);
     }
     return true;
 }
