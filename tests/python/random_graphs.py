@@ -13,7 +13,7 @@ from onnx_graphs import Feeds
 from plain_exports import write
 
 TYPES = ["float32"] * 4 + ["int32", "int64", "int64", "bool", "int16", "uint8", "int8", "float16"]
-FOUR_AXES = ("int16", "int64")  # The NPU takes no port of these types with five.
+FOUR_AXES = ("int8", "int16", "int64")  # The NPU takes no port of these types with five.
 RUNS = 4
 
 

@@ -266,7 +266,7 @@ def test_small_integers_of_five_axes_and_a_scatter_of_int64(tmp_path: Path) -> N
     text = "y = Transpose(x) y2 = Transpose(z) y3 = Cast<to = 6>(b) s = ScatterND(n, at, new) y4 = Gather(s, at)"
     x = np.int8([-128, 127, 45, -97, 0, 1]).reshape(1, 2, 1, 3, 1)
     feed = {
-        "x": x,
+        "x": x[0],
         "z": x.view(np.uint8),
         "b": x > 0,
         "n": ints(5, 6, 7),
@@ -306,6 +306,7 @@ def test_a_quantized_table_is_unpacked(tmp_path: Path) -> None:
         ("[fold] y = ReduceSum(x, axes)", {"x": "float[2, 3]", "axes": "int64[1]"}, "'fold': the result's shape"),
         ("y = Neg(x)", {"x": "double[2]"}, "input 'x': the NPU has no F64"),
         ("y = Neg(x)", {"x": "float[1, 2, 1, 2, 1, 2]"}, "input 'x': it has 6 axes"),
+        ("y = Neg(x)", {"x": "int8[1, 2, 1, 3, 1]"}, "at most 4 of I8"),
         ("[far] y = Add(n, [5000000000])", {"n": "int64[2]"}, "Add node 'far': the constant 5000000000"),
         ("[odd] y = Hardmax(x)", {"x": "float[n]"}, "Hardmax is not supported"),
         ("y = NonZero(x) y_shape = Neg(x)", {"x": "float[2]"}, "'y_shape', and that name is taken"),

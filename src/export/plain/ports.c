@@ -11,8 +11,9 @@ static void check_port(dnk_lowering *l, const dnk_type *type) {
         dnk_netlist_fail(&l->net, DNK_UNSUPPORTED, "the NPU has no %s; make it %s", dnk_dtype_name(dtype),
                          dnk_dtype_is_float(dtype) ? "F32 or F16" : "I32 or I64");
     }
-    /* With five axes, the HTP's compiler fails or crashes on I64, and has no exact way to widen 16 bits. */
-    const size_t most = dtype == DNK_I64 || dtype == DNK_I16 || dtype == DNK_U16 ? DNK_CELL_RANK : DNK_PORT_RANK;
+    /* With five axes, the HTP's compiler fails or crashes on I64, and I8 and 16 bits come out wrong. */
+    const bool is_fragile = dtype == DNK_I64 || dtype == DNK_I8 || dtype == DNK_I16 || dtype == DNK_U16;
+    const size_t most = is_fragile ? DNK_CELL_RANK : DNK_PORT_RANK;
     if (type->rank > most) {
         dnk_netlist_fail(&l->net, DNK_UNSUPPORTED,
                          "it has %zu axes, and the NPU takes at most %zu of %s; join some of them", type->rank, most,
