@@ -127,14 +127,18 @@ DNK_API dnk_status dnk_model_tokenizer(const dnk_model *model, const dnk_tokeniz
 typedef struct dnk_verification {
     uint32_t struct_size;
     bool ok;
-    int32_t layer;    /* The first whose keys or values differ, counted from 0. -1 if none does. */
-    float max_error;  /* Of the logits: the worst row's RMS difference over its standard deviation. */
-    char device[160]; /* What was checked. */
-    char detail[256]; /* What was run or, unless `ok`, where the results part. */
+    int32_t layer;   /* The first whose keys or values differ, counted from 0. -1 if none does. */
+    float max_error; /* Of the logits: the worst row's RMS difference over its standard deviation. Infinite for NaN. */
+    float cache_error; /* The worst relative error of a row of keys or values. NaN if the cache cannot be read. */
+    float tolerance;   /* For both. It is far tighter if nothing is quantized. */
+    char device[160];  /* What was checked. */
+    char judge[160];   /* What it was compared with. */
+    char detail[256];  /* What was run or, unless `ok`, where the results part. */
 } dnk_verification;
 
-/* Opens the model with these options and again on the CPU, and compares the two over several chunks and decode steps.
- * A difference is no failure: it clears `ok`. */
+/* Opens the model with these options and again on the CPU, and compares the two over several chunks, decode steps and a
+ * rewind. The CPU itself is compared with the reference device. Needs no tokenizer. A difference is no failure: it
+ * clears `ok`. */
 DNK_API dnk_status dnk_model_verify(const char *path, const dnk_model_options *options, dnk_verification *result,
                                     dnk_error *err);
 

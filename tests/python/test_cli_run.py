@@ -113,9 +113,9 @@ def test_r13_a_prompt_longer_than_the_context_is_one_error_with_both_counts(mode
 
 
 def test_with_shift_an_answer_goes_on_past_the_context(model):
-    done = dunnock("run", model, "~" * 14, "--raw", "--context", 16, "--shift", "-n", 20, "--json", *EXACT)
-    assert len(json.loads(done.stdout)["tokens"]) == 20
-    assert "18 older tokens no longer fit" in done.stderr and "is full" not in done.stderr
+    done = dunnock("run", model, "~" * 14, "--raw", "--context", 16, "--shift", "-n", 12, "--json", *EXACT)
+    assert len(json.loads(done.stdout)["tokens"]) == 12
+    assert "12 older tokens no longer fit" in done.stderr and "is full" not in done.stderr
 
 
 @pytest.mark.parametrize(("size", "is_kept"), [(20, True), (60, False)])

@@ -146,12 +146,19 @@ static dnk_model_options options_with_progress(const dnk_cli_model_settings *set
     return options;
 }
 
+/* NULL for none. Release it with free. */
+static char *choose_cache(const dnk_cli_model_settings *settings) {
+    char *cache = NULL;
+    dnk_error cause;
+    if (!settings->no_cache && dnk_cli_model_cache_folder(&cache, &cause) != DNK_OK) {
+        dnk_cli_note("note: the weights are packed in memory: %s", cause.message);
+    }
+    return cache;
+}
+
 static dnk_status open_path(const char *path, const dnk_cli_model_settings *settings, dnk_cli_model *model,
                             dnk_error *err) {
-    char *cache = NULL;
-    if (!settings->no_cache && dnk_cli_model_cache_folder(&cache, err) != DNK_OK) {
-        dnk_cli_note("note: the weights are packed in memory: %s", err->message);
-    }
+    char *cache = choose_cache(settings);
     dnk_cli_progress progress;
     dnk_model_options options = options_with_progress(settings, &progress);
     options.cache_dir = cache;
@@ -215,6 +222,20 @@ dnk_status dnk_cli_model_convert(const dnk_cli_model_settings *settings, const c
     const dnk_model_options options = options_with_progress(settings, &progress);
     const dnk_status status = dnk_model_convert(path, &options, output, err);
     dnk_cli_progress_end(&progress);
+    free(path);
+    return status;
+}
+
+dnk_status dnk_cli_model_verify(const dnk_cli_model_settings *settings, dnk_verification *result, dnk_error *err) {
+    char *path = NULL;
+    DNK_CLI_TRY(dnk_cli_model_locate(settings->source, DNK_HUB_MODEL, &path, err));
+    char *cache = choose_cache(settings);
+    dnk_cli_progress progress;
+    dnk_model_options options = options_with_progress(settings, &progress);
+    options.cache_dir = cache;
+    const dnk_status status = dnk_model_verify(path, &options, result, err);
+    dnk_cli_progress_end(&progress);
+    free(cache);
     free(path);
     return status;
 }

@@ -41,6 +41,7 @@ dnk_status dnk_cli_model_check_room(const dnk_cli_model *model, const char *what
 size_t dnk_cli_model_score_rows(const dnk_cli_model *model);
 
 dnk_status dnk_cli_model_convert(const dnk_cli_model_settings *settings, const char *output, dnk_error *err);
+dnk_status dnk_cli_model_verify(const dnk_cli_model_settings *settings, dnk_verification *result, dnk_error *err);
 
 /* The local path of `source`, which is downloaded if it names nothing here and has the form of a Hugging Face id.
  * Release *out_path with free. */
