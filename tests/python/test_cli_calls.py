@@ -18,6 +18,7 @@ COMMANDS = [
     "inspect",
     "exec",
     "export",
+    "verify",
     "cache",
     "devices",
 ]
