@@ -147,6 +147,10 @@ void dnk_model_release(const dnk_model *model) {
     free(shared);
 }
 
+const dnk_static_model *dnk_model_graphs(const dnk_model *model) {
+    return model->graphs;
+}
+
 dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *info, dnk_error *err) {
     if (!model) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model is NULL");
     DNK_TRY(dnk_sized_check(info, "dnk_model_info", err));

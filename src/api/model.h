@@ -16,4 +16,7 @@ typedef struct dnk_model_runtime {
 dnk_model_runtime dnk_model_retain(const dnk_model *model);
 void dnk_model_release(const dnk_model *model);
 
+/* NULL unless the model runs as static graphs. */
+const struct dnk_static_model *dnk_model_graphs(const dnk_model *model);
+
 #endif

@@ -161,12 +161,12 @@ dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *set
     const char *mode = NULL;
     DNK_TRY(dnk_npu_mode_find(settings->options.npu_mode, &mode, err)); /* A slip should not wait for an export. */
     const bool exported = dnk_pipeline_claims(path);
-    dnk_path folder;
-    DNK_TRY(exported ? dnk_path_join("", path, &folder, err) : find_export(path, settings, out, &folder, notes, err));
-    DNK_TRY(dnk_pipeline_open(folder.text, &out->pipeline, err));
-    DNK_TRY(dnk_static_find_sources(&out->pipeline, folder.text, err));
+    dnk_path *folder = &out->folder;
+    DNK_TRY(exported ? dnk_path_join("", path, folder, err) : find_export(path, settings, out, folder, notes, err));
+    DNK_TRY(dnk_pipeline_open(folder->text, &out->pipeline, err));
+    DNK_TRY(dnk_static_find_sources(&out->pipeline, folder->text, err));
     if (exported) DNK_TRY(check_settled(&settings->options, &out->pipeline, err));
-    return start(out, folder.text, settings, notes, err);
+    return start(out, folder->text, settings, notes, err);
 }
 
 void dnk_static_model_close(dnk_static_model *model) {

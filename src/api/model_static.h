@@ -11,6 +11,7 @@ typedef struct dnk_static_model {
     dnk_program *program;
     size_t context;
     dnk_dtype kv;
+    dnk_path folder;  /* Of the graphs. */
     dnk_path scratch; /* A temporary folder that holds the export, or empty. */
 } dnk_static_model;
 

@@ -2,18 +2,18 @@
 #include <stdio.h>
 
 #include "api/model.h"
+#include "api/model_static.h"
 #include "api/sequence.h"
 #include "api/sized.h"
 #include "base/size.h"
-#include "formats/pipeline.h"
 #include "generate/comparison.h"
 
 /* Tokens in a step where the reference back end takes part, which is slow: enough for the kernels of many rows. */
 enum { REFERENCE_WINDOW = 8 };
 
-/* docs/cli.md gives the errors of sound devices, from which these come. */
-static const float EXACT_TOLERANCE = 1e-3F;
-static const float ROUNDED_TOLERANCE = 0.35F;
+/* The coarsest numbers that activations pass through. docs/cli.md gives the errors of sound devices in each. */
+typedef enum precision { SINGLES, HALVES, INTEGERS } precision;
+static const float tolerances[] = {[SINGLES] = 1e-3F, [HALVES] = 0.1F, [INTEGERS] = 0.35F};
 
 typedef struct contender {
     dnk_model *model;
@@ -31,18 +31,27 @@ static bool runs_on(const contender *side, const char *kind) {
     return strncmp(side->info.device, kind, strlen(kind)) == 0;
 }
 
-static bool rounds_nothing(const contender *side) {
-    return !runs_on(side, "npu") && strcmp(side->info.weights, "f32") == 0 && strcmp(side->info.kv, "f32") == 0;
+static precision precision_of(const contender *side) {
+    const dnk_static_model *graphs = dnk_model_graphs(side->model);
+    const bool is_quantized = side->info.weights[0] != 'f';
+    if (graphs ? strcmp(graphs->pipeline.activations, "float") != 0 : is_quantized && runs_on(side, "cpu")) {
+        return INTEGERS;
+    }
+    const bool is_f32 = strcmp(side->info.weights, "f32") == 0 && strcmp(side->info.kv, "f32") == 0;
+    return is_f32 && !runs_on(side, "npu") ? SINGLES : HALVES;
 }
 
+/* Static graphs are judged by themselves, on the CPU provider, since an export may have changed the weights. */
 static dnk_status open_judge(const char *path, const dnk_model_options *options, const contender *device,
                              contender *out, dnk_error *err) {
+    const dnk_static_model *graphs = dnk_model_graphs(device->model);
     dnk_model_options judging = *options;
-    judging.device = runs_on(device, "cpu") && !dnk_pipeline_claims(path) ? "reference" : "cpu";
+    if (graphs) judging = (dnk_model_options){.struct_size = sizeof judging, .threads = options->threads};
+    judging.device = runs_on(device, "cpu") && !graphs ? "reference" : "cpu";
     judging.variant = NULL;
     judging.context = device->info.context;
-    const dnk_status status = open_contender(path, &judging, out, err);
-    return dnk_annotate(err, status, "opening the model on the %s, to compare with", judging.device);
+    const dnk_status status = open_contender(graphs ? graphs->folder.text : path, &judging, out, err);
+    return dnk_annotate(err, status, "opening the model on device '%s', to compare with", judging.device);
 }
 
 static dnk_status compare(contender *device, contender *judge, bool chunk_is_given, dnk_verification *result,
@@ -57,8 +66,7 @@ static dnk_status compare(contender *device, contender *judge, bool chunk_is_giv
     snprintf(result->device, sizeof result->device, "%s", device->info.device);
     snprintf(result->judge, sizeof result->judge, "%s", judge->info.device);
     const dnk_comparison comparison = {&device->sequence->history, &judge->sequence->history, window,
-                                       rounds_nothing(device) && rounds_nothing(judge) ? EXACT_TOLERANCE
-                                                                                       : ROUNDED_TOLERANCE};
+                                       tolerances[dnk_max(precision_of(device), precision_of(judge))]};
     return dnk_comparison_run(&comparison, result, err);
 }
 
