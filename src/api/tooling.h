@@ -44,6 +44,7 @@ typedef struct dnk_tool_inspection {
     const dnk_tool_size *sizes; /* Symbols to fix. With any, an ONNX decoder is taken as a plain graph. */
     size_t size_count;
     bool with_graphs; /* Adds the text of the graph after each stage. */
+    bool for_qnn; /* Fills `blockers`. If the graph cannot be described, they and `not_described` are all there is. */
 } dnk_tool_inspection;
 
 /* Describes a model or an ONNX graph, as the object that docs/cli.md shows. Packs no weight. Release *out with

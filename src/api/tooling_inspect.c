@@ -4,6 +4,7 @@
 #include "api/inspect_pipeline.h"
 #include "api/packer.h"
 #include "api/tooling.h"
+#include "api/tooling_blockers.h"
 #include "api/tooling_memory.h"
 #include "base/map.h"
 #include "formats/pipeline.h"
@@ -22,6 +23,7 @@ typedef struct inspector {
     dnk_packer packer;
     dnk_onnx_model model;
     json_t *report, *ops, *graphs;
+    bool is_open; /* `model` has been read. */
     bool is_plain;
     bool exhausted;     /* Memory ran out somewhere, so the report is not whole. */
     uint64_t import_ns; /* Without the time spent on the report. */
@@ -142,7 +144,7 @@ static dnk_status import_plain(inspector *in) {
     for (size_t i = 0; i < size_count; i++) {
         sizes[i] = (dnk_onnx_size){in->options->sizes[i].symbol, in->options->sizes[i].value};
     }
-    dnk_onnx_plain plain = {.sizes = sizes, .size_count = size_count, .watch = {saw_node, in}};
+    dnk_onnx_plain plain = {.sizes = sizes, .size_count = size_count, .watch = {.node = saw_node, .context = in}};
     const dnk_status status = dnk_onnx_import_plain(&in->model, &plain, graph, in->err);
     if (status != DNK_OK && graph->needs_constant) dnk_error_prefix(in->err, "without --dim or a run's inputs");
     return dnk_annotate(in->err, status, "%s", in->model.files[0].path);
@@ -151,6 +153,7 @@ static dnk_status import_plain(inspector *in) {
 /* A file that is not a decoder is a plain graph, and the report says why. */
 static dnk_status import_folded(inspector *in, const char *path, dnk_onnx_decoder *decoder) {
     DNK_TRY(dnk_onnx_open(path, &in->model, in->err));
+    in->is_open = true;
     if (in->options->size_count > 0) return import_plain(in);
     DNK_TRY(begin_graph(in));
     dnk_error cause;
@@ -163,7 +166,7 @@ static dnk_status import_folded(inspector *in, const char *path, dnk_onnx_decode
 
 static dnk_status import_onnx(inspector *in) {
     const char *path = in->packer.source.files[in->packer.source.first_weights];
-    dnk_onnx_decoder decoder = {.watch = {saw_node, in}};
+    dnk_onnx_decoder decoder = {.watch = {.node = saw_node, .context = in}};
     uint64_t start = dnk_clock_ns();
     DNK_TRY(import_folded(in, path, &decoder));
     in->import_ns = dnk_clock_ns() - start;
@@ -241,9 +244,28 @@ static dnk_status describe(inspector *in, const char *path, const dnk_model_sett
     set(in, in->report, "inputs", describe_ports(in, graph->inputs, graph->input_count));
     set(in, in->report, "outputs", describe_ports(in, graph->outputs, graph->output_count));
     set(in, in->report, "unraised", names_of(in, unraised.items, unraised.count));
-    set(in, in->report, "blockers", json_array());
     set(in, in->report, "import_s", json_real((double)in->import_ns / 1e9));
     return describe_memory(in);
+}
+
+/* A graph that we cannot import may still suit the NPU, or have blockers to tell. */
+static dnk_status describe_for_qnn(inspector *in, const char *path, const dnk_model_settings *settings) {
+    json_t *blockers = json_object_get(in->report, "blockers");
+    dnk_error *const err = in->err;
+    dnk_error cause;
+    in->err = &cause;
+    const dnk_status status = describe(in, path, settings);
+    in->err = err;
+    dnk_blocked_model model = {path, in->options, .file = in->is_open ? &in->model : NULL, .is_decoder = !in->is_plain};
+    if (status == DNK_OK) {
+        model.decoder = in->is_plain ? NULL : in->packer.imported.graph;
+    } else if (status == DNK_UNSUPPORTED && model.file) {
+        model.import_failure = cause.message;
+        set(in, in->report, "not_described", json_string(cause.message));
+    } else {
+        return dnk_fail(err, status, "%s", cause.message);
+    }
+    return dnk_blockers_of_model(&model, blockers, err);
 }
 
 dnk_status dnk_tool_inspect(const char *path, const dnk_model_options *options, const dnk_tool_inspection *inspection,
@@ -251,17 +273,20 @@ dnk_status dnk_tool_inspect(const char *path, const dnk_model_options *options, 
     *out = NULL;
     dnk_model_settings settings;
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
-    *out = json_pack("{s{} s{}}", "ops", "folded");
+    *out = json_pack("{s{} s{} s[]}", "ops", "folded", "blockers");
     if (!*out) return dnk_fail_memory(err);
     if (path && dnk_pipeline_claims(path)) {
-        if (inspection->size_count == 0 && !inspection->with_graphs)
-            return dnk_inspect_pipeline(path, &settings, *out, err);
-        return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s holds several static graphs; give one of its .onnx files", path);
+        if (inspection->size_count > 0 || inspection->with_graphs) {
+            return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s holds several static graphs; give one of its .onnx files",
+                            path);
+        }
+        DNK_TRY(dnk_inspect_pipeline(path, &settings, *out, err));
+        return inspection->for_qnn ? dnk_blockers_of_pipeline(path, json_object_get(*out, "blockers"), err) : DNK_OK;
     }
     inspector in = {.options = inspection, .report = *out, .ops = json_object_get(*out, "ops"), .err = err};
     if (inspection->with_graphs) set(&in, in.report, "graphs", json_object());
     in.graphs = json_object_get(in.report, "graphs");
-    const dnk_status status = describe(&in, path, &settings);
+    const dnk_status status = (inspection->for_qnn ? describe_for_qnn : describe)(&in, path, &settings);
     dnk_packer_free(&in.packer);
     dnk_onnx_close(&in.model);
     dnk_arena_free(&in.names);

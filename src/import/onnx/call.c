@@ -292,6 +292,12 @@ dnk_value **dnk_onnx_import_node(dnk_onnx_scope *scope, const dnk_onnx_node *nod
         if (call.inputs[i]) call.input_count = i + 1;
     }
     gather_attributes(&call);
-    if (!failed(&call)) dispatch(&call);
+    if (failed(&call)) return NULL;
+    const dnk_onnx_watch *watch = &scope->importer->watch;
+    if (watch->around) {
+        watch->around(watch->context, &call, dispatch);
+    } else {
+        dispatch(&call);
+    }
     return failed(&call) ? NULL : call.outputs;
 }

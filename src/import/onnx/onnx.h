@@ -7,10 +7,14 @@
 #include "passes/raise.h"
 #include "platform/file.h"
 
+struct dnk_onnx_call;
+
 /* Told of each node of the file as it is imported. What is left of a node in the graph has its name. */
 typedef struct dnk_onnx_watch {
     void (*node)(void *context, const char *op_type, const char *name); /* May be NULL. */
     void *context;
+    /* If set, it gets each node once its inputs exist, and either calls `import` or gives the outputs values itself. */
+    void (*around)(void *context, struct dnk_onnx_call *call, void (*import)(struct dnk_onnx_call *call));
 } dnk_onnx_watch;
 
 /* ---- Finding files ---- */

@@ -12,6 +12,7 @@ enum { LINE_COLUMNS = 100 };
 typedef struct inspect_settings {
     dnk_cli_model_settings model;
     dnk_cli_list dims;
+    const char *target;
     bool graph;
     bool json;
 } inspect_settings;
@@ -31,6 +32,10 @@ static const dnk_cli_flag flags[] = {
      .max = 256,
      .check = dnk_cli_dim_check,
      .help = "Fix a symbol of an ONNX file, which is then taken as a plain graph"},
+    {.name = "--target",
+     .offset = FIELD(target),
+     .choices = "qnn",
+     .help = "List what keeps the graph off Qualcomm's NPU, and fail if anything does"},
     {.name = "--graph", .type = DNK_CLI_SWITCH, .offset = FIELD(graph), .help = "Print every node too"},
     DNK_CLI_JSON_FLAG(inspect_settings),
     {.group = dnk_cli_model_flags, .offset = FIELD(model)},
@@ -159,17 +164,34 @@ static void print_pipeline(FILE *out, const json_t *report) {
     fprintf(out, ", as %s, for %lld tokens\n", text_at(pipeline, "kv"), number_at(pipeline, "context"));
 }
 
+/* A fix that the next blocker shares is printed once, after the last of them. */
+static void print_blockers(FILE *out, const json_t *blockers) {
+    fprintf(out, "Blockers for QNN:%s\n", json_array_size(blockers) ? "" : " none");
+    for (size_t i = 0; i < json_array_size(blockers); i++) {
+        const json_t *blocker = json_array_get(blockers, i);
+        fprintf(out, "  %s '%s'", text_at(blocker, "op"), text_at(blocker, "node"));
+        if (number_at(blocker, "count") > 1) fprintf(out, " and %lld more", number_at(blocker, "count") - 1);
+        fprintf(out, ": %s\n", text_at(blocker, "cause"));
+        if (json_equal(json_object_get(blocker, "fix"), json_object_get(json_array_get(blockers, i + 1), "fix")))
+            continue;
+        fprintf(out, "    Fix: %s\n", text_at(blocker, "fix"));
+    }
+}
+
 /* After a failure the report is not `whole`, and only its graphs are shown: they may explain it. */
-static dnk_status print_text(const json_t *report, bool whole, dnk_error *err) {
+static dnk_status print_text(const json_t *report, bool whole, bool has_target, dnk_error *err) {
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
     if (!out) return dnk_cli_fail_memory(err);
     const char *folded = text_at(json_object_get(report, "graphs"), "after_folding");
     const char *final = text_at(json_object_get(report, "graphs"), "final");
-    if (whole) (json_object_get(report, "pipeline") ? print_pipeline : print_summary)(out, report);
+    const char *undescribed = text_at(report, "not_described");
+    if (whole && undescribed) fprintf(out, "Not described: %s\n", undescribed);
+    if (whole && !undescribed) (json_object_get(report, "pipeline") ? print_pipeline : print_summary)(out, report);
     if (folded) fprintf(out, "\nThe graph after folding\n%s", folded);
     if (final && json_object_get(report, "decoder")) fprintf(out, "\nThe graph after raising and fusion\n%s", final);
+    if (whole && has_target) print_blockers(out, json_object_get(report, "blockers"));
     const bool failed = ferror(out) != 0;
     const dnk_status status = fclose(out) != 0 || failed ? dnk_cli_fail_memory(err) : dnk_cli_write(text, size, err);
     free(text);
@@ -183,7 +205,7 @@ static dnk_status inspect(const inspect_settings *settings, const char *path, js
     dnk_status status = dnk_cli_dims_read(&settings->dims, &sizes, err);
     dnk_model_options options = settings->model.options;
     options.struct_size = sizeof options;
-    const dnk_tool_inspection inspection = {sizes, settings->dims.count, settings->graph};
+    const dnk_tool_inspection inspection = {sizes, settings->dims.count, settings->graph, settings->target != NULL};
     if (status == DNK_OK) status = dnk_tool_inspect(path, &options, &inspection, report, err);
     dnk_cli_dims_free(sizes);
     return status;
@@ -196,9 +218,14 @@ static dnk_status run(const void *data, dnk_error *err) {
     json_t *report = NULL;
     dnk_status status = inspect(settings, path, &report, err);
     if (status == DNK_OK) {
-        status = settings->json ? dnk_cli_print_json(err, "O", report) : print_text(report, true, err);
+        status = settings->json ? dnk_cli_print_json(err, "O", report)
+                                : print_text(report, true, settings->target != NULL, err);
+        const size_t count = json_array_size(json_object_get(report, "blockers"));
+        if (count)
+            status = dnk_cli_fail(err, DNK_UNSUPPORTED, "%zu %s the graph off the NPU", count,
+                                  count == 1 ? "blocker keeps" : "blockers keep");
     } else if (!settings->json) {
-        print_text(report, false, &(dnk_error){{0}});
+        print_text(report, false, false, &(dnk_error){{0}});
     }
     json_decref(report);
     free(path);
