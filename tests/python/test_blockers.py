@@ -62,6 +62,9 @@ GRAPHS = {
     "a type, once": ("int16[2,4] x", "", "a=Add(x,x) t=Transpose(a) y=Abs(t)", [("Add", "I16")]),
     "integer products": ("int32[4,4] x", "", "a=Add(x,x) y=MatMul(a,x)", [("MatMul", "I32")]),
     "a cast": ("int32[4] x", "", "y=Cast<to=5>(x)", [("Cast", "I32 to I16")]),
+    "int64 within": (X, "", "a=Cast<to=7>(x) t=Transpose(a) y=Add(t,t)", []),
+    "int64 at the end": (X, "", "y=Cast<to=7>(x)", [("Cast", "I64 result")]),
+    "an integer exponent": (X, "int64 k={2}", "y=Pow(x,k)", [("Pow", "exponent")]),
     "rank 5": ("float[2,2,2,2,2] x", "", "y=Softmax(x)", []),
     "rank 6, once": ("float[2,2,2,2,2,2] x", "", "a=Relu(x) y=Add(a,a)", [("Relu", "rank 6")]),
     "rank 6 in a shuffle": (
@@ -175,7 +178,10 @@ def test_a_decoder_gets_a_few_lines_and_its_export_none(tmp_path):
     blockers = blockers_of(write_decoder(tmp_path / "llama", Decoder()))
     assert len(blockers) <= 8
     assert [each["node"] for each in blockers if each["op"] == "input"] == [
-        *("input_ids", "input_ids", "attention_mask", "past_key_values.0.key")
+        "input_ids",
+        "input_ids",
+        "attention_mask",
+        "past_key_values.0.key",
     ]
     [fix] = {each["fix"] for each in blockers}
     dunnock(*shlex.split(fix)[1:])

@@ -13,7 +13,7 @@ enum {
     NUMBERS = FLOATS | I32 | I64,
     MOVED = NUMBERS | BOOL,
     CODES = 1U << DNK_I8 | U8 | 1U << DNK_I16 | 1U << DNK_U16,
-    ANY = FLOATS | NUMBERS | BOOL | CODES | U32,
+    ANY = MOVED | CODES | U32,
 };
 
 /* Those that take floats, and have no other limit that a row could state. */
@@ -117,7 +117,7 @@ static const dnk_qnn_op standard[] = {
     {"OneHot", I32 | I64 | 1U << DNK_F32, 0x6, .roles = "depth,values"},
     {"Or", .types = BOOL},
     {"PRelu", .types = NUMBERS},
-    {"Pad", FLOATS, 0xE, .roles = "pads,value,axes"},
+    {"Pad", FLOATS, 0x6, .roles = "pads,value"},
     {"QLinearConv", CODES, 0xFE, .roles = "scale,zero point,weights,scale,zero point,scale,zero point"},
     {"QLinearMatMul", CODES, 0xF6, .roles = "scale,zero point,scale,zero point,scale,zero point"},
     {"QuantizeLinear", FLOATS, 0x6, .roles = "scale,zero point"},
@@ -141,7 +141,7 @@ static const dnk_qnn_op standard[] = {
     {"Sub", .types = NUMBERS},
     {"Tile", MOVED, 0x2, .roles = "repeats"},
     {"TopK", NUMBERS, 0x2, .roles = "k"},
-    {"Transpose", .types = FLOATS | I32 | U32 | BOOL},
+    {"Transpose", .types = MOVED | U32},
     {"Unsqueeze", MOVED | U8 | U32, 0x2, .roles = "axes"},
     {"Upsample", FLOATS, 0x2, .roles = "scales"},
     {"Where", .types = NUMBERS},
@@ -172,12 +172,12 @@ const dnk_qnn_op *dnk_qnn_op_find(const char *domain, const char *op_type) {
 }
 
 uint32_t dnk_qnn_casts(dnk_dtype from) {
-    static const uint32_t targets[DNK_DTYPE_COUNT] = {[DNK_F32] = FLOATS | I32 | BOOL | U8 | U32,
-                                                      [DNK_F16] = FLOATS | I32,
+    static const uint32_t targets[DNK_DTYPE_COUNT] = {[DNK_F32] = MOVED | U8 | U32,
+                                                      [DNK_F16] = NUMBERS,
                                                       [DNK_I32] = MOVED | U8 | U32,
                                                       [DNK_I64] = MOVED | U8 | U32,
-                                                      [DNK_BOOL] = FLOATS | I32 | U8 | U32,
-                                                      [DNK_U8] = FLOATS | I32 | BOOL | U32,
+                                                      [DNK_BOOL] = MOVED | U8 | U32,
+                                                      [DNK_U8] = MOVED | U32,
                                                       [DNK_U32] = 1U << DNK_F32 | I32 | I64 | BOOL | U8,
                                                       [DNK_I16] = I32};
     return targets[from] | 1U << from;

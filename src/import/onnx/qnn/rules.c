@@ -171,9 +171,6 @@ static void judge_attributes(dnk_verdict *v) {
     if (is(v, "Gemm") && ((alpha && alpha->real != 1) || (beta && beta->real != 1 && beta->real != 0))) {
         blame(v, remedy, "the HTP takes it only with alpha=1, and beta=0 or 1");
     }
-    if (is(v, "Pad") && attribute(v, "mode") && dnk_str_is(attribute(v, "mode")->text, "wrap")) {
-        blame(v, remedy, "the HTP has no mode 'wrap'");
-    }
 }
 
 static void judge_norm(dnk_verdict *v) {
@@ -182,8 +179,6 @@ static void judge_norm(dnk_verdict *v) {
     if (axis != -1 && x && axis + 1 != (int64_t)x->type.rank) {
         blame(v, "merge the axes first", "the HTP normalises over the last axis only");
     }
-    const dnk_onnx_names *outputs = &v->call->node->outputs;
-    if (outputs->count > 1 && outputs->items[1][0]) blame(v, "drop the others", "the HTP gives only its first output");
 }
 
 static void judge_attention(dnk_verdict *v) {
@@ -227,22 +222,89 @@ static void judge_non_zero(dnk_verdict *v) {
     blame(v, "keep a fixed size, and mask what is not wanted", "the size of its result depends on the data");
 }
 
-static void judge_extreme(dnk_verdict *v) {
+static void judge_variadic(dnk_verdict *v) {
     if (v->call->input_count == 1) blame(v, "remove the node", "the HTP needs two inputs or more");
 }
 
+static void judge_outputs(dnk_verdict *v) {
+    const dnk_onnx_names *outputs = &v->call->node->outputs;
+    if (outputs->count > 1 && outputs->items[1][0]) blame(v, "drop the others", "the HTP gives only its first output");
+}
+
+static void judge_dropout(dnk_verdict *v) {
+    if (v->is_output)
+        blame(v, "remove the node", "the HTP has no Dropout, and the runtime keeps one that ends the graph");
+}
+
+static void judge_wide_output(dnk_verdict *v) {
+    if (!v->is_output || v->is_opaque || v->call->outputs[0]->type.dtype != DNK_I64) return;
+    const dnk_dtype from = v->call->inputs[0]->type.dtype;
+    if (is(v, "Cast") && (from == DNK_I32 || from == DNK_U32 || from == DNK_I64)) return;
+    blame(v, "make that output int32", "the HTP cannot give its I64 result as an output of the graph");
+}
+
+static void judge_lone(dnk_verdict *v) {
+    if (v->call->scope->importer->model->graph.node_count > 1 || v->call->scope->caller) return;
+    blame(v, "do it outside a graph", "the provider takes no graph that only converts");
+}
+
+static void judge_pad(dnk_verdict *v) {
+    enum { AXES = 3 };
+    if (v->call->input_count > AXES) blame(v, "give pads for every axis", "the HTP takes no axes");
+    if (attribute(v, "mode") && dnk_str_is(attribute(v, "mode")->text, "wrap")) {
+        blame(v, "spell that in other ops", "the HTP has no mode 'wrap'");
+    }
+}
+
+static void judge_pow(dnk_verdict *v) {
+    const dnk_value *exponent = known_input(v, 1);
+    if (!exponent || dnk_dtype_is_float(exponent->type.dtype)) return;
+    blame(v, "make it a float", "the HTP takes no integer exponent");
+}
+
+static void judge_lp(dnk_verdict *v) {
+    const int64_t p = integer(v, "p", 2);
+    if (p != 2 && !(p == 1 && is(v, "LpPool")))
+        blame(v, "spell that in other ops", "the HTP has none with p=%" PRId64, p);
+}
+
+static void judge_rotary(dnk_verdict *v) {
+    enum { POSITIONS = 3 };
+    if (v->call->input_count <= POSITIONS || v->inputs[POSITIONS].origin) return;
+    blame(v, "give it the rows of cos and sin, and no positions", "the HTP takes no constant position_ids");
+}
+
+/* An op may have several rows. */
 static const struct {
     const char *op_type;
     void (*judge)(dnk_verdict *v);
-} particular[] = {{"Attention", judge_attention},
-                  {"DequantizeLinear", judge_dequantize},
-                  {"LayerNormalization", judge_norm},
-                  {"MatMulNBits", judge_mat_mul_nbits},
-                  {"Max", judge_extreme},
-                  {"Min", judge_extreme},
-                  {"NonZero", judge_non_zero},
-                  {"RMSNormalization", judge_norm},
-                  {"SimplifiedLayerNormalization", judge_norm}};
+} particular[] = {
+    {"Attention", judge_attention},
+    {"BatchNormalization", judge_outputs},
+    {"Cast", judge_wide_output},
+    {"DequantizeLinear", judge_dequantize},
+    {"DequantizeLinear", judge_lone},
+    {"Dropout", judge_dropout},
+    {"LayerNormalization", judge_norm},
+    {"LayerNormalization", judge_outputs},
+    {"LpNormalization", judge_lp},
+    {"LpPool", judge_lp},
+    {"MatMulNBits", judge_mat_mul_nbits},
+    {"Max", judge_variadic},
+    {"MaxPool", judge_outputs},
+    {"Mean", judge_variadic},
+    {"Min", judge_variadic},
+    {"NonZero", judge_non_zero},
+    {"Pad", judge_pad},
+    {"Pow", judge_pow},
+    {"QuantizeLinear", judge_lone},
+    {"RMSNormalization", judge_norm},
+    {"RotaryEmbedding", judge_rotary},
+    {"SimplifiedLayerNormalization", judge_norm},
+    {"SimplifiedLayerNormalization", judge_outputs},
+    {"Sum", judge_variadic},
+    {"Transpose", judge_wide_output},
+};
 
 /* ---- Norms that are spelled out ---- */
 

@@ -14,7 +14,8 @@ typedef struct survey {
     dnk_blocker **end; /* Of the list. */
     dnk_fact *facts;   /* By value id. */
     size_t fact_count, fact_capacity;
-    dnk_map declared; /* The names of the outputs that have fixed shapes. */
+    dnk_map outputs;  /* The names of the graph's. */
+    dnk_map declared; /* Those of them that have fixed shapes. */
     bool exhausted;
 } survey;
 
@@ -86,11 +87,12 @@ static void survey_inputs(survey *s, const dnk_onnx_size *sizes, size_t size_cou
     dnk_map_free(&settled);
 }
 
-static void note_declared_outputs(survey *s) {
+static void note_outputs(survey *s) {
     const dnk_onnx_graph *body = &s->model->graph;
     for (const dnk_onnx_value *output = body->outputs; output < body->outputs + body->output_count; output++) {
         bool is_fixed = output->has_shape;
         for (size_t axis = 0; is_fixed && axis < output->rank; axis++) is_fixed = output->dims[axis].size >= 0;
+        remember(s, &s->outputs, output->name);
         if (is_fixed) remember(s, &s->declared, output->name);
     }
 }
@@ -169,8 +171,9 @@ static void judge(survey *s, dnk_verdict *verdict) {
     const dnk_onnx_call *call = verdict->call;
     const char *op_type = call->node->op_type;
     for (size_t i = 0; i < call->input_count; i++) follow_pattern(&verdict->inputs[i], op_type, &verdict->result);
-    verdict->size_is_declared =
-        !call->scope->caller && dnk_map_get(&s->declared, dnk_str_of(call->node->outputs.items[0]));
+    const dnk_str result = dnk_str_of(call->node->outputs.items[0]);
+    verdict->is_output = !call->scope->caller && dnk_map_get(&s->outputs, result);
+    verdict->size_is_declared = verdict->is_output && dnk_map_get(&s->declared, result);
     dnk_qnn_judge(verdict);
     if (strcmp(op_type, "Size") == 0) verdict->result.origin = NULL; /* Mended, it would be a constant. */
     s->exhausted = s->exhausted || verdict->cause.failed || verdict->remedy.failed;
@@ -225,7 +228,7 @@ dnk_status dnk_qnn_find_blockers(const dnk_onnx_model *model, const dnk_onnx_siz
     survey s = {.model = model, .arena = arena, .end = &of_nodes};
     DNK_TRY(dnk_graph_create(&s.graph, err));
     s.graph->never_runs = true;
-    note_declared_outputs(&s);
+    note_outputs(&s);
     dnk_onnx_plain plain = {.sizes = sizes, .size_count = size_count, .watch = {.context = &s, .around = visit}};
     dnk_status status = dnk_onnx_import_plain(model, &plain, s.graph, err);
     s.end = out;
@@ -233,6 +236,7 @@ dnk_status dnk_qnn_find_blockers(const dnk_onnx_model *model, const dnk_onnx_siz
     *s.end = of_nodes;
     if (status == DNK_UNSUPPORTED && *out) status = DNK_OK; /* An input or an output is of a kind that we lack. */
     dnk_graph_destroy(s.graph);
+    dnk_map_free(&s.outputs);
     dnk_map_free(&s.declared);
     free(s.facts);
     return s.exhausted ? dnk_fail_memory(err) : status;

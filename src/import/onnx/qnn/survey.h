@@ -49,7 +49,8 @@ typedef struct dnk_verdict {
     const dnk_onnx_call *call;
     const dnk_fact *inputs; /* One for each of the call's. */
     bool is_opaque;         /* Its outputs are. */
-    bool size_is_declared;  /* Its first result is an output of the graph, of a fixed shape. */
+    bool is_output;         /* Its first result is one of the graph's, */
+    bool size_is_declared;  /* and is declared with a fixed shape. */
 
     /* The rules fill these in. */
     dnk_fact result; /* Of its outputs. */
