@@ -1,4 +1,4 @@
-"""`inspect --target qnn` names root causes, agrees with the HTP's compiler both ways, and offers only fixes that work."""
+"""`inspect --target qnn` names root causes, agrees with the HTP's compiler both ways, and offers fixes that work."""
 
 import json
 import shlex

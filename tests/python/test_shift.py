@@ -21,13 +21,16 @@ def held_after_each(tokens):
         yield held
 
 
-def shift_and_judge(folder, decoder):
+def shift_and_judge(folder, decoder, exported=False):
     """Returns the notes."""
     write_decoder(folder, decoder)
     steps = [(0, held) for held in held_after_each(TOKENS)]
     expected = runtime_logits(folder, steps)[np.cumsum([len(held) for _, held in steps]) - 1]
     flags = ["--tokens", ",".join(map(str, TOKENS)), "--context", CONTEXT, "--weights", "f32", "-o", folder / "x.npy"]
-    notes = dunnock("logits", folder, "--shift", *flags).stderr
+    model = folder / "static" if exported else folder
+    if exported:
+        dunnock("export", folder, "--weights", "f32", "--window", 4, "--context", f"12,{CONTEXT}", "-o", model)
+    notes = dunnock("logits", model, "--device", "cpu", "--shift", *flags).stderr
     assert np.abs(np.load(folder / "x.npy") - expected).max() < 2e-5 * np.abs(expected).max()
     return notes
 
@@ -49,6 +52,13 @@ def shift_and_judge(folder, decoder):
 def test_in_one_layer_moved_rows_equal_a_fresh_run(decoder, tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_decoders, "LAYERS", 1)
     assert "again" not in shift_and_judge(tmp_path, decoder)
+
+
+@pytest.mark.parametrize("angles", ["product", "table", "learned"])
+def test_static_graphs_shift_alike(angles, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_decoders, "LAYERS", 1)
+    notes = shift_and_judge(tmp_path, Decoder(angles=angles, rope="interleaved", pairs=3, gain=1.3), exported=True)
+    assert ("again" in notes) == (angles == "learned")
 
 
 @pytest.mark.parametrize("decoder", [Decoder(angles="learned"), Decoder(change="alibi")], ids=["learned", "alibi"])

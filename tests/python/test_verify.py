@@ -1,0 +1,42 @@
+"""`dunnock verify` on static graphs that are sound, and on ones that have been spoiled."""
+
+import json
+import shutil
+
+import onnx
+import pytest
+
+from harness import dunnock, dunnock_json
+from onnx_decoders import Decoder, write_decoder
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("verify")
+    source = write_decoder(folder / "source", Decoder())
+    dunnock("export", source, "--weights", "f32", "--window", 8, "--context", "16,32", "-o", folder / "static")
+    return folder / "static"
+
+
+@pytest.mark.parametrize(("device", "tolerance"), [("cpu", 0.001), ("npu", 0.1)])
+def test_sound_graphs_pass(exported, device, tolerance):
+    result = dunnock_json("verify", exported, "--device", device)
+    assert (result["ok"], result["layer"], result["tolerance"]) == (True, None, pytest.approx(tolerance))
+    assert result["device"].startswith(device) and result["judge"].startswith("cpu")
+    assert 0 <= result["max_error"] < tolerance / 5 and 0 <= result["cache_error"] < tolerance / 5
+
+
+def test_r02_a_fault_in_the_larger_context_fails_and_its_layer_is_named(exported, tmp_path):
+    spoiled = shutil.copytree(exported, tmp_path / "spoiled")
+    stages = json.loads((spoiled / "pipeline.json").read_text())["stages"]
+    [path] = [spoiled / stage["file"] for stage in stages if stage["context"] == 32 and stage["step"] == "window"]
+    graph = onnx.load(path, load_external_data=False)
+    next(node for node in graph.graph.node if node.op_type == "Softmax").op_type = "Sigmoid"
+    onnx.save(graph, path)
+
+    done = dunnock("verify", spoiled, "--device", "cpu", "--json", check=False)
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["ok"], result["layer"]) == (1, False, 1)
+    assert result["max_error"] > result["tolerance"]
+    assert "of layer 1 differ, first at position 16" in done.stderr
+    assert "ok" not in dunnock("verify", spoiled, "--device", "cpu", check=False).stdout.split()
