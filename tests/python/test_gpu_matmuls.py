@@ -1,12 +1,14 @@
 """The GPU's Embedding and linear ops against the reference kernels: tests/drivers/opencl_matmuls.c on each runtime."""
 
 import itertools
+from collections.abc import Mapping
 from pathlib import Path
 
 import pytest
 
 import opencl
-from harness import driver, run
+from gpu_suite import EVERY_VARIANT, edited
+from harness import Argument, driver, run
 
 PROGRAM = driver("opencl_matmuls")
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt.so")
@@ -21,7 +23,7 @@ def tile_pairs(simd: bool) -> list[str]:
     return [",".join(filter(None, pair)) for pair in itertools.zip_longest(decode, prefill)]
 
 
-def check(runtime: dict[str, str], variant: str, tiles: str, cache: Path, *pattern: str) -> None:
+def check(runtime: Mapping[str, Argument], variant: str, tiles: str, cache: Path, *pattern: str) -> None:
     env = {**runtime, "DUNNOCK_OPENCL_TILES": tiles}
     done = run(PROGRAM, variant, cache, *pattern, env=env, check=False)
     assert done.returncode == 0 and "[       OK ]" in done.stdout, f"with {tiles}:\n{done.stdout}{done.stderr}"
@@ -33,14 +35,15 @@ def test_the_tiles_that_the_facts_choose(runtime: str, variant: str, tmp_path: P
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("runtime", "variant"),
-    [("intel", name) for name in ("simd", "dot", "half", "image-dot", "image", "basic")]
-    + [("pocl", "simd"), ("pocl", "basic")],
-)
+@pytest.mark.parametrize(("runtime", "variant"), EVERY_VARIANT)
 def test_every_candidate(runtime: str, variant: str, tmp_path: Path) -> None:
     for number, tiles in enumerate(tile_pairs(simd=variant == "simd")):
         check(opencl.environment(runtime), variant, tiles, tmp_path / str(number))
+
+
+def test_half_products_with_the_optimiser_off(tmp_path: Path) -> None:
+    """Intel's optimiser can carry a sum of halves in F32, which would hide an overflow."""
+    check(edited(options="-cl-opt-disable"), "half", "untuned", tmp_path)
 
 
 @pytest.mark.slow

@@ -72,9 +72,9 @@ static bool is_simd(const dnk_cl_tiles *tiles) {
     return tiles->width == DNK_PANEL;
 }
 
-/* Spans that a decode work-group stages at once. On a GPU, they take about 9 KiB. */
+/* Spans that a decode work-group stages at once. They take about 10 KiB on a GPU, and 20 of a core's cache. */
 static size_t chunk_of(const dnk_cl_tiles *tiles, size_t staged_bytes) {
-    return is_simd(tiles) ? 128 : 128 / staged_bytes;
+    return (is_simd(tiles) ? 256 : 128) / staged_bytes;
 }
 
 typedef struct arithmetic {
@@ -175,7 +175,9 @@ static dnk_status pick(dnk_cl_context *context, const dnk_cl_matmul *matmul, con
         least = ns;
         *out = list->items[i];
     }
-    return *out ? DNK_OK : dnk_fail(err, DNK_DEVICE_ERROR, "its tiles need larger work-groups than the device allows");
+    return *out ? DNK_OK
+                : dnk_fail(err, DNK_DEVICE_ERROR,
+                           "its tiles need larger work-groups or more local memory than the device allows");
 }
 
 static dnk_status tune(dnk_cl_context *context, const dnk_cl_matmul *matmul, const candidates *list,
