@@ -162,8 +162,9 @@ static dnk_status find_in_stage(const char *folder, const dnk_stage *stage, dnk_
     DNK_TRY(dnk_path_join(folder, stage->file, &path, err));
     dnk_onnx_model file;
     dnk_status status = dnk_onnx_open(path.text, &file, err);
-    if (status == DNK_OK)
+    if (status == DNK_OK) {
         status = find(&(dnk_blocked_model){.inspection = &(dnk_tool_inspection){0}, .file = &file}, arena, end, err);
+    }
     dnk_onnx_close(&file);
     return status;
 }

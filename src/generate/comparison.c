@@ -45,8 +45,9 @@ static void record(const trial *t, finding *found, const char *what, size_t posi
     if (isnan(error)) error = INFINITY;
     found->worst = fmax(found->worst, error);
     const bool is_first = !found->differs || (found->rewound == t->rewound && position < found->position);
-    if (error > t->plan->tolerance && is_first)
+    if (error > t->plan->tolerance && is_first) {
         *found = (finding){found->worst, true, t->rewound, position, error, what};
+    }
 }
 
 static double root_of_ratio(double squares, double scale) {

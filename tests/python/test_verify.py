@@ -31,7 +31,7 @@ def test_r02_a_fault_in_the_larger_context_fails_and_its_layer_is_named(exported
     stages = json.loads((spoiled / "pipeline.json").read_text())["stages"]
     [path] = [spoiled / stage["file"] for stage in stages if stage["context"] == 32 and stage["step"] == "window"]
     graph = onnx.load(path, load_external_data=False)
-    next(node for node in graph.graph.node if node.op_type == "Softmax").op_type = "Sigmoid"
+    next(node for node in graph.graph.node if node.op_type == "Softmax").op_type = "LogSoftmax"
     onnx.save(graph, path)
 
     done = dunnock("verify", spoiled, "--device", "cpu", "--json", check=False)

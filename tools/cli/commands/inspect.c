@@ -172,8 +172,9 @@ static void print_blockers(FILE *out, const json_t *blockers) {
         fprintf(out, "  %s '%s'", text_at(blocker, "op"), text_at(blocker, "node"));
         if (number_at(blocker, "count") > 1) fprintf(out, " and %lld more", number_at(blocker, "count") - 1);
         fprintf(out, ": %s\n", text_at(blocker, "cause"));
-        if (json_equal(json_object_get(blocker, "fix"), json_object_get(json_array_get(blockers, i + 1), "fix")))
+        if (json_equal(json_object_get(blocker, "fix"), json_object_get(json_array_get(blockers, i + 1), "fix"))) {
             continue;
+        }
         fprintf(out, "    Fix: %s\n", text_at(blocker, "fix"));
     }
 }
@@ -221,9 +222,10 @@ static dnk_status run(const void *data, dnk_error *err) {
         status = settings->json ? dnk_cli_print_json(err, "O", report)
                                 : print_text(report, true, settings->target != NULL, err);
         const size_t count = json_array_size(json_object_get(report, "blockers"));
-        if (count)
+        if (count) {
             status = dnk_cli_fail(err, DNK_UNSUPPORTED, "%zu %s the graph off the NPU", count,
                                   count == 1 ? "blocker keeps" : "blockers keep");
+        }
     } else if (!settings->json) {
         print_text(report, false, false, &(dnk_error){{0}});
     }

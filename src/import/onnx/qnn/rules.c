@@ -195,8 +195,9 @@ static void judge_mat_mul_nbits(dnk_verdict *v) {
     const int64_t depth = integer(v, "K", 0);
     const int64_t block = integer(v, "block_size", 0);
     const dnk_value *x = known_input(v, 0);
-    if (x && x->type.rank != 3)
+    if (x && x->type.rank != 3) {
         blame(v, "reshape its input", "its input has rank %zu, and the HTP needs 3", x->type.rank);
+    }
     if (block > 0 && depth % block != 0) {
         blame(v, "quantize with a smaller block", "its depth of %" PRId64 " is no multiple of its block of %" PRId64,
               depth, block);
@@ -204,8 +205,9 @@ static void judge_mat_mul_nbits(dnk_verdict *v) {
     if (known_input(v, ZEROS) && known_input(v, ZEROS)->type.dtype != DNK_U8) {
         blame(v, "quantize with whole zero points", "the HTP takes no float zero points");
     }
-    if (v->call->input_count > ZEROS + 1)
+    if (v->call->input_count > ZEROS + 1) {
         blame(v, "add a bias in a node of its own, and quantize without g_idx", "the HTP takes neither bias nor g_idx");
+    }
 }
 
 static void judge_dequantize(dnk_verdict *v) {
@@ -232,8 +234,9 @@ static void judge_outputs(dnk_verdict *v) {
 }
 
 static void judge_dropout(dnk_verdict *v) {
-    if (v->is_output)
+    if (v->is_output) {
         blame(v, "remove the node", "the HTP has no Dropout, and the runtime keeps one that ends the graph");
+    }
 }
 
 static void judge_wide_output(dnk_verdict *v) {
@@ -264,8 +267,9 @@ static void judge_pow(dnk_verdict *v) {
 
 static void judge_lp(dnk_verdict *v) {
     const int64_t p = integer(v, "p", 2);
-    if (p != 2 && !(p == 1 && is(v, "LpPool")))
+    if (p != 2 && !(p == 1 && is(v, "LpPool"))) {
         blame(v, "spell that in other ops", "the HTP has none with p=%" PRId64, p);
+    }
 }
 
 static void judge_rotary(dnk_verdict *v) {
