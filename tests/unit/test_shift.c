@@ -118,8 +118,8 @@ TEST(moved_keys_equal_fresh_ones_under_every_scaling_of_rope) {
     static const char *const configs[] = {
         "{}", "{\"rope_scaling\": {\"rope_type\": \"linear\", \"factor\": 3}}",
         "{\"rope_scaling\": {\"rope_type\": \"yarn\", \"factor\": 8, \"original_max_position_embeddings\": 32}}",
-        "{\"rope_scaling\": {\"rope_type\": \"llama3\", \"factor\": 8, \"low_freq_factor\": 1,",
-        " \"high_freq_factor\": 4, \"original_max_position_embeddings\": 32}}"};
+        ("{\"rope_scaling\": {\"rope_type\": \"llama3\", \"factor\": 8, \"low_freq_factor\": 1,"
+         " \"high_freq_factor\": 4, \"original_max_position_embeddings\": 32}}")};
     for (size_t i = 0; i < 2 * DNK_COUNT_OF(configs); i++) {
         rig self; /* The rows cross pages of the CPU's cache. */
         rig_open(&self, (tiny_model){.architecture = (tiny_architecture)(i % 3), .layers = 1, .config = configs[i / 2]},
