@@ -14,7 +14,7 @@ if ! cmp -s "$requirements" "$venv/installed.txt"; then
     (
         flock 9
         ! cmp -s "$requirements" "$venv/installed.txt" || exit 0
-        echo "Installing the Python test packages (about 6 GB) into $venv"
+        echo "Installing the Python test packages (about 7 GB) into $venv"
         "$python" -m venv "$venv"
         "$venv/bin/python" -m pip install --quiet --no-compile --requirement "$requirements"
         cp "$requirements" "$venv/installed.txt"
