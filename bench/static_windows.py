@@ -59,7 +59,8 @@ def measure_files(options: argparse.Namespace, scratch: Path) -> bool:
     print("| Figure | Value | Target |\n|---|---|---|")
     folder = scratch / "files"
     plain = export(options, folder, options.window, options.contexts)
-    weights = plain.report["weight_bytes"]
+    inspection = output(options.build / "dunnock", "inspect", options.model, "--weights", options.weights, "--json")
+    weights = json.loads(inspection)["weight_bytes"]
     copies = plain.report["bytes"] / weights
     seconds, peak = plain.seconds, plain.peak_bytes
     met = [
