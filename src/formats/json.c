@@ -49,3 +49,26 @@ static int append_text(const char *text, size_t size, void *buffer) {
 bool dnk_json_write(const json_t *value, dnk_buffer *out) {
     return json_dump_callback(value, append_text, out, JSON_COMPACT) == 0 && !out->failed;
 }
+
+json_t *dnk_json_with(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0) return object;
+    json_decref(object);
+    return NULL;
+}
+
+json_t *dnk_json_followed_by(json_t *array, json_t *value) {
+    if (json_array_append_new(array, value) == 0) return array;
+    json_decref(array);
+    return NULL;
+}
+
+dnk_status dnk_json_save(const char *folder, const char *name, const json_t *value, dnk_error *err) {
+    dnk_path path;
+    DNK_TRY(dnk_path_join(folder, name, &path, err));
+    dnk_buffer text = {0};
+    const bool dumped = json_dump_callback(value, append_text, &text, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0;
+    const dnk_status status =
+        dumped && !text.failed ? dnk_file_save(path.text, dnk_buffer_bytes(&text), err) : dnk_fail_memory(err);
+    dnk_buffer_free(&text);
+    return status;
+}

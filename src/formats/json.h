@@ -25,4 +25,11 @@ bool dnk_json_size(const json_t *value, size_t *out);
 /* Appends an object or an array as compact text, with its keys in order. False when memory runs out. */
 bool dnk_json_write(const json_t *value, dnk_buffer *out);
 
+/* Each takes over both values, and gives the first, or NULL if either is. So one check at the end covers a tree. */
+json_t *dnk_json_with(json_t *object, const char *key, json_t *value);
+json_t *dnk_json_followed_by(json_t *array, json_t *value);
+
+/* Writes FOLDER/NAME for people to read, with digits enough to give back any float. NULL means that memory ran out. */
+dnk_status dnk_json_save(const char *folder, const char *name, const json_t *value, dnk_error *err);
+
 #endif

@@ -4,12 +4,17 @@
 #include "formats/pipeline_native.h"
 #include "platform/file.h"
 
-/* A manifest that is there but cannot be opened counts, so that the reason gets reported. */
-static bool is_native(const char *folder) {
+static bool has_file(const char *folder, const char *name) {
     dnk_path path;
     dnk_file_info info;
-    return dnk_path_join(folder, DNK_PIPELINE_MANIFEST, &path, NULL) == DNK_OK &&
-           dnk_file_stat(path.text, &info, NULL) != DNK_NOT_FOUND;
+    return dnk_path_join(folder, name, &path, NULL) == DNK_OK && dnk_file_stat(path.text, &info, NULL) == DNK_OK;
+}
+
+/* Other tools use the manifest's name too. One that is damaged counts if our weights are there, so that the fault gets
+ * reported. */
+static bool is_native(const char *folder) {
+    if (!has_file(folder, DNK_PIPELINE_MANIFEST)) return false;
+    return has_file(folder, DNK_PIPELINE_WEIGHTS) || dnk_pipeline_native_claims(folder);
 }
 
 bool dnk_pipeline_claims(const char *folder) {

@@ -11,6 +11,7 @@
 #include "tensor/matrix.h"
 
 #define DNK_PIPELINE_MANIFEST "pipeline.json"
+#define DNK_PIPELINE_WEIGHTS "weights.bin"
 enum { DNK_PIPELINE_VERSION = 1, DNK_PIPELINE_MAX_STAGES = 1024, DNK_PIPELINE_MAX_CONTEXTS = 16 };
 
 /* Who moves the cache, and where the padding goes. */
@@ -89,7 +90,7 @@ typedef struct dnk_pipeline {
     size_t context_count;
     bool open_context; /* The graphs take a cache of any length up to their one context. */
     size_t vocabulary;
-    int32_t pad_token;
+    int32_t pad_token;         /* Others'. */
     const int32_t *end_tokens; /* Only for writing genai_config.json. */
     size_t end_token_count;
     uint8_t pad_byte; /* Fills an empty cache. */
@@ -120,7 +121,7 @@ typedef struct dnk_pipeline {
     dnk_arena arena;
 } dnk_pipeline;
 
-/* Whether the folder has pipeline.json, or a genai_config.json of a decoder-pipeline. */
+/* Whether the folder has our pipeline.json, or a genai_config.json of a decoder-pipeline. */
 bool dnk_pipeline_claims(const char *folder);
 
 /* Reads whichever it has; errors name the file and the key. Close the pipeline after a failure too. */

@@ -1,32 +1,17 @@
 /* Writes genai_config.json. GenAI refuses any key that it does not know, so nothing of ours goes in. Jansson's
  * packing takes over its arguments and passes a NULL on, so one check at the end covers the memory. */
-#include <stdlib.h>
-
 #include "formats/onnx.h"
 #include "formats/pipeline_genai.h"
 #include "platform/file.h"
 
-/* Takes over both, and gives NULL if either is. */
-static json_t *with(json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value) == 0) return object;
-    json_decref(object);
-    return NULL;
-}
-
-static json_t *followed_by(json_t *array, json_t *value) {
-    if (json_array_append_new(array, value) == 0) return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *pairs_of(json_t *object, const dnk_text_pair *pairs, size_t count) {
-    for (size_t i = 0; i < count; i++) object = with(object, pairs[i].key, json_string(pairs[i].value));
+    for (size_t i = 0; i < count; i++) object = dnk_json_with(object, pairs[i].key, json_string(pairs[i].value));
     return object;
 }
 
 static json_t *names_of(const dnk_onnx_value *values, size_t count) {
     json_t *names = json_array();
-    for (size_t i = 0; i < count; i++) names = followed_by(names, json_string(values[i].name));
+    for (size_t i = 0; i < count; i++) names = dnk_json_followed_by(names, json_string(values[i].name));
     return names;
 }
 
@@ -42,7 +27,7 @@ static json_t *session_of(const dnk_pipeline *pipeline) {
 
     /* Not for the others: GenAI gives their past and present one buffer, which the NPU would read as it writes. */
     if (pipeline->flavour == DNK_FLAVOUR_HOST_SLIDES) {
-        options = with(options, "enable_htp_shared_memory_allocator", json_string("1"));
+        options = dnk_json_with(options, "enable_htp_shared_memory_allocator", json_string("1"));
     }
     options = pairs_of(options, stage->provider_options, stage->provider_option_count);
     return json_pack("{s:[{s:o}]}", "provider_options", "qnn", options);
@@ -53,10 +38,11 @@ static json_t *stage_of(const dnk_stage *stage, const char *file, const dnk_onnx
         json_pack("{s:s, s:o, s:o, s:b, s:b}", "filename", file, "inputs", names_of(graph->inputs, graph->input_count),
                   "outputs", names_of(graph->outputs, graph->output_count), "run_on_prompt", stage->on_prompt,
                   "run_on_token_gen", stage->on_token);
-    if (!stage->on_npu) object = with(object, "session_options", json_pack("{s:[]}", "provider_options"));
-    if (stage->is_head) object = with(object, "is_lm_head", json_true());
+    if (!stage->on_npu) object = dnk_json_with(object, "session_options", json_pack("{s:[]}", "provider_options"));
+    if (stage->is_head) object = dnk_json_with(object, "is_lm_head", json_true());
     if (!stage->forward_count) return object;
-    return with(object, "output_names_forwarder", pairs_of(json_object(), stage->forwards, stage->forward_count));
+    return dnk_json_with(object, "output_names_forwarder",
+                         pairs_of(json_object(), stage->forwards, stage->forward_count));
 }
 
 static dnk_status add_stage(const dnk_stage *stage, const char *folder, json_t **stages, dnk_error *err) {
@@ -65,7 +51,7 @@ static dnk_status add_stage(const dnk_stage *stage, const char *folder, json_t *
     DNK_TRY(dnk_path_join(folder, file, &path, err));
     dnk_onnx_model model = {0};
     const dnk_status status = dnk_onnx_open(path.text, &model, err);
-    if (status == DNK_OK) *stages = with(*stages, stage->name, stage_of(stage, file, &model.graph));
+    if (status == DNK_OK) *stages = dnk_json_with(*stages, stage->name, stage_of(stage, file, &model.graph));
     dnk_onnx_close(&model);
     return status;
 }
@@ -81,14 +67,14 @@ static json_t *group_of(const dnk_pipeline *pipeline, const char *group) {
     for (size_t role = 0; role < DNK_ROLE_COUNT; role++) {
         const dnk_genai_name *key = &dnk_genai_roles[role];
         if (key->key && pipeline->roles[role].name && strcmp(key->group, group) == 0) {
-            names = with(names, key->key, json_string(pipeline->roles[role].name));
+            names = dnk_json_with(names, key->key, json_string(pipeline->roles[role].name));
         }
     }
     const dnk_pipeline_layer *first = &pipeline->layers[0];
     const char *caches[] = {first->keys_in.name, first->values_in.name, first->keys_out, first->values_out};
     for (size_t i = 0; i < DNK_GENAI_CACHE_NAMES; i++) {
         const dnk_genai_name *key = &dnk_genai_caches[i];
-        if (strcmp(key->group, group) == 0) names = with(names, key->key, pattern_of(caches[i]));
+        if (strcmp(key->group, group) == 0) names = dnk_json_with(names, key->key, pattern_of(caches[i]));
     }
     return names;
 }
@@ -112,22 +98,12 @@ static json_t *config_of(const dnk_pipeline *pipeline, json_t *stages) {
     if (pipeline->end_token_count) {
         json_t *ends = json_array();
         for (size_t i = 0; i < pipeline->end_token_count; i++) {
-            ends = followed_by(ends, json_integer(pipeline->end_tokens[i]));
+            ends = dnk_json_followed_by(ends, json_integer(pipeline->end_tokens[i]));
         }
-        model = with(model, "eos_token_id", ends);
+        model = dnk_json_with(model, "eos_token_id", ends);
     }
-    return json_pack("{s:o, s:{s:I, s:b}}", "model", with(model, "decoder", decoder_of(pipeline, stages)), "search",
-                     "max_length", context, "past_present_share_buffer", true);
-}
-
-static dnk_status save(const json_t *config, const char *folder, dnk_error *err) {
-    dnk_path path;
-    DNK_TRY(dnk_path_join(folder, DNK_PIPELINE_GENAI_CONFIG, &path, err));
-    char *text = config ? json_dumps(config, JSON_INDENT(2)) : NULL;
-    if (!text) return dnk_fail_memory(err);
-    const dnk_status status = dnk_file_save(path.text, (dnk_bytes){(const uint8_t *)text, strlen(text)}, err);
-    free(text);
-    return status;
+    return json_pack("{s:o, s:{s:I, s:b}}", "model", dnk_json_with(model, "decoder", decoder_of(pipeline, stages)),
+                     "search", "max_length", context, "past_present_share_buffer", true);
 }
 
 dnk_status dnk_pipeline_genai_write(const dnk_pipeline *pipeline, const char *folder, dnk_error *err) {
@@ -137,7 +113,7 @@ dnk_status dnk_pipeline_genai_write(const dnk_pipeline *pipeline, const char *fo
         status = add_stage(&pipeline->stages[i], folder, &stages, err);
     }
     json_t *config = config_of(pipeline, stages);
-    if (status == DNK_OK) status = save(config, folder, err);
+    if (status == DNK_OK) status = dnk_json_save(folder, DNK_PIPELINE_GENAI_CONFIG, config, err);
     json_decref(config);
     return status;
 }

@@ -7,6 +7,7 @@
 #define DNK_PIPELINE_FORMAT "dunnock-pipeline"
 
 /* `out` starts zeroed. */
+bool dnk_pipeline_native_claims(const char *folder);
 dnk_status dnk_pipeline_read_native(const char *folder, dnk_pipeline *out, dnk_error *err);
 dnk_status dnk_pipeline_write_native(const dnk_pipeline *pipeline, const char *folder, dnk_error *err);
 

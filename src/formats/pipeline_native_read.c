@@ -238,9 +238,13 @@ static void check_stages(reader *r) {
 
 /* ---- The whole ---- */
 
-static void read_version(reader *r, const json_t *root) {
+static bool has_format(const json_t *root) {
     const char *format = dnk_json_text(json_object_get(root, "format"));
-    if (!format || strcmp(format, DNK_PIPELINE_FORMAT) != 0) REFUSE(r, "'format' must be \"" DNK_PIPELINE_FORMAT "\"");
+    return format && strcmp(format, DNK_PIPELINE_FORMAT) == 0;
+}
+
+static void read_version(reader *r, const json_t *root) {
+    if (!has_format(root)) REFUSE(r, "'format' must be \"" DNK_PIPELINE_FORMAT "\"");
     const uint64_t version = get_count(r, root, "version", 1, INT32_MAX);
     if (r->status != DNK_OK || version <= DNK_PIPELINE_VERSION) return;
     r->status = dnk_fail(r->err, DNK_UNSUPPORTED,
@@ -308,6 +312,14 @@ static void read_manifest(reader *r, const json_t *root) {
     p->layers = get_list(r, root, "layers", MAX_LAYERS, sizeof *p->layers, read_layer, &p->layer_count);
     p->stages = get_list(r, root, "stages", DNK_PIPELINE_MAX_STAGES, sizeof *p->stages, read_stage, &p->stage_count);
     check_stages(r);
+}
+
+bool dnk_pipeline_native_claims(const char *folder) {
+    json_t *root = NULL;
+    if (dnk_json_load(folder, DNK_PIPELINE_MANIFEST, MAX_MANIFEST_BYTES, 0, &root, NULL) != DNK_OK) return false;
+    const bool claims = has_format(root);
+    json_decref(root);
+    return claims;
 }
 
 dnk_status dnk_pipeline_read_native(const char *folder, dnk_pipeline *out, dnk_error *err) {

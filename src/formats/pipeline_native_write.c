@@ -1,9 +1,6 @@
 /* Jansson's builders take a NULL as a failure and release the rest, so one check at the end finds any. */
-#include <stdlib.h>
-
 #include "formats/json.h"
 #include "formats/pipeline_native.h"
-#include "platform/file.h"
 #include "tensor/nbits.h"
 
 const dnk_table_layout dnk_table_layouts[] = {{"rows", &dnk_layout_rows},
@@ -12,25 +9,21 @@ const dnk_table_layout dnk_table_layouts[] = {{"rows", &dnk_layout_rows},
                                               {"nbits", &dnk_layout_nbits},
                                               {0}};
 
-static json_t *with(json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value) == 0) return object;
-    json_decref(object);
-    return NULL;
-}
-
 static json_t *number(uint64_t value) {
     return json_integer((json_int_t)value);
 }
 
 static json_t *end_of(const dnk_wire_end *end) {
     json_t *out = json_pack("{ss}", "name", end->name);
-    return end->scale == 0 ? out : with(with(out, "scale", json_real(end->scale)), "zero", json_integer(end->zero));
+    return end->scale == 0
+               ? out
+               : dnk_json_with(dnk_json_with(out, "scale", json_real(end->scale)), "zero", json_integer(end->zero));
 }
 
 static json_t *with_part(json_t *table, const char *key, const dnk_pipeline *pipeline, dnk_bytes part) {
     if (part.size == 0) return table;
     const json_int_t offset = part.data - pipeline->mapping.data;
-    return with(table, key, json_pack("{sI so}", "offset", offset, "size", number(part.size)));
+    return dnk_json_with(table, key, json_pack("{sI so}", "offset", offset, "size", number(part.size)));
 }
 
 static json_t *table_of(const dnk_pipeline *pipeline, const dnk_matrix *matrix) {
@@ -39,7 +32,8 @@ static json_t *table_of(const dnk_pipeline *pipeline, const dnk_matrix *matrix) 
     json_t *table = json_pack("{ss so so ss}", "layout", row->name, "count", number(matrix->channels), "width",
                               number(matrix->depth), "type", dnk_dtype_name(matrix->dtype));
     if (matrix->layout == &dnk_layout_nbits) {
-        table = with(with(table, "bits", number(matrix->format->bits)), "group", number(matrix->group));
+        table =
+            dnk_json_with(dnk_json_with(table, "bits", number(matrix->format->bits)), "group", number(matrix->group));
     }
     table = with_part(table, "data", pipeline, matrix->data);
     table = with_part(table, "scales", pipeline, matrix->scales);
@@ -58,9 +52,9 @@ static json_t *layer_at(const dnk_pipeline *pipeline, size_t index) {
                             end_of(&layer->values_in), "keys_out", layer->keys_out, "values_out", layer->values_out,
                             "heads", number(layer->heads), "head_size", number(layer->head_size));
     if (!layer->cos) return out;
-    return with(out, "rope",
-                json_pack("{ss ss sb}", "cos", layer->cos->input.name, "sin", layer->sin->input.name, "interleaved",
-                          layer->interleaved));
+    return dnk_json_with(out, "rope",
+                         json_pack("{ss ss sb}", "cos", layer->cos->input.name, "sin", layer->sin->input.name,
+                                   "interleaved", layer->interleaved));
 }
 
 static json_t *stage_at(const dnk_pipeline *pipeline, size_t index) {
@@ -76,43 +70,36 @@ static json_t *context_at(const dnk_pipeline *pipeline, size_t index) {
 
 static json_t *list_of(const dnk_pipeline *pipeline, size_t count, json_t *(*item)(const dnk_pipeline *, size_t)) {
     json_t *list = json_array();
-    for (size_t i = 0; i < count; i++) {
-        if (json_array_append_new(list, item(pipeline, i)) == 0) continue;
-        json_decref(list);
-        return NULL;
-    }
+    for (size_t i = 0; i < count; i++) list = dnk_json_followed_by(list, item(pipeline, i));
     return list;
 }
 
 static json_t *manifest_of(const dnk_pipeline *p) {
     json_t *root = json_pack("{ss si}", "format", DNK_PIPELINE_FORMAT, "version", DNK_PIPELINE_VERSION);
-    root = with(root, "about",
-                json_pack("{ss ss ss so so so}", "architecture", p->architecture, "weights", p->weights, "activations",
-                          p->activations, "group", number(p->group), "parameters", number(p->parameters),
-                          "weight_bytes", number(p->weight_bytes)));
-    root = with(root, "window", number(p->window));
-    root = with(root, "contexts", list_of(p, p->context_count, context_at));
-    root = with(root, "vocabulary", number(p->vocabulary));
-    root = with(root, "masked", json_real(p->masked));
-    root = with(root, "pad_byte", number(p->pad_byte));
-    root = with(root, "movable", json_boolean(p->movable));
-    if (p->soc) root = with(root, "compiled", json_pack("{so sb}", "soc", number(p->soc), "shared", p->shared_binary));
-    root = with(root, "weights", json_pack("{ss so}", "file", p->weights_file, "size", number(p->mapping.size)));
-    root = with(root, "bias", end_of(&p->roles[DNK_ROLE_BIAS]));
-    root = with(root, "logits", end_of(&p->roles[DNK_ROLE_LOGITS]));
-    root = with(root, "lookups", list_of(p, p->lookup_count, lookup_at));
-    root = with(root, "layers", list_of(p, p->layer_count, layer_at));
-    return with(root, "stages", list_of(p, p->stage_count, stage_at));
+    root = dnk_json_with(root, "about",
+                         json_pack("{ss ss ss so so so}", "architecture", p->architecture, "weights", p->weights,
+                                   "activations", p->activations, "group", number(p->group), "parameters",
+                                   number(p->parameters), "weight_bytes", number(p->weight_bytes)));
+    root = dnk_json_with(root, "window", number(p->window));
+    root = dnk_json_with(root, "contexts", list_of(p, p->context_count, context_at));
+    root = dnk_json_with(root, "vocabulary", number(p->vocabulary));
+    root = dnk_json_with(root, "masked", json_real(p->masked));
+    root = dnk_json_with(root, "pad_byte", number(p->pad_byte));
+    root = dnk_json_with(root, "movable", json_boolean(p->movable));
+    if (p->soc)
+        root = dnk_json_with(root, "compiled", json_pack("{so sb}", "soc", number(p->soc), "shared", p->shared_binary));
+    root =
+        dnk_json_with(root, "weights", json_pack("{ss so}", "file", p->weights_file, "size", number(p->mapping.size)));
+    root = dnk_json_with(root, "bias", end_of(&p->roles[DNK_ROLE_BIAS]));
+    root = dnk_json_with(root, "logits", end_of(&p->roles[DNK_ROLE_LOGITS]));
+    root = dnk_json_with(root, "lookups", list_of(p, p->lookup_count, lookup_at));
+    root = dnk_json_with(root, "layers", list_of(p, p->layer_count, layer_at));
+    return dnk_json_with(root, "stages", list_of(p, p->stage_count, stage_at));
 }
 
 dnk_status dnk_pipeline_write_native(const dnk_pipeline *pipeline, const char *folder, dnk_error *err) {
-    dnk_path path;
-    DNK_TRY(dnk_path_join(folder, DNK_PIPELINE_MANIFEST, &path, err));
     json_t *root = manifest_of(pipeline);
-    char *text = json_dumps(root, JSON_INDENT(1) | JSON_REAL_PRECISION(9)); /* Nine digits give back any float. */
+    const dnk_status status = dnk_json_save(folder, DNK_PIPELINE_MANIFEST, root, err);
     json_decref(root);
-    if (!text) return dnk_fail_memory(err);
-    const dnk_status status = dnk_file_save(path.text, (dnk_bytes){(const uint8_t *)text, strlen(text)}, err);
-    free(text);
     return status;
 }
