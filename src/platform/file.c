@@ -39,6 +39,11 @@ dnk_status dnk_path_folder(const char *file, dnk_path *out, dnk_error *err) {
     return DNK_OK;
 }
 
+dnk_status dnk_path_absolute(const char *path, dnk_path *out, dnk_error *err) {
+    char real[PATH_MAX];
+    return realpath(path, real) ? dnk_path_join("", real, out, err) : dnk_file_fail(err, "open", path);
+}
+
 dnk_status dnk_path_annotate(dnk_error *err, dnk_status status, const char *folder, const char *name) {
     dnk_path path;
     return dnk_annotate(err, status, "%s", dnk_path_join(folder, name, &path, NULL) == DNK_OK ? path.text : name);

@@ -17,6 +17,9 @@ dnk_status dnk_path_join(const char *folder, const char *name, dnk_path *out, dn
 /* The folder that holds `file`, ending in a slash. */
 dnk_status dnk_path_folder(const char *file, dnk_path *out, dnk_error *err);
 
+/* Of something that exists, with its links resolved. */
+dnk_status dnk_path_absolute(const char *path, dnk_path *out, dnk_error *err);
+
 /* Unless `status` is DNK_OK, puts the file's path before the message. Returns `status`. */
 dnk_status dnk_path_annotate(dnk_error *err, dnk_status status, const char *folder, const char *name);
 

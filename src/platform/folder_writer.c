@@ -140,6 +140,11 @@ dnk_status dnk_folder_writer_begin(const char *path, dnk_folder_writer *out, dnk
     DNK_TRY(dnk_path_join("", realpath(path, real) ? real : path, &out->target, err));
     for (size_t length = strlen(target); length > 1 && target[length - 1] == '/';) target[--length] = '\0';
     DNK_TRY(check_replaceable(target, err));
+    if (dnk_folder_writer_covers(out, ".")) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT,
+                        "cannot replace %s: it is the working folder; name a new folder, or run this from outside it",
+                        target);
+    }
     dnk_path parent;
     DNK_TRY(dnk_path_folder(target, &parent, err));
     DNK_TRY(dnk_folder_create(parent.text, err));
@@ -172,6 +177,7 @@ dnk_status dnk_folder_writer_commit(dnk_folder_writer *writer, dnk_error *err) {
     DNK_TRY(write_record(writer, err));
     if (rename(writer->draft.text, writer->target.text) != 0) {
         if (errno != ENOTEMPTY && errno != EEXIST) return dnk_file_fail(err, "write", writer->target.text);
+        if (writer->yields) return DNK_OK;
         DNK_TRY(replace(writer, err));
     }
     writer->draft.text[0] = '\0';

@@ -11,9 +11,11 @@ typedef struct dnk_folder_writer {
     dnk_path target; /* With links resolved, if it exists. */
     dnk_path draft;  /* Where the files go: beside the target. Empty unless a folder of ours has this name. */
     uint64_t bytes;  /* Of the files, after the commit. */
+    bool yields;     /* Set it for a cache: a folder that is there at the commit stays, since it may be in use. */
 } dnk_folder_writer;
 
-/* Fails at once if `path` cannot be replaced. Makes missing parents. End the writer after a failure too. */
+/* Fails at once if `path` cannot be replaced, which the working folder cannot: the user's shell would stay in the old
+ * one. Makes missing parents. End the writer after a failure too. */
 dnk_status dnk_folder_writer_begin(const char *path, dnk_folder_writer *out, dnk_error *err);
 
 /* Whether `path` is the target or lies in it. */

@@ -122,6 +122,12 @@ def test_the_model_and_plain_files_are_never_replaced(model: Path, folder: Path)
     assert contents(model) == before
 
 
+def test_the_working_folder_is_not_replaced(model: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+    assert "it is the working folder" in failure("export", model, "-o", ".")
+    assert os.path.samefile(".", tmp_path) and os.listdir(".") == []
+
+
 def test_a_failed_export_leaves_the_earlier_one(folder: Path, tmp_path: Path) -> None:
     (tmp_path / "odd").mkdir()
     write_decoder(tmp_path / "odd", Decoder(change="soft cap"))

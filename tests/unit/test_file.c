@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "platform/folder_writer.h"
 #include "support/check.h"
 #include "support/folder.h"
 
@@ -25,6 +26,25 @@ TEST(a_file_is_replaced_only_by_the_commit) {
         assert_int_equal(folder_count(&folder), 1);
     }
     folder_remove(&folder);
+}
+
+TEST(of_two_writers_of_a_cached_folder_the_first_to_commit_stays) {
+    const dnk_path root = folder_create();
+    const dnk_path entry = folder_path(&root, "entry");
+    dnk_folder_writer writers[2];
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(dnk_folder_writer_begin(entry.text, &writers[i], &test_error));
+        writers[i].yields = true;
+        folder_write_text(&writers[i].draft, "file", i ? "second" : "first");
+    }
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(dnk_folder_writer_commit(&writers[i], &test_error));
+        dnk_folder_writer_end(&writers[i]);
+    }
+    const dnk_path file = folder_path(&entry, "file");
+    assert_holds(&file, "first");
+    assert_int_equal(folder_count(&root), 1);
+    folder_remove(&root);
 }
 
 TEST(mapping_refuses_what_is_absent_large_or_not_a_file) {
@@ -88,6 +108,7 @@ TEST(a_hub_snapshot_may_link_to_the_blobs_that_its_cache_shares) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_is_replaced_only_by_the_commit),
+        cmocka_unit_test(of_two_writers_of_a_cached_folder_the_first_to_commit_stays),
         cmocka_unit_test(mapping_refuses_what_is_absent_large_or_not_a_file),
         cmocka_unit_test(names_from_a_model_stay_in_its_folder_or_its_blobs),
         cmocka_unit_test(a_hub_snapshot_may_link_to_the_blobs_that_its_cache_shares),
