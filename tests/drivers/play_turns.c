@@ -1,9 +1,11 @@
 /* play_turns MODEL DEVICE SEQUENCE:LENGTH:ROWS:ID,ID,... ...: each turn rewinds sequence 0 or 1 to LENGTH and appends
- * the ids. Prints a line for each: the logits of the last ROWS tokens (with 0, of an append's last), or the error. */
+ * the ids. Prints a line for each: the logits of the last ROWS tokens (with 0, of an append's last), or the error.
+ * Between turns, cd:FOLDER and mv:FROM:TO act on the files, and print an empty line. */
 #include <dunnock/dunnock.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/status.h"
 
@@ -26,6 +28,13 @@ static dnk_status play(dnk_sequence *sequence, char *turn, size_t vocabulary, fl
     return DNK_OK;
 }
 
+static dnk_status act(char *word, dnk_error *err) {
+    char *second = strchr(word + 3, ':');
+    if (second) *second = '\0';
+    const int result = second ? rename(word + 3, second + 1) : chdir(word + 3);
+    return result == 0 ? DNK_OK : dnk_fail(err, DNK_IO_ERROR, "%s failed", word);
+}
+
 int main(int argc, char **argv) {
     if (argc < 3) return 2;
     dnk_error err;
@@ -43,9 +52,10 @@ int main(int argc, char **argv) {
     if (!scores) status = dnk_fail_memory(&err);
     if (status != DNK_OK) fprintf(stderr, "%s\n", err.message);
     for (int i = 3; i < argc && status == DNK_OK; i++) {
-        if (play(sequences[argv[i][0] == '1'], argv[i] + 2, info.vocabulary, scores, &err) != DNK_OK) {
-            printf("error: %.*s", (int)strcspn(err.message, "\n"), err.message);
-        }
+        char *word = argv[i];
+        const dnk_status result =
+            word[1] == ':' ? play(sequences[word[0] == '1'], word + 2, info.vocabulary, scores, &err) : act(word, &err);
+        if (result != DNK_OK) printf("error: %.*s", (int)strcspn(err.message, "\n"), err.message);
         putchar('\n');
     }
     free(scores);

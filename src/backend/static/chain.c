@@ -8,12 +8,22 @@ static size_t fresh_count(const dnk_chain *chain) {
     return chain->fresh ? chain->program->pipeline->layer_count * DNK_SIDES : 0;
 }
 
+/* A later export to the folder would put another model's graph behind this one's tables and cache. */
+static dnk_status load_stage(const dnk_engine *engine, dnk_static_stage *stage, dnk_error *err) {
+    const dnk_status status = dnk_engine_load(engine, &stage->file, stage->setup, &stage->session, err);
+    if (dnk_graph_file_is_current(&stage->file)) return status;
+    dnk_ort_session_close(stage->session);
+    stage->session = NULL;
+    return dnk_fail(err, DNK_IO_ERROR, "%s or its weights changed after the model was opened; open it again",
+                    stage->file.path);
+}
+
 /* The sessions come first, since the shared allocator is theirs. */
 static dnk_status load(dnk_chain *chain, dnk_error *err) {
     const dnk_engine *engine = &chain->program->engine;
     for (size_t i = 0; i < chain->link_count; i++) {
         dnk_static_stage *stage = chain->links[i].stage;
-        if (!stage->session) DNK_TRY(dnk_engine_load(engine, &stage->file, stage->setup, &stage->session, err));
+        if (!stage->session) DNK_TRY(load_stage(engine, stage, err));
     }
     for (dnk_chain_wire *wire = chain->wires; wire; wire = wire->next) {
         if (wire->source == DNK_FROM_PAST || wire->source == DNK_FROM_PRESENT || !wire->port.fixed) continue;

@@ -273,7 +273,7 @@ static dnk_status check_chain(planner *p) {
     for (size_t i = 0; chain->fresh && i < p->pipeline->layer_count * DNK_SIDES; i++) {
         chain->fresh[i] = dnk_static_strip(chain, i, true);
     }
-    return flavour->check ? flavour->check(p->pipeline, chain, p->err) : DNK_OK;
+    return flavour->check ? flavour->check(chain, p->err) : DNK_OK;
 }
 
 dnk_status dnk_chain_plan(dnk_static_program *program, size_t context, dnk_phase phase, dnk_chain *out,

@@ -18,7 +18,7 @@ static dnk_status choose_cache(dnk_engine *engine, const dnk_program_options *op
     dnk_error cause;
     if (!engine->on_npu || !options->cache_dir) return DNK_OK;
     if (dnk_folder_create(options->cache_dir, &cause) == DNK_OK) {
-        return dnk_path_join(options->cache_dir, "", &engine->cache_dir, err);
+        return dnk_path_absolute(options->cache_dir, &engine->cache_dir, err);
     }
     if (options->notes) dnk_buffer_printf(options->notes, "compiled graphs are not kept: %s\n", cause.message);
     return DNK_OK;
@@ -74,6 +74,7 @@ static dnk_status compile_into(const dnk_engine *engine, const char *source, dnk
     dnk_folder_writer writer;
     dnk_path path;
     dnk_status status = dnk_folder_writer_begin(folder, &writer, err);
+    writer.yields = true;
     if (status == DNK_OK) status = dnk_path_join(writer.draft.text, cached_name, &path, err);
     if (status == DNK_OK) {
         setup.save_as = path.text;

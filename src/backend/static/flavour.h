@@ -21,6 +21,9 @@ typedef struct dnk_static_state {
     struct dnk_rung *rung;
 } dnk_static_state;
 
+/* Fills rows [from, to) of a bank with the pad byte. There may be none. */
+void dnk_static_empty_rows(dnk_static_state *state, size_t bank, size_t from, size_t to);
+
 /* One segment of a step. Whatever the state holds from `position` on is to be dropped, even if the feed fails. */
 typedef struct dnk_feeding {
     size_t position;
@@ -43,7 +46,7 @@ typedef struct dnk_flavour_rules {
 
     /* Refuses what the flavour cannot feed, such as a chain without a role that it needs. The chain is planned, but
      * has no memory. May be NULL. */
-    dnk_status (*check)(const dnk_pipeline *pipeline, const dnk_chain *chain, dnk_error *err);
+    dnk_status (*check)(const dnk_chain *chain, dnk_error *err);
 
     /* The token's chain is ready if `count` is 1, or else the prompt's. dnk_chain_ready gives the other. */
     dnk_status (*feed)(dnk_static_state *state, const dnk_feeding *feeding, dnk_error *err);
@@ -58,7 +61,6 @@ extern const dnk_flavour_rules dnk_flavour_host_slides;
 extern const dnk_flavour_rules dnk_flavour_graph_writes;
 extern const dnk_flavour_rules dnk_flavour_graph_slides;
 
-/* NULL for a flavour that has no row. */
 const dnk_flavour_rules *dnk_flavour_find(dnk_flavour flavour);
 
 #endif

@@ -1,6 +1,6 @@
 #include "backend/static/flavour.h"
 
-#include "base/size.h"
+#include "backend/static/static.h"
 
 static const dnk_flavour_rules *const flavours[] = {
     [DNK_FLAVOUR_NATIVE] = &dnk_flavour_native,
@@ -10,5 +10,10 @@ static const dnk_flavour_rules *const flavours[] = {
 };
 
 const dnk_flavour_rules *dnk_flavour_find(dnk_flavour flavour) {
-    return (size_t)flavour < DNK_COUNT_OF(flavours) ? flavours[flavour] : NULL;
+    return flavours[flavour];
+}
+
+size_t dnk_static_cache_length(const dnk_pipeline *pipeline, size_t context) {
+    const dnk_flavour_rules *flavour = flavours[pipeline->flavour];
+    return flavour->bank_count * context - (flavour->past_leaves_room ? pipeline->window + 1 : 0);
 }

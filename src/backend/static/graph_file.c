@@ -43,11 +43,22 @@ static dnk_status read_inputs(const dnk_onnx_graph *graph, dnk_arena *arena, dnk
     return status;
 }
 
+static dnk_status find_version(const dnk_graph_file *file, uint64_t *out, dnk_error *err) {
+    *out = 0;
+    for (size_t i = 0; i < file->path_count; i++) {
+        dnk_file_info info;
+        DNK_TRY(dnk_file_stat(file->paths[i], &info, err));
+        *out = dnk_hash(&info.version, sizeof info.version, *out);
+    }
+    return DNK_OK;
+}
+
 static dnk_status read_model(const dnk_onnx_model *model, dnk_arena *arena, dnk_graph_file *out, dnk_error *err) {
     const dnk_onnx_graph *graph = &model->graph;
     out->inputs = dnk_arena_alloc(arena, graph->input_count, sizeof *out->inputs);
     out->outputs = dnk_arena_alloc(arena, graph->output_count, sizeof *out->outputs);
-    if (!out->path || !out->inputs || !out->outputs) return dnk_fail_memory(err);
+    out->paths = dnk_arena_alloc(arena, model->file_count, sizeof *out->paths);
+    if (!out->path || !out->inputs || !out->outputs || !out->paths) return dnk_fail_memory(err);
     DNK_TRY(read_inputs(graph, arena, out, err));
     for (; out->output_count < graph->output_count; out->output_count++) {
         DNK_TRY(read_port(&graph->outputs[out->output_count], arena, &out->outputs[out->output_count], err));
@@ -55,12 +66,11 @@ static dnk_status read_model(const dnk_onnx_model *model, dnk_arena *arena, dnk_
     for (size_t i = 0; i < graph->node_count; i++) {
         if (strcmp(graph->nodes[i].op_type, "EPContext") == 0) out->compiled = true;
     }
-    for (size_t i = 0; i < model->file_count; i++) {
-        dnk_file_info info;
-        DNK_TRY(dnk_file_stat(model->files[i].path, &info, err));
-        out->version = dnk_hash(&info.version, sizeof info.version, out->version);
+    for (; out->path_count < model->file_count; out->path_count++) {
+        out->paths[out->path_count] = dnk_arena_string(arena, dnk_str_of(model->files[out->path_count].path));
+        if (!out->paths[out->path_count]) return dnk_fail_memory(err);
     }
-    return DNK_OK;
+    return find_version(out, &out->version, err);
 }
 
 dnk_status dnk_graph_file_read(const char *path, dnk_arena *arena, dnk_graph_file *out, dnk_error *err) {
@@ -73,6 +83,11 @@ dnk_status dnk_graph_file_read(const char *path, dnk_arena *arena, dnk_graph_fil
     }
     dnk_onnx_close(&model);
     return status;
+}
+
+bool dnk_graph_file_is_current(const dnk_graph_file *file) {
+    uint64_t version = 0;
+    return find_version(file, &version, NULL) == DNK_OK && version == file->version;
 }
 
 bool dnk_graph_port_takes(const dnk_graph_port *port, const dnk_tensor *tensor) {

@@ -19,12 +19,17 @@ typedef struct dnk_graph_file {
     const char *path;
     dnk_graph_port *inputs, *outputs;
     size_t input_count, output_count;
+    const char **paths; /* Its own, and those of its external data. */
+    size_t path_count;
     bool compiled;    /* It holds an EPContext node, which only QNN can run. */
     uint64_t version; /* Differs once the file or its external data does. */
 } dnk_graph_file;
 
 /* Errors name the file. */
 dnk_status dnk_graph_file_read(const char *path, dnk_arena *arena, dnk_graph_file *out, dnk_error *err);
+
+/* Whether the file and its external data are still those that were read. */
+bool dnk_graph_file_is_current(const dnk_graph_file *file);
 
 /* Whether a tensor of this shape can be the port's. An open size, on either side, matches any. */
 bool dnk_graph_port_takes(const dnk_graph_port *port, const dnk_tensor *tensor);

@@ -1,8 +1,11 @@
 /* Left-aligned pipelines, as Olive's are. Position p is row p, and the graph writes the step's rows in the one bank
- * that is both past and present, so the host moves nothing. */
+ * that is both past and present, so the host moves nothing. It empties the rows that it drops, since a mask cannot
+ * hide one that has overflowed. */
 #include "backend/static/refeed.h"
 
 static dnk_status run(dnk_refeed_state *state, const dnk_refeed_pass *pass, dnk_error *err) {
+    dnk_static_empty_rows(&state->base, 0, pass->start, state->used[0]);
+    state->used[0] = pass->start + pass->chain->size;
     state->held = pass->start;
     const dnk_chain_call call = {state->base.banks[0], state->base.banks[0], pass->with_head, pass->cancel};
     DNK_TRY(dnk_chain_run(pass->chain, &call, err));

@@ -1,26 +1,23 @@
-/* Our own pipelines. Position p is row p of the cache, and the bias hides every row from the step's first position on,
- * so a rewind touches nothing. Padding follows the tokens, where causality hides it, and its rows are never kept. */
+/* Our own pipelines. Position p is row p of the cache, and the bias hides every row from the step's first position on.
+ * Padding follows the tokens, where causality hides it, and its rows are never kept.
+ *
+ * No bias hides a key or value that has overflowed, since 0 times infinity is NaN. So the rows that a rewind drops are
+ * emptied, and the padding repeats the last token, which brings in nothing that the step does not have already. */
 #include "backend/static/flavour.h"
 
 #include "base/size.h"
 
 enum { PIECE = 256 }; /* Floats that are converted at a time. */
 
-static dnk_status check_lookup(const dnk_pipeline *pipeline, const dnk_chain *chain, size_t index, dnk_error *err) {
-    const dnk_lookup *lookup = &pipeline->lookups[index];
-    const size_t needed = lookup->by_position ? chain->context : pipeline->vocabulary;
-    if (lookup->table.channels >= needed) return DNK_OK;
-    return dnk_fail(err, DNK_INVALID_MODEL, "the table of '%.100s' has %zu rows, but the %s is %zu", lookup->input.name,
-                    lookup->table.channels, lookup->by_position ? "context" : "vocabulary", needed);
-}
+typedef struct native_state {
+    dnk_static_state base;
+    size_t used; /* The rows from this one on are empty. */
+} native_state;
 
-static dnk_status check(const dnk_pipeline *pipeline, const dnk_chain *chain, dnk_error *err) {
+static dnk_status check(const dnk_chain *chain, dnk_error *err) {
     if (!chain->roles[DNK_ROLE_BIAS]) return dnk_fail(err, DNK_INVALID_MODEL, "no stage takes the attention's bias");
-    if (chain->logit_rows != chain->size) {
-        return dnk_fail(err, DNK_INVALID_MODEL, "the logits have 1 row, but the window is %zu", chain->size);
-    }
-    for (size_t i = 0; i < pipeline->lookup_count; i++) DNK_TRY(check_lookup(pipeline, chain, i, err));
-    return DNK_OK;
+    if (chain->logit_rows == chain->size) return DNK_OK;
+    return dnk_fail(err, DNK_INVALID_MODEL, "the logits have 1 row, but the window is %zu", chain->size);
 }
 
 static void look_up(const dnk_matrix *table, size_t channel, dnk_wire *wire, size_t row) {
@@ -36,13 +33,11 @@ static void write_rows(const dnk_static_state *state, dnk_chain *chain, const dn
     const dnk_pipeline *pipeline = state->pipeline;
     for (size_t row = 0; row < chain->size; row++) {
         const size_t position = feeding->position + dnk_min(row, feeding->count - 1);
-        const int32_t token = row < feeding->count ? state->tokens[position] : pipeline->pad_token;
-        dnk_wire_set(chain->roles[DNK_ROLE_TOKENS], row, 1, token);
-        dnk_wire_set(chain->roles[DNK_ROLE_POSITIONS], row, 1, (int64_t)position);
+        const size_t token = (size_t)state->tokens[position];
         for (size_t i = 0; i < pipeline->lookup_count; i++) {
             const dnk_lookup *lookup = &pipeline->lookups[i];
             if (!chain->lookups[i]) continue;
-            look_up(&lookup->table, lookup->by_position ? position : (size_t)token, chain->lookups[i], row);
+            look_up(&lookup->table, lookup->by_position ? position : token, chain->lookups[i], row);
         }
     }
 }
@@ -72,6 +67,9 @@ static void write_bias(dnk_chain *chain, size_t position, float masked) {
 
 static dnk_status feed(dnk_static_state *state, const dnk_feeding *feeding, dnk_error *err) {
     dnk_chain *chain = &state->chains[feeding->count == 1 ? DNK_PHASE_TOKEN : DNK_PHASE_PROMPT];
+    size_t *used = &((native_state *)state)->used;
+    dnk_static_empty_rows(state, 0, feeding->position, dnk_min(*used, chain->context));
+    *used = feeding->position + feeding->count;
     write_rows(state, chain, feeding);
     write_bias(chain, feeding->position, state->pipeline->masked);
     const dnk_chain_call call = {state->banks[0], chain->fresh, feeding->wanted > 0, feeding->cancel};
@@ -89,7 +87,7 @@ static bool locate(const dnk_static_state *state, size_t position, size_t count,
     return position + count <= state->chains->context;
 }
 
-const dnk_flavour_rules dnk_flavour_native = {.state_size = sizeof(dnk_static_state),
+const dnk_flavour_rules dnk_flavour_native = {.state_size = sizeof(native_state),
                                               .bank_count = 1,
                                               .keys_transposed = true,
                                               .returns_rows = true,

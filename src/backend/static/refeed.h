@@ -10,7 +10,7 @@ typedef struct dnk_refeed_state {
     dnk_static_state base;
     size_t held; /* Positions [0, held) are in the cache. After a failure, that may be fewer than a step relies on. */
     size_t bank; /* The one that has them. */
-    size_t used[DNK_PHASES]; /* Right-aligned: in each bank, only this many of the last rows were ever written. */
+    size_t used[DNK_PHASES]; /* Each bank is empty but for this many rows, at the end that it is aligned to. */
 } dnk_refeed_state;
 
 /* One run of a chain, whose inputs are filled. It drops what the cache holds from `start` on. */

@@ -74,10 +74,12 @@ dnk_status dnk_static_stages_read(dnk_static_program *program, const char *folde
     const dnk_pipeline *pipeline = program->pipeline;
     program->stages = dnk_arena_alloc(&program->arena, pipeline->stage_count, sizeof *program->stages);
     if (!program->stages) return dnk_fail_memory(err);
+    dnk_path fixed; /* The files are loaded later, perhaps from another working folder. */
+    DNK_TRY(dnk_path_absolute(folder, &fixed, err));
     const bool use_binaries = can_use_binaries(program, notes);
     bool any_compiled = false;
     for (size_t i = 0; i < pipeline->stage_count; i++) {
-        DNK_TRY(read_stage(program, folder, i, use_binaries, err));
+        DNK_TRY(read_stage(program, fixed.text, i, use_binaries, err));
         if (program->stages[i].file.compiled) any_compiled = true;
     }
     if (any_compiled && !pipeline->soc) {

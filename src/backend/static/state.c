@@ -43,6 +43,12 @@ void dnk_static_destroy_state(dnk_state *base) {
     free(state);
 }
 
+void dnk_static_empty_rows(dnk_static_state *state, size_t bank, size_t from, size_t to) {
+    for (size_t i = 0; from < to && i < strip_count(state); i++) {
+        dnk_strip_fill(&state->banks[bank][i], from, to - from, state->pipeline->pad_byte);
+    }
+}
+
 /* ---- Moving between contexts ---- */
 
 static dnk_status make_bank(const dnk_static_state *state, const dnk_chain *chain, dnk_strip **out, dnk_error *err) {
@@ -143,7 +149,7 @@ static dnk_status find_rows(const dnk_cache_rows *rows, dnk_strip **out_strips, 
     const dnk_static_state *state = (const dnk_static_state *)rows->state;
     const dnk_flavour_rules *flavour = state->program->flavour;
     size_t bank = 0;
-    if (!state->rung || !flavour->locate || !flavour->locate(state, rows->position, rows->count, &bank, out_row)) {
+    if (!state->rung || !flavour->locate(state, rows->position, rows->count, &bank, out_row)) {
         return dnk_fail(err, DNK_UNSUPPORTED, "this pipeline's cache does not hold positions %zu to %zu",
                         rows->position, rows->position + rows->count - 1);
     }

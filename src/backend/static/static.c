@@ -77,8 +77,6 @@ static dnk_status describe_layers(dnk_static_program *program, dnk_error *err) {
 static dnk_status build(dnk_static_program *program, const char *folder, bool on_npu, dnk_program_options options,
                         dnk_error *err) {
     const dnk_pipeline *pipeline = program->pipeline;
-    if (!program->flavour) return dnk_fail(err, DNK_UNSUPPORTED, "this flavour of pipeline is not supported");
-    if (pipeline->layer_count == 0) return dnk_fail(err, DNK_INVALID_MODEL, "the pipeline has no layer");
     /* The simulator can be any chip, and a stage without a source runs only on its own. */
     const bool chip_is_open = on_npu && !options.soc && dnk_ort_find_npu(NULL) != DNK_OK;
     for (size_t i = 0; chip_is_open && i < pipeline->stage_count; i++) {

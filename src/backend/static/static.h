@@ -2,7 +2,7 @@
  * a pipeline where the others compile a graph, so its `compile` and `execute` are NULL.
  *
  * A stage is loaded, and compiled if need be, by the first step that needs it. That step allocates, and so does one
- * that moves a sequence to another context. */
+ * that moves a sequence to another context. A stage whose files have changed since the opening is an error. */
 #ifndef DNK_BACKEND_STATIC_STATIC_H
 #define DNK_BACKEND_STATIC_STATIC_H
 
@@ -18,6 +18,9 @@ dnk_status dnk_static_find_npu(dnk_error *err);
 /* The pipeline outlives the program. Of the options, `context`, `chunk`, `kv` and `variant` are not read. */
 dnk_status dnk_static_open(const dnk_pipeline *pipeline, const char *folder, bool on_npu,
                            const dnk_program_options *options, dnk_program **out, dnk_error *err);
+
+/* The rows that one sequence has for each layer's keys, in all the copies that the flavour keeps. */
+size_t dnk_static_cache_length(const dnk_pipeline *pipeline, size_t context);
 
 typedef struct dnk_static_report {
     dnk_dtype kv;     /* Of the first layer's keys. */
