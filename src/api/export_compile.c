@@ -2,6 +2,7 @@
 #include "api/export.h"
 #include "backend/static/chips.h"
 #include "backend/static/static.h"
+#include "formats/json.h"
 
 static dnk_status compile(dnk_export_job *job, dnk_pipeline *pipeline, dnk_error *err) {
     dnk_program_options options;
@@ -9,15 +10,14 @@ static dnk_status compile(dnk_export_job *job, dnk_pipeline *pipeline, dnk_error
     options.cache_dir = NULL;
     DNK_TRY(dnk_static_compile(pipeline, job->folder, &options, err));
     json_t *files = json_array();
-    bool failed = false;
-    for (size_t i = 0; i < pipeline->stage_count && !failed; i++) {
+    for (size_t i = 0; i < pipeline->stage_count; i++) {
         const char *name = pipeline->stages[i].compiled;
-        failed = name && json_array_append_new(files, json_string(name)) != 0;
+        if (name) files = dnk_json_followed_by(files, json_string(name));
     }
     json_t *compiled =
         json_pack("{sI ss sb so}", "soc", (json_int_t)pipeline->soc, "chip", dnk_chip_name_of(pipeline->soc).text,
                   "shared", pipeline->shared_binary, "graphs", files);
-    return json_object_set_new(job->report, "compiled", compiled) != 0 || failed ? dnk_fail_memory(err) : DNK_OK;
+    return json_object_set_new(job->report, "compiled", compiled) != 0 ? dnk_fail_memory(err) : DNK_OK;
 }
 
 /* A genai_config.json repeats the tokenizer's end tokens, which its reader leaves out. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/export.h"
+#include "backend/static/chips.h"
 #include "base/size.h"
 #include "passes/passes.h"
 
@@ -109,7 +110,8 @@ static dnk_status report(const dnk_export_job *job, const dnk_pipeline *pipeline
 static dnk_status write_pipeline(dnk_export_job *job, dnk_windows_options *options, dnk_error *err) {
     dnk_imported *imported = &job->packer.imported;
     const dnk_model_options *given = &job->packer.settings->options;
-    options->soc = given->soc;
+    /* A layout names QNN only for a chip. Compiling puts in the one that it finds. */
+    options->soc = given->soc || !job->exporting->compile ? given->soc : DNK_SIMULATED_CHIP;
     options->stage_bytes = job->exporting->stage_bytes;
     options->notes = &imported->notes;
     options->packing = (dnk_export_options){.mappings = imported->mappings,

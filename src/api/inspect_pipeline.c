@@ -2,7 +2,8 @@
 
 #include "api/model_static.h"
 #include "backend/static/chips.h"
-#include "backend/static/graph_file.h"
+#include "backend/static/static.h"
+#include "formats/json.h"
 
 static const char *const flavours[] = {[DNK_FLAVOUR_NATIVE] = "native",
                                        [DNK_FLAVOUR_HOST_SLIDES] = "host slides",
@@ -10,7 +11,7 @@ static const char *const flavours[] = {[DNK_FLAVOUR_NATIVE] = "native",
                                        [DNK_FLAVOUR_GRAPH_SLIDES] = "graph slides"};
 
 static dnk_status find_kv(dnk_pipeline *pipeline, const char *folder, dnk_dtype *out, dnk_error *err) {
-    for (size_t i = 0; i < pipeline->stage_count && pipeline->layer_count; i++) {
+    for (size_t i = 0; i < pipeline->stage_count; i++) {
         dnk_path path;
         dnk_graph_file file;
         DNK_TRY(dnk_path_resolve_inside(folder, pipeline->stages[i].file, &path, err));
@@ -30,28 +31,27 @@ static json_t *describe_stages(const dnk_pipeline *pipeline) {
         json_t *entry = json_pack("{ss ss sI sb sb sb sb}", "name", stage->name, "file", stage->file, "context",
                                   (json_int_t)stage->context, "prompt", stage->on_prompt, "token", stage->on_token,
                                   "npu", stage->on_npu, "compiled", stage->compiled || stage->precompiled);
-        if (json_array_append_new(list, entry) == 0) continue;
-        json_decref(list);
-        return NULL;
+        list = dnk_json_followed_by(list, entry);
     }
     return list;
 }
 
 static dnk_status describe(dnk_pipeline *pipeline, const char *folder, const dnk_model_settings *settings,
                            json_t *report, dnk_error *err) {
-    DNK_TRY(dnk_model_settings_check_context(settings, pipeline->contexts[pipeline->context_count - 1], err));
+    dnk_program_options options;
+    DNK_TRY(dnk_static_model_settle(pipeline, settings, &options, err));
     dnk_dtype kv = DNK_F32;
     DNK_TRY(find_kv(pipeline, folder, &kv, err));
     json_t *contexts = json_array();
-    bool failed = false;
     size_t context = 0; /* The largest that a sequence would reach. */
     for (size_t i = 0; i < pipeline->context_count; i++) {
-        failed = json_array_append_new(contexts, json_integer((json_int_t)pipeline->contexts[i])) != 0 || failed;
-        if (!settings->options.context || context < settings->options.context) context = pipeline->contexts[i];
+        contexts = dnk_json_followed_by(contexts, json_integer((json_int_t)pipeline->contexts[i]));
+        if (context < options.context) context = pipeline->contexts[i];
     }
+    const uint64_t rows = dnk_static_cache_length(pipeline, context);
     uint64_t cache = 0;
     for (size_t i = 0; i < pipeline->layer_count; i++) {
-        cache += 2 * (uint64_t)pipeline->layers[i].heads * pipeline->layers[i].head_size * context * dnk_dtype_size(kv);
+        cache += 2 * rows * pipeline->layers[i].heads * pipeline->layers[i].head_size * dnk_dtype_size(kv);
     }
     const dnk_chip_name chip = dnk_chip_name_of(pipeline->soc);
     json_t *facts =
@@ -63,7 +63,7 @@ static dnk_status describe(dnk_pipeline *pipeline, const char *folder, const dnk
     json_t *added =
         json_pack("{so sI sI sn sn s[] s[]}", "pipeline", facts, "weight_bytes", (json_int_t)pipeline->weight_bytes,
                   "cache_bytes", (json_int_t)cache, "activation_bytes", "memory_bytes", "unraised", "blockers");
-    return json_object_update_new(report, added) != 0 || failed ? dnk_fail_memory(err) : DNK_OK;
+    return json_object_update_new(report, added) != 0 ? dnk_fail_memory(err) : DNK_OK;
 }
 
 dnk_status dnk_inspect_pipeline(const char *folder, const dnk_model_settings *settings, json_t *report,

@@ -1,11 +1,8 @@
 #include "api/model_static.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-#include "api/model_cache.h"
-#include "api/tooling.h"
+#include "api/model_export.h"
 #include "backend/static/chips.h"
 #include "backend/static/static.h"
 #include "base/size.h"
@@ -20,85 +17,6 @@ const char *dnk_kv_name(dnk_dtype dtype) {
 bool dnk_static_model_wanted(const char *path, const dnk_model_settings *settings) {
     return settings->backend == &dnk_backend_static || (path && path[0] && dnk_pipeline_claims(path));
 }
-
-/* ---- Exporting on the way ---- */
-
-/* A short text runs in a small context, whatever the largest. */
-static dnk_status export_to(const char *path, const dnk_model_settings *settings, const char *folder, dnk_buffer *notes,
-                            dnk_error *err) {
-    static const size_t steps[] = {512, 2048};
-    dnk_model_options options = settings->options;
-    options.struct_size = sizeof options;
-    options.device = "cpu";
-    options.context = options.chunk = 0;
-    const size_t largest = settings->options.context;
-    size_t contexts[DNK_COUNT_OF(steps) + 1];
-    dnk_tool_exporting exporting = {.window = settings->options.chunk, .contexts = contexts};
-    for (size_t i = 0; i < DNK_COUNT_OF(steps); i++) {
-        if (steps[i] < largest && steps[i] >= exporting.window) contexts[exporting.context_count++] = steps[i];
-    }
-    if (largest) {
-        contexts[exporting.context_count++] = largest;
-        exporting.window = dnk_min(exporting.window ? exporting.window : dnk_backend_static.default_chunk, largest);
-    }
-    json_t *report = NULL;
-    DNK_TRY(dnk_tool_export(path, &options, &exporting, folder, &report, err));
-    const json_t *lines = json_object_get(report, "notes");
-    for (size_t i = 0; i < json_array_size(lines); i++) {
-        dnk_buffer_printf(notes, "%s\n", json_string_value(json_array_get(lines, i)));
-    }
-    json_decref(report);
-    return DNK_OK;
-}
-
-static dnk_status cached_folder(const char *path, const dnk_model_settings *settings, dnk_path *out, dnk_error *err) {
-    const dnk_model_options *given = &settings->options;
-    char recipe[64];
-    snprintf(recipe, sizeof recipe, " %d %" PRIu32 " %" PRIu32 " %s", DNK_PIPELINE_VERSION, given->chunk,
-             given->context, given->kv ? given->kv : "auto");
-    dnk_packer packer;
-    dnk_status status = dnk_packer_init(&packer, path, settings, err);
-    if (status == DNK_OK) status = dnk_model_cache_path(&packer, recipe, ".npu", out, err);
-    dnk_packer_free(&packer);
-    return status;
-}
-
-static dnk_status export_to_cache(const char *path, const dnk_model_settings *settings, const char *folder,
-                                  dnk_buffer *notes, dnk_error *err) {
-    dnk_file_info info;
-    if (dnk_file_stat(folder, &info, NULL) == DNK_OK) {
-        if (dnk_folder_is_intact(folder)) return DNK_OK;
-        dnk_buffer_printf(notes, "a damaged export in the cache was made again\n");
-        dnk_folder_remove(folder);
-    }
-    return export_to(path, settings, folder, notes, err);
-}
-
-static dnk_status export_to_scratch(const char *path, const dnk_model_settings *settings, dnk_path *scratch,
-                                    dnk_path *out, dnk_buffer *notes, dnk_error *err) {
-    const char *parent = getenv("TMPDIR");
-    DNK_TRY(dnk_path_join(parent && *parent ? parent : "/tmp", "dunnock-XXXXXX", out, err));
-    if (!mkdtemp(out->text)) return dnk_file_fail(err, "create", out->text);
-    *scratch = *out;
-    DNK_TRY(dnk_path_join(scratch->text, "export", out, err));
-    return export_to(path, settings, out->text, notes, err);
-}
-
-static dnk_status find_export(const char *path, const dnk_model_settings *settings, dnk_static_model *model,
-                              dnk_path *out, dnk_buffer *notes, dnk_error *err) {
-    if (settings->options.cache_dir) {
-        dnk_error cause;
-        DNK_TRY(cached_folder(path, settings, out, err));
-        const dnk_status status = export_to_cache(path, settings, out->text, notes, &cause);
-        if (status == DNK_OK) return DNK_OK;
-        if (status != DNK_IO_ERROR && status != DNK_NOT_FOUND) return dnk_fail(err, status, "%s", cause.message);
-        dnk_buffer_printf(notes, "the model was exported to a temporary folder, without the cache: %s\n",
-                          cause.message);
-    }
-    return export_to_scratch(path, settings, &model->scratch, out, notes, err);
-}
-
-/* ---- Opening ---- */
 
 static dnk_status check_text(const char *option, const char *given, const char *fixed, dnk_error *err) {
     if (!given || strcmp(given, fixed) == 0) return DNK_OK;
@@ -133,20 +51,27 @@ static dnk_status choose_provider(const char *device, bool *out_on_npu, dnk_buff
     return DNK_OK;
 }
 
+dnk_status dnk_static_model_settle(dnk_pipeline *pipeline, const dnk_model_settings *settings, dnk_program_options *out,
+                                   dnk_error *err) {
+    const size_t largest = pipeline->contexts[pipeline->context_count - 1];
+    DNK_TRY(dnk_model_settings_program(settings, largest, NULL, out, err));
+    if (pipeline->open_context) {
+        /* Such a pipeline declares all that its model could take, which may be gigabytes of cache. */
+        pipeline->contexts[0] = dnk_max(out->context, pipeline->window + 1);
+        for (size_t i = 0; i < pipeline->stage_count; i++) pipeline->stages[i].context = pipeline->contexts[0];
+    } else if (!settings->options.context) {
+        out->context = largest;
+    }
+    return DNK_OK;
+}
+
 static dnk_status start(dnk_static_model *model, const char *folder, const dnk_model_settings *settings,
                         dnk_buffer *notes, dnk_error *err) {
     dnk_pipeline *pipeline = &model->pipeline;
-    const size_t largest = pipeline->contexts[pipeline->context_count - 1];
     dnk_program_options options;
-    DNK_TRY(dnk_model_settings_program(settings, largest, NULL, &options, err));
+    DNK_TRY(dnk_static_model_settle(pipeline, settings, &options, err));
     options.notes = notes;
-    model->context = settings->options.context ? options.context : largest;
-    if (pipeline->open_context) {
-        /* Such a pipeline declares all that its model could take, which may be gigabytes of cache. */
-        model->context = options.context;
-        pipeline->contexts[0] = dnk_max(options.context, pipeline->window + 1);
-        for (size_t i = 0; i < pipeline->stage_count; i++) pipeline->stages[i].context = pipeline->contexts[0];
-    }
+    model->context = options.context;
     if (pipeline->notes) dnk_buffer_printf(notes, "%s", pipeline->notes);
     bool on_npu = false;
     DNK_TRY(choose_provider(settings->options.device, &on_npu, notes, err));
@@ -162,7 +87,8 @@ dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *set
     DNK_TRY(dnk_npu_mode_find(settings->options.npu_mode, &mode, err)); /* A slip should not wait for an export. */
     const bool exported = dnk_pipeline_claims(path);
     dnk_path *folder = &out->folder;
-    DNK_TRY(exported ? dnk_path_join("", path, folder, err) : find_export(path, settings, out, folder, notes, err));
+    DNK_TRY(exported ? dnk_path_join("", path, folder, err)
+                     : dnk_model_export_find(path, settings, folder, &out->scratch, notes, err));
     DNK_TRY(dnk_pipeline_open(folder->text, &out->pipeline, err));
     DNK_TRY(dnk_static_find_sources(&out->pipeline, folder->text, err));
     if (exported) DNK_TRY(check_settled(&settings->options, &out->pipeline, err));

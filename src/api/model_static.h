@@ -22,6 +22,10 @@ dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *set
                                  dnk_buffer *notes, dnk_error *err);
 void dnk_static_model_close(dnk_static_model *model);
 
+/* The options under which a pipeline runs. If its cache has an open length, this sets it. */
+dnk_status dnk_static_model_settle(dnk_pipeline *pipeline, const dnk_model_settings *settings, dnk_program_options *out,
+                                   dnk_error *err);
+
 /* As the `kv` option spells it: "f16", "u8". */
 const char *dnk_kv_name(dnk_dtype dtype);
 

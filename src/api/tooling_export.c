@@ -50,6 +50,7 @@ dnk_status dnk_tool_export(const char *path, const dnk_model_options *options, c
     dnk_export_job job = {.exporting = exporting, .folder = writer.draft.text, .report = json_object()};
     dnk_status status = job.report ? dnk_packer_init(&job.packer, path, &settings, err) : dnk_fail_memory(err);
     if (status == DNK_OK) status = dnk_folder_writer_begin(folder, &writer, err);
+    writer.yields = exporting->to_cache;
     if (status == DNK_OK) status = refuse_own_folder(&job.packer.source, &writer, err);
     if (status == DNK_OK) status = write_contents(&job, err);
     if (status == DNK_OK && exporting->compile) status = dnk_export_compile(&job, err);

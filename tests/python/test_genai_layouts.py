@@ -1,6 +1,7 @@
 """`export --layout genai` and `--layout aihub`, judged by the native layout, stock GenAI and the simulator."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from safetensors.numpy import save_file
 
 import genai_pipelines as pipelines
 import stock_genai
-from harness import Argument, dunnock, dunnock_json, hub_model
+from harness import Argument, driver, dunnock, dunnock_json, hub_model, run
 
 W, C = 8, 48
 TEXT = "The dunnock is a small brown and grey bird that creeps along the edge of a hedge, looking for insects. " * 4
@@ -112,6 +113,49 @@ def test_a_layout_computes_as_the_native_one_from_the_same_weights_file(model, l
         assert max(len(tensor.raw_data) for tensor in onnx.load(path, load_external_data=False).graph.initializer) < 600
 
 
+@pytest.mark.parametrize("layout", ["native", "genai"])
+def test_a_row_that_overflowed_is_gone_after_a_rewind(layout: str, root: Path, tmp_path: Path):
+    """Token 0 alone has a value beyond f16. No mask hides that, so it may be neither kept nor used as padding."""
+    weights = {name: w.copy() for name, w in pipelines.weights().items()}
+    weights["model.embed_tokens.weight"][1:, 0] = 0
+    weights["model.layers.0.self_attn.v_proj.weight"][:, 0] = 1e7
+    model = Path(shutil.copytree(root / "untied", tmp_path / "model"))
+    save_file(weights, model / "model.safetensors")
+    folder = export(model, tmp_path / "out", layout, "--weights", "f32", "--kv", "f16")
+    turns = ("0:0:0:1,2,3", "0:3:0:0", "0:3:0:6")
+    lines = run(driver("play_turns"), folder, "cpu", *turns).stdout.splitlines()
+    before, spoiled, after = np.loadtxt(lines)
+    assert np.isnan(spoiled).all()
+    assert error(np.stack([before, after]), logits(model, *F32, steps="1,2,3,6")[2:]) < 2e-3
+
+
+@pytest.mark.parametrize("layout", ["genai", pytest.param("aihub", marks=pytest.mark.slow)])
+def test_a_layout_in_several_parts_gives_the_same_here_and_in_stock_genai(layout: str, root: Path, tmp_path: Path):
+    whole, split = tmp_path / "whole", tmp_path / "split"
+    for folder, limit in ((whole, 0), (split, 1)):
+        run(driver("export_split"), root / "untied", folder, limit, TEXT if layout == "aihub" else "", layout)
+    assert len(decoder_of(split)["pipeline"][0]) == len(decoder_of(whole)["pipeline"][0]) + 2 * 5
+    steps = STEPS.rpartition(";")[0]
+    assert error(logits(split, steps=steps), logits(whole, steps=steps)) < 1e-5
+    prompt, tokens = our_greedy(whole, PROMPT, 6)
+    if layout == "aihub":
+        assert stock_genai.greedy_in("0.16.0", split, prompt, 6) == tokens
+    else:
+        assert stock_genai.greedy(split, prompt, 6) == tokens
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["native", "genai", "aihub"])
+def test_each_part_is_compiled_to_one_binary_and_the_sources_still_run(layout: str, root: Path, tmp_path: Path):
+    folder, steps = tmp_path / "split", "40,41,42;43"
+    run(driver("export_split"), root / "untied", folder, 60_000, TEXT if layout == "aihub" else "", layout, "compile")
+    stages = [stage for stage in dunnock_json("inspect", folder)["pipeline"]["stages"] if stage["npu"]]
+    assert all(stage["compiled"] for stage in stages)
+    assert len(stages) == 2 * len(list(folder.glob("*_qnn.bin"))) > 2
+    on_npu, on_cpu = (logits(folder, "--device", device, steps=steps) for device in ("npu", "cpu"))
+    assert 0 < error(on_npu, on_cpu) < 0.05
+
+
 def test_the_aihub_layout_has_ai_hub_s_stages_and_tensors(aihub: Path):
     stages = decoder_of(aihub)["pipeline"][0]
     prompt, token = f"prompt_ar{W}_cl{C}_1_of_1", f"token_ar1_cl{C}_1_of_1"
@@ -165,11 +209,12 @@ def test_stock_genai_moves_the_transformer_s_stages_to_the_simulator_and_back(ge
     assert error(last_logits(config), expected) < 1e-5
 
 
-@pytest.mark.slow
-def test_compiling_changes_only_the_files_that_the_configuration_names(root: Path, tmp_path: Path):
-    flags = (*calibrated(root), "--soc", 69)
-    source = export(root / "untied", tmp_path / "source", "aihub", *flags) / "genai_config.json"
-    compiled = export(root / "untied", tmp_path / "compiled", "aihub", *flags, "--compile") / "genai_config.json"
+@pytest.mark.parametrize("layout", ["genai", pytest.param("aihub", marks=pytest.mark.slow)])
+def test_compiling_changes_only_the_files_that_the_configuration_names(layout: str, root: Path, tmp_path: Path):
+    """The simulator's chip is 69 whether or not it is named."""
+    flags = calibrated(root) if layout == "aihub" else ()
+    source = export(root / "untied", tmp_path / "source", layout, *flags, "--soc", 69) / "genai_config.json"
+    compiled = export(root / "untied", tmp_path / "compiled", layout, *flags, "--compile") / "genai_config.json"
     assert compiled.read_text().count(".SM8750.onnx") == 2
     configs = [json.loads(path.read_text().replace(".SM8750.onnx", ".onnx")) for path in (source, compiled)]
     for config in configs:

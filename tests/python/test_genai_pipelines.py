@@ -3,6 +3,7 @@
 import functools
 import json
 import random
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -177,6 +178,12 @@ def test_a_cache_of_open_length_is_as_long_as_the_context_asked_for(dynamic: Pat
         np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(("flavour", "rows"), [("A", (C - W) + (C - 1)), ("B", 9), ("C", 2 * C)])
+def test_inspect_counts_the_cache_that_a_sequence_gets(flavour: str, rows: int, tmp_path: Path):
+    report = dunnock_json("inspect", write_pipeline(tmp_path / "model", Recipe(flavour, staged=True)), "--context", 9)
+    assert report["cache_bytes"] == 2 * pipelines.LAYERS * pipelines.KV_HEADS * pipelines.HEAD_SIZE * rows * 4
+
+
 @pytest.mark.parametrize("flavour", "BC")
 def test_stock_genai_takes_these_pipelines_and_generates_what_we_do(flavour: str, tmp_path: Path):
     model = write_pipeline(tmp_path / "model", Recipe(flavour, staged=True))
@@ -225,8 +232,7 @@ def test_a_compiled_stage_may_keep_nodes_on_the_cpu_as_olive_s_do(dynamic: Path,
         pipelines.compile_head(model, name)
     assert_like_dynamic(model, dynamic, [Turn(0, TOKENS[:8], 8), Turn(8, TOKENS[8:9])], 0.02, device="npu")
     notes = dunnock("logits", model, "--tokens", "1", "-o", tmp_path / "out.npy", "--device", "npu").stderr
-    assert "stage 'token'" in notes
-    assert "CPU" in notes
+    assert re.search(r"stage 'token' was compiled with \d+ of its nodes left to the CPU", notes)
 
 
 def test_the_npu_refuses_a_pipeline_that_gives_it_nothing(tmp_path: Path):
@@ -303,7 +309,7 @@ REFUSALS = [
     ("decoder", {"inputs": {"attention_mask": "mask"}}, "inputs.attention_mask: no stage takes 'mask'"),
     ("decoder", {"session_options": {"custom_ops_library": "ops.so"}}, "custom_ops_library"),
     ("window", {"window_size": 0}, "sliding_window.window_size must be"),
-    ("window", {"window_size": 4}, "4"),
+    ("window", {"window_size": 4}, "Got: 4 Expected: 5"),
     ("window", {"alignment": "centre"}, "sliding_window.alignment must be"),
     ("window", {"alignment": "left", "slide_key_value_cache": True}, "sliding_window.slide_key_value_cache"),
     ("window", {"slide_inputs": False}, "sliding_window.slide_inputs"),

@@ -1,6 +1,7 @@
 """Exported static graphs on ONNX Runtime's CPU provider, judged in f32 by transformers' dynamic model."""
 
 import json
+import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -112,7 +113,7 @@ def test_r02_a_token_past_the_first_window_changes_the_answer(model: Path, folde
 
 @pytest.mark.parametrize("filler", [0x00, 0x40, 0xC0])
 def test_r07_the_filler_of_a_short_window_has_no_effect(model: Path, folder: Path, tmp_path: Path, filler: int) -> None:
-    """The unused rows of the cache hold a byte of the manifest's choice, and then the rows of other tokens."""
+    """The unused rows of the cache hold a byte of the manifest's choice, and the window repeats its last token."""
     padded = edited(folder, tmp_path / "padded", pad_byte=filler)
     turns = [(0, 0, TOKENS[:11]), (0, 0, [filler] * SMALL), (0, 0, TOKENS[:11]), (0, 11, TOKENS[11:12])]
     assert_turns_match(model, padded, turns, every_row=False)
@@ -146,6 +147,23 @@ def test_a_graph_is_loaded_only_when_a_step_needs_it(folder: Path, tmp_path: Pat
     tokens = ",".join(map(str, TOKENS[: SMALL + 2]))
     message = refusal("logits", spoiled, "--tokens", tokens, "-o", tmp_path / "logits.npy")
     assert "Hardnax" in message and any(file.name in message for file in files)
+
+
+def test_graphs_that_are_loaded_late_are_those_of_the_opened_model(model: Path, folder: Path, tmp_path: Path) -> None:
+    """The working folder changes, and then another export takes the model's place."""
+    for name in ("opened", "other"):
+        shutil.copytree(folder, tmp_path / name)
+    window, longer = (",".join(map(str, TOKENS[:count])) for count in (4, SMALL + 1))
+    words = [f"cd:{tmp_path}", f"0:0:0:{window}", "mv:opened:old", "mv:other:opened", f"0:0:0:{longer}"]
+    lines = run(driver("play_turns"), os.path.relpath(tmp_path / "opened"), "cpu", *words).stdout.splitlines()
+    assert relative_error(np.loadtxt(lines[1:2]), reference_logits(model, TOKENS[:4])[-1]) < EXACT
+    assert f"token_{LARGE}.onnx or its weights changed after the model was opened" in lines[4]
+
+
+def test_another_tool_s_pipeline_json_is_no_manifest(model: Path, tmp_path: Path) -> None:
+    copy = Path(shutil.copytree(model, tmp_path / "model"))
+    (copy / "pipeline.json").write_text('{"steps": []}')
+    assert relative_error(our_logits(copy, [TOKENS[:3]], *F32), reference_logits(model, TOKENS[:3])) < EXACT
 
 
 def test_r14_a_context_is_checked_against_the_graphs(model: Path, folder: Path, tmp_path: Path) -> None:

@@ -123,6 +123,11 @@ def test_without_a_cache_the_export_is_temporary(model: Path, tmp_path: Path) ->
     assert not any(scratch.iterdir())
 
 
+def test_a_plain_graph_is_no_model_to_run(tmp_path: Path) -> None:
+    done = dunnock("run", doubling(tmp_path / "model.onnx"), "a", *NPU, check=False)
+    assert done.returncode == 1 and "it cannot run as a language model" in done.stderr
+
+
 def test_r47_a_refused_graph_names_its_nodes_and_never_runs_on_the_cpu(tmp_path: Path) -> None:
     graph = helper.make_graph(
         [helper.make_node("Trilu", ["x"], ["y"], "upper")], "refused", [value("x", [1, 4, 8])], [value("y", [1, 4, 8])]
