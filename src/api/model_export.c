@@ -11,8 +11,7 @@
 #include "platform/folder_writer.h"
 
 /* A short text runs in a small context, whatever the largest. Naming the layout refuses a plain graph. */
-static dnk_status export_to(const char *path, const dnk_model_settings *settings, const char *folder, dnk_buffer *notes,
-                            dnk_error *err) {
+static dnk_status export_to(const char *path, const dnk_model_settings *settings, const char *folder, dnk_error *err) {
     static const size_t steps[] = {512, 2048};
     dnk_model_options options = settings->options;
     options.struct_size = sizeof options;
@@ -30,13 +29,9 @@ static dnk_status export_to(const char *path, const dnk_model_settings *settings
         exporting.window = dnk_min(exporting.window ? exporting.window : dnk_backend_static.default_chunk, largest);
     }
     json_t *report = NULL;
-    DNK_TRY(dnk_tool_export(path, &options, &exporting, folder, &report, err));
-    const json_t *lines = json_object_get(report, "notes");
-    for (size_t i = 0; i < json_array_size(lines); i++) {
-        dnk_buffer_printf(notes, "%s\n", json_string_value(json_array_get(lines, i)));
-    }
-    json_decref(report);
-    return DNK_OK;
+    const dnk_status status = dnk_tool_export(path, &options, &exporting, folder, &report, err);
+    json_decref(report); /* The manifest has its notes. */
+    return status;
 }
 
 static dnk_status cached_folder(const char *path, const dnk_model_settings *settings, dnk_path *out, dnk_error *err) {
@@ -59,17 +54,17 @@ static dnk_status export_to_cache(const char *path, const dnk_model_settings *se
         dnk_buffer_printf(notes, "a damaged export in the cache was made again\n");
         dnk_folder_remove(folder);
     }
-    return export_to(path, settings, folder, notes, err);
+    return export_to(path, settings, folder, err);
 }
 
 static dnk_status export_to_scratch(const char *path, const dnk_model_settings *settings, dnk_path *scratch,
-                                    dnk_path *out, dnk_buffer *notes, dnk_error *err) {
+                                    dnk_path *out, dnk_error *err) {
     const char *parent = getenv("TMPDIR");
     DNK_TRY(dnk_path_join(parent && *parent ? parent : "/tmp", "dunnock-XXXXXX", out, err));
     if (!mkdtemp(out->text)) return dnk_file_fail(err, "create", out->text);
     *scratch = *out;
     DNK_TRY(dnk_path_join(scratch->text, "export", out, err));
-    return export_to(path, settings, out->text, notes, err);
+    return export_to(path, settings, out->text, err);
 }
 
 dnk_status dnk_model_export_find(const char *path, const dnk_model_settings *settings, dnk_path *out,
@@ -83,5 +78,5 @@ dnk_status dnk_model_export_find(const char *path, const dnk_model_settings *set
         dnk_buffer_printf(notes, "the model was exported to a temporary folder, without the cache: %s\n",
                           cause.message);
     }
-    return export_to_scratch(path, settings, out_scratch, out, notes, err);
+    return export_to_scratch(path, settings, out_scratch, out, err);
 }

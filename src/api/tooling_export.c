@@ -1,6 +1,6 @@
 #include "api/devices.h"
 #include "api/export.h"
-#include "formats/pipeline.h"
+#include "formats/json.h"
 #include "platform/folder_writer.h"
 
 static dnk_status write_contents(dnk_export_job *job, dnk_error *err) {
@@ -26,15 +26,9 @@ static dnk_status refuse_own_folder(const dnk_source *source, const dnk_folder_w
 
 static dnk_status finish_report(const dnk_export_job *job, uint64_t bytes, dnk_error *err) {
     const dnk_buffer *notes = &job->packer.imported.notes;
-    bool failed = notes->failed || json_object_set_new(job->report, "bytes", json_integer((json_int_t)bytes)) != 0 ||
-                  json_object_set_new(job->report, "notes", json_array()) != 0;
-    for (const char *line = dnk_buffer_str(notes).data; *line && !failed; line += *line == '\n') {
-        const size_t length = strcspn(line, "\n");
-        dnk_error clean;
-        dnk_error_set(&clean, "%.*s", (int)length, line);
-        failed = json_array_append_new(json_object_get(job->report, "notes"), json_string(clean.message)) != 0;
-        line += length;
-    }
+    const bool failed = notes->failed ||
+                        json_object_set_new(job->report, "bytes", json_integer((json_int_t)bytes)) != 0 ||
+                        json_object_set_new(job->report, "notes", dnk_json_lines(dnk_buffer_str(notes).data)) != 0;
     return failed ? dnk_fail_memory(err) : DNK_OK;
 }
 

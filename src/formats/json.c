@@ -62,6 +62,19 @@ json_t *dnk_json_followed_by(json_t *array, json_t *value) {
     return NULL;
 }
 
+/* A note may quote a name that is not UTF-8, which an error's message never keeps. */
+json_t *dnk_json_lines(const char *text) {
+    json_t *lines = json_array();
+    for (; *text; text += *text == '\n') {
+        const size_t length = strcspn(text, "\n");
+        dnk_error clean;
+        dnk_error_set(&clean, "%.*s", (int)length, text);
+        lines = dnk_json_followed_by(lines, json_string(clean.message));
+        text += length;
+    }
+    return lines;
+}
+
 dnk_status dnk_json_save(const char *folder, const char *name, const json_t *value, dnk_error *err) {
     dnk_path path;
     DNK_TRY(dnk_path_join(folder, name, &path, err));

@@ -29,6 +29,9 @@ bool dnk_json_write(const json_t *value, dnk_buffer *out);
 json_t *dnk_json_with(json_t *object, const char *key, json_t *value);
 json_t *dnk_json_followed_by(json_t *array, json_t *value);
 
+/* An array of the lines of some notes. NULL when memory runs out. */
+json_t *dnk_json_lines(const char *text);
+
 /* Writes FOLDER/NAME for people to read, with digits enough to give back any float. NULL means that memory ran out. */
 dnk_status dnk_json_save(const char *folder, const char *name, const json_t *value, dnk_error *err);
 

@@ -114,7 +114,7 @@ typedef struct dnk_pipeline {
     size_t group;
     uint64_t parameters;
     uint64_t weight_bytes;
-    const char *notes; /* Lines for the user, from the reader. May be NULL. */
+    const char *notes; /* Lines for the user, from the export or the reader. May be NULL. */
 
     const char *weights_file; /* Native. */
     dnk_bytes mapping;        /* Of that file. The tables point into it. */

@@ -12,6 +12,7 @@
 enum {
     MAX_MANIFEST_BYTES = 16 << 20,
     MAX_CONTEXT = 1 << 24,
+    MAX_NOTES = 64,
     MAX_LOOKUPS = 64,
     MAX_LAYERS = 1024,
     MAX_HEADS = 1024,
@@ -280,6 +281,17 @@ static void read_about(reader *r, const json_t *about) {
     p->weight_bytes = get_count(r, about, "weight_bytes", 0, INT64_MAX);
 }
 
+static void read_notes(reader *r, const json_t *lines) {
+    dnk_buffer notes = {0};
+    for (size_t i = 0; i < dnk_min(json_array_size(lines), MAX_NOTES); i++) {
+        const char *line = dnk_json_text(json_array_get(lines, i));
+        if (line) dnk_buffer_printf(&notes, "%s\n", line);
+    }
+    r->out->notes = notes.failed ? NULL : dnk_arena_string(&r->out->arena, dnk_buffer_str(&notes));
+    if (!r->out->notes && r->status == DNK_OK) r->status = dnk_fail_memory(r->err);
+    dnk_buffer_free(&notes);
+}
+
 static void map_weights(reader *r, const json_t *weights) {
     dnk_pipeline *p = r->out;
     dnk_path path;
@@ -296,6 +308,7 @@ static void read_manifest(reader *r, const json_t *root) {
     dnk_pipeline *p = r->out;
     read_version(r, root);
     read_about(r, get_object(r, root, "about"));
+    read_notes(r, json_object_get(root, "notes"));
     read_sizes(r, root);
     p->masked = get_real(r, root, "masked", true);
     p->pad_byte = (uint8_t)get_count(r, root, "pad_byte", 0, UINT8_MAX);

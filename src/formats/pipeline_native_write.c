@@ -80,6 +80,7 @@ static json_t *manifest_of(const dnk_pipeline *p) {
                          json_pack("{ss ss ss so so so}", "architecture", p->architecture, "weights", p->weights,
                                    "activations", p->activations, "group", number(p->group), "parameters",
                                    number(p->parameters), "weight_bytes", number(p->weight_bytes)));
+    if (p->notes && p->notes[0]) root = dnk_json_with(root, "notes", dnk_json_lines(p->notes));
     root = dnk_json_with(root, "window", number(p->window));
     root = dnk_json_with(root, "contexts", list_of(p, p->context_count, context_at));
     root = dnk_json_with(root, "vocabulary", number(p->vocabulary));

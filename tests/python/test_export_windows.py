@@ -223,6 +223,7 @@ def test_a_change_of_weights_is_noted(tmp_path: Path) -> None:
     assert "14 matrices arrived as q4 and are quantized twice, because the NPU takes only whole zero points" in note
     (note,) = export(tiny_model(), tmp_path / "out", "--weights", "e0m4", *SMALL)["notes"]
     assert "q4, not e0m4" in note
+    assert note in dunnock("logits", tmp_path / "out", "--tokens", "1", "-o", tmp_path / "logits.npy").stderr
     notes = export(write_decoder(tmp_path, Decoder()), tmp_path / "out", "--weights", "q4", *SMALL)["notes"]
     assert any("have f16 weights: no block divides a depth of 24" in note for note in notes)
 

@@ -184,6 +184,11 @@ def test_inspect_counts_the_cache_that_a_sequence_gets(flavour: str, rows: int, 
     assert report["cache_bytes"] == 2 * pipelines.LAYERS * pipelines.KV_HEADS * pipelines.HEAD_SIZE * rows * 4
 
 
+@pytest.mark.parametrize("flavour", "ABC")
+def test_verify_finds_the_same_rows_after_windows_as_after_single_tokens(flavour: str, tmp_path: Path):
+    assert 0 < dunnock_json("verify", write_pipeline(tmp_path / "model", Recipe(flavour)))["cache_error"] < EXACT
+
+
 @pytest.mark.parametrize("flavour", "BC")
 def test_stock_genai_takes_these_pipelines_and_generates_what_we_do(flavour: str, tmp_path: Path):
     model = write_pipeline(tmp_path / "model", Recipe(flavour, staged=True))

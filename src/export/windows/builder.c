@@ -52,7 +52,7 @@ static const dnk_edge *part_of(dnk_builder *builder, const dnk_stored *stored, c
                                dnk_dtype dtype, dnk_shape shape) {
     if (part.size == 0) return NULL;
     const char *name = dnk_canvas_text(&builder->canvas, "%s_%zu", kind, stored->number);
-    return dnk_canvas_external(&builder->canvas, name, dtype, shape, DNK_STORE_FILE, part.offset);
+    return dnk_canvas_external(&builder->canvas, name, dtype, shape, DNK_PIPELINE_WEIGHTS, part.offset);
 }
 
 dnk_weight_edges dnk_builder_weights(dnk_builder *builder, const dnk_stored *stored) {

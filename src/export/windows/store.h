@@ -10,8 +10,6 @@
 #include "base/buffer.h"
 #include "export/dnk.h"
 
-#define DNK_STORE_FILE "weights.bin"
-
 typedef struct dnk_part {
     uint64_t offset, size;
 } dnk_part;

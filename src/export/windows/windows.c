@@ -49,8 +49,9 @@ static dnk_status describe_model(const dnk_windows *windows, dnk_pipeline *out, 
     out->group = typical->matrix.group;
     out->parameters = summary.parameters;
     out->weight_bytes = windows->store.size;
-    out->weights_file = DNK_STORE_FILE;
-    return DNK_OK;
+    out->weights_file = DNK_PIPELINE_WEIGHTS;
+    out->notes = dnk_arena_string(&out->arena, dnk_buffer_str(options->notes));
+    return out->notes ? DNK_OK : dnk_fail_memory(err);
 }
 
 static dnk_status describe_parts(const dnk_windows *windows, dnk_pipeline *out, dnk_error *err) {
@@ -156,7 +157,7 @@ static dnk_status write_weights(dnk_windows *windows, dnk_error *err) {
                                    .per_channel = options->calibrate != NULL,
                                    .positions = options->contexts[options->context_count - 1]};
     dnk_path path;
-    DNK_TRY(dnk_path_join(windows->folder, DNK_STORE_FILE, &path, err));
+    DNK_TRY(dnk_path_join(windows->folder, DNK_PIPELINE_WEIGHTS, &path, err));
     dnk_store_arrange(&windows->store, &rules, options->notes);
     DNK_TRY(dnk_store_write(&windows->store, &options->packing, path.text, err));
     DNK_TRY(dnk_file_map(path.text, UINT64_MAX, &windows->pipeline->mapping, err));
