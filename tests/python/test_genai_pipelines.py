@@ -292,6 +292,12 @@ def test_every_spelling_of_the_stages_runs_in_its_order(staged: Path, dynamic: P
         assert_like_dynamic(model, dynamic, [Turn(0, TOKENS[:7], 7), Turn(7, [1])])
 
 
+def test_sorted_stages_are_refused_for_their_order(staged: Path, tmp_path: Path):
+    config = Path(shutil.copytree(staged, tmp_path / "model")) / "genai_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()), sort_keys=True))
+    assert "stages run in the order in which the manifest has them" in failure(config.parent)
+
+
 def qnn(**options: object) -> dict:
     return {"provider_options": [{"qnn": options}]}
 

@@ -171,7 +171,9 @@ static dnk_status wire_new_input(planner *p, const dnk_graph_port *port, dnk_cha
         chain->lookups[i] = &(*out)->wire;
         return need_reals(p, &lookup->input, chain->lookups[i]);
     }
-    return dnk_fail(p->err, DNK_INVALID_MODEL, "input '%.100s' comes neither from the host nor from an earlier stage",
+    return dnk_fail(p->err, DNK_INVALID_MODEL,
+                    "input '%.100s' comes neither from the host nor from an earlier stage; stages run in the "
+                    "order in which the manifest has them",
                     port->name);
 }
 
