@@ -372,8 +372,3 @@ cl_int clEnqueueUnmapMemObject(cl_command_queue command_queue, cl_mem memobj, vo
     const cl_int code = enter(CALL_EnqueueUnmapMemObject);
     return code ? code : unmapped;
 }
-
-cl_int clWaitForEvents(cl_uint num_events, const cl_event *event_list) {
-    const cl_int code = enter(CALL_WaitForEvents);
-    return code ? code : real.WaitForEvents(num_events, event_list);
-}

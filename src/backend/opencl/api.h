@@ -39,7 +39,6 @@
     X(EnqueueCopyBuffer) \
     X(EnqueueMapBuffer) \
     X(EnqueueUnmapMemObject) \
-    X(WaitForEvents) \
     X(GetEventProfilingInfo) \
     X(ReleaseEvent) \
     X(Flush) \

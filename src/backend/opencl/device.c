@@ -18,13 +18,13 @@ static const struct {
     dnk_cl_facts facts;
 } gpus[] = {
     /* Reads through the texture cache are the faster ones, and half a wave is 64 work-items. */
-    {"Adreno", {"adreno", true, 64, 256, 8, 4}},
+    {"Adreno", {true, 64, 256, 8}},
     /* Images go through the same cache as buffers, local memory is global memory, and registers are few. */
-    {"Mali", {"mali", false, 16, 64, 4, 4}},
-    {"Immortalis", {"mali", false, 16, 64, 4, 4}},
-    {"", {"other", false, 32, 128, 8, 4}},
+    {"Mali", {false, 16, 64, 4}},
+    {"Immortalis", {false, 16, 64, 4}},
+    {"", {false, 32, 128, 8}},
 };
-static const dnk_cl_facts cpu_facts = {"cpu", false, 8, 16, 4, 16};
+static const dnk_cl_facts cpu_facts = {false, 8, 16, 4};
 
 /* Best first, except that those with images come last where the device does not prefer them. */
 static const dnk_cl_variant variants[] = {

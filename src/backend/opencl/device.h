@@ -26,12 +26,10 @@ enum {
 
 /* What suits a family of devices, which no query tells. Tuning starts from these. */
 typedef struct dnk_cl_facts {
-    const char *family; /* "adreno", "mali", "cpu" or "other" */
     bool prefers_images;
     size_t subgroup_size; /* Work-items that run in lockstep. Kernels must not rely on it for their results. */
     size_t group_size;    /* Work-items in a work-group that keep a compute unit busy. */
     size_t tile_rows;     /* Of a prefill matmul's result, for one work-item. */
-    size_t tile_channels;
 } dnk_cl_facts;
 
 typedef struct dnk_cl_device {
@@ -49,7 +47,7 @@ typedef struct dnk_cl_device {
     const dnk_cl_facts *facts;
 
     size_t compute_units;
-    size_t max_allocation; /* Bytes of one buffer. Under 4 GiB, so a kernel can index any with a uint. */
+    size_t max_allocation; /* Bytes of one buffer. Under 2 GiB, so a kernel can index any with a uint. */
     size_t max_group_size; /* A kernel's own limit may be lower: see dnk_cl_kernel_limit. */
     size_t local_memory;   /* Bytes. */
     size_t max_texels;     /* Of an image1d_buffer_t. */

@@ -15,7 +15,6 @@ static cl_int set(const dnk_cl_api *cl, cl_kernel kernel, cl_uint index, const d
     switch (arg->kind) {
     case DNK_CL_ARG_MEMORY: return cl->SetKernelArg(kernel, index, sizeof(cl_mem), &arg->memory);
     case DNK_CL_ARG_WORD: return cl->SetKernelArg(kernel, index, sizeof arg->word, &arg->word);
-    case DNK_CL_ARG_LOCAL: return cl->SetKernelArg(kernel, index, dnk_max(arg->word, 4), NULL);
     default: return CL_INVALID_ARG_VALUE;
     }
 }

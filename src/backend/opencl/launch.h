@@ -15,7 +15,7 @@ typedef struct dnk_cl_arg dnk_cl_arg;
 typedef dnk_cl_arg dnk_cl_state_fn(const struct dnk_cl_cache *cache, size_t slot);
 
 struct dnk_cl_arg {
-    enum { DNK_CL_ARG_MEMORY, DNK_CL_ARG_WORD, DNK_CL_ARG_LOCAL, DNK_CL_ARG_VALUE, DNK_CL_ARG_STATE } kind;
+    enum { DNK_CL_ARG_MEMORY, DNK_CL_ARG_WORD, DNK_CL_ARG_VALUE, DNK_CL_ARG_STATE } kind;
     cl_mem memory;
     uint32_t word;
     const dnk_value *value;
@@ -35,10 +35,6 @@ static inline dnk_cl_arg dnk_cl_float(float number) {
     dnk_cl_arg arg = {.kind = DNK_CL_ARG_WORD};
     memcpy(&arg.word, &number, sizeof number);
     return arg;
-}
-
-static inline dnk_cl_arg dnk_cl_local(size_t bytes) {
-    return (dnk_cl_arg){.kind = DNK_CL_ARG_LOCAL, .word = (uint32_t)bytes};
 }
 
 /* Fills TWO of the kernel's parameters: a buffer, and a uint offset into it in 4-byte elements, which is a multiple of

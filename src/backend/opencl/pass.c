@@ -32,10 +32,8 @@ static void fill(pass *p) {
         const size_t position = segment->position + p->token;
         if (rows == 0 || p->token == 0) {
             if (p->segment_count == DNK_CL_MAX_SEGMENTS) break;
-            const dnk_cl_state *state = (const dnk_cl_state *)segment->state;
-            p->states[p->segment_count] = state;
-            p->head->segments[p->segment_count++] =
-                (dnk_cl_segment){rows, 0, (unsigned)position, (unsigned)state->capacity};
+            p->states[p->segment_count] = (const dnk_cl_state *)segment->state;
+            p->head->segments[p->segment_count++] = (dnk_cl_segment){rows, 0, (unsigned)position};
         }
         p->head->segments[p->segment_count - 1].count++;
         port(p, decoder->tokens)[rows] = segment->tokens[p->token];

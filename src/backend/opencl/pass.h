@@ -9,7 +9,6 @@
 typedef struct dnk_cl_state {
     const dnk_cl_schedule *schedule;
     struct dnk_cl_cache *cache;
-    size_t capacity;
     cl_kernel kernels[]; /* By task, for those that have none of their own. */
 } dnk_cl_state;
 

@@ -87,7 +87,6 @@ dnk_status dnk_cl_program_create_state(const dnk_program *base, size_t capacity,
     dnk_cl_state *state = calloc(1, sizeof *state + schedule->task_count * sizeof(cl_kernel));
     if (!state) return dnk_fail_memory(err);
     state->schedule = schedule;
-    state->capacity = capacity;
     dnk_status status =
         dnk_cl_cache_create(builder->context, builder->graph, builder->kv, capacity, &state->cache, err);
     for (size_t i = 0; i < schedule->task_count && status == DNK_OK; i++) {

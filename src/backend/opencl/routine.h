@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "ops/model.h"
 
-enum { DNK_CL_SCRATCH_COUNT = 4 };
+enum { DNK_CL_SCRATCH_COUNT = 2 };
 
 /* What routines have at hand. All of it lasts as long as the program. */
 typedef struct dnk_cl_builder {

@@ -16,12 +16,10 @@ typedef struct dnk_cl_segment {
     unsigned first;
     unsigned count;
     unsigned position;
-    unsigned capacity; /* Of its state. */
 } dnk_cl_segment;
 
 typedef struct dnk_cl_step {
     unsigned rows[2];
-    unsigned unused[2];
     dnk_cl_segment segments[DNK_CL_MAX_SEGMENTS];
 } dnk_cl_step;
 
