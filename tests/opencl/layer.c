@@ -40,8 +40,9 @@ __attribute__((constructor)) static void load_runtime(void) {
 static cl_int enter(layer_call call) {
     const layer_fault *fault = &layer_state.fault;
     if (++layer_state.record.calls[call] != fault->nth || call != fault->call) return CL_SUCCESS;
+    const cl_int code = fault->code; /* The hook may set the next fault. */
     if (fault->hook) fault->hook(fault->context);
-    return fault->code;
+    return code;
 }
 
 static bool refuses(layer_call call, cl_int *out_code) {

@@ -22,6 +22,14 @@ void layer_fail(opencl_layer *layer, layer_call call, size_t nth, cl_int code) {
     layer->fault = (layer_fault){.call = call, .nth = layer->record.calls[call] + nth, .code = code};
 }
 
+dnk_cl_context *steering_context(const dnk_program_options *options) {
+    dnk_cl_device device;
+    dnk_cl_context *context = NULL;
+    assert_ok(dnk_cl_device_find(false, &device, &test_error));
+    assert_ok(dnk_cl_context_create(&device, dnk_cl_variant_at(&device, 0), options, &context, &test_error));
+    return context;
+}
+
 int steering_setup(void **state) {
     (void)state;
     layer_use((layer_device){0});

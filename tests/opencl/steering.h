@@ -2,6 +2,7 @@
 #ifndef DNK_TESTS_OPENCL_STEERING_H
 #define DNK_TESTS_OPENCL_STEERING_H
 
+#include "backend/opencl/context.h"
 #include "opencl/layer.h"
 #include "support/check.h"
 #include "support/tiny_model.h"
@@ -15,6 +16,9 @@ opencl_layer *layer_use(layer_device device);
 
 /* Call number `nth` of that kind, counted from now, is to fail. */
 void layer_fail(opencl_layer *layer, layer_call call, size_t nth, cl_int code);
+
+/* A new context on the layer's device, in its best variant. */
+dnk_cl_context *steering_context(const dnk_program_options *options);
 
 enum { PROMPT_TOKENS = 40, ALL_TOKENS = PROMPT_TOKENS + 2 };
 

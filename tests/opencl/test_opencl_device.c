@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "api/model.h"
+#include "backend/opencl/program.h"
 #include "base/size.h"
 #include "opencl/steering.h"
 #include "support/folder.h"
 #include "support/judge.h"
+#include "support/sketch.h"
 
 static const dnk_model_options on_gpu = {.device = "gpu"};
 
@@ -234,6 +236,21 @@ TEST(submissions_shrink_when_the_device_slows_down) {
     dnk_model_close(model);
 }
 
+/* The matrix is just large enough to be tuned. Whole, it takes 8 work-groups or more. */
+TEST(tuning_keeps_within_the_responsiveness) {
+    sketch s = sketch_begin(NULL, 0);
+    sketch_end(&s, sketch_linear(&s, sketch_embedding(&s, 512), 512, false));
+    const opencl_layer *layer = layer_use((layer_device){PHONE, .ns_per_group = 3000});
+    const dnk_program_options options = {.context = 1, .kv = DNK_F32, .responsiveness = 0.015F};
+    dnk_cl_context *context = steering_context(&options);
+    dnk_program *program = NULL;
+    assert_ok(dnk_cl_compile(context, s.graph, &options, &program, &test_error));
+    assert_in_range(layer->record.longest_submission_ns, 1, 15000);
+    program->backend->destroy(program);
+    dnk_cl_context_destroy(context);
+    dnk_graph_destroy(s.graph);
+}
+
 typedef struct canceller {
     dnk_sequence *sequence;
     const opencl_layer *layer;
@@ -279,6 +296,7 @@ int main(void) {
         cmocka_unit_test(a_step_may_have_more_segments_than_a_pass),
         cmocka_unit_test(submissions_keep_within_the_responsiveness),
         cmocka_unit_test(submissions_shrink_when_the_device_slows_down),
+        cmocka_unit_test(tuning_keeps_within_the_responsiveness),
         cmocka_unit_test(cancel_returns_within_one_submission),
     };
     return cmocka_run_group_tests(tests, steering_setup, steering_teardown);

@@ -1,7 +1,6 @@
 /* Each kind of OpenCL call fails in turn. That must give a clear error or the right logits, and release everything. */
 #include <stdlib.h>
 
-#include "backend/opencl/context.h"
 #include "base/size.h"
 #include "opencl/steering.h"
 #include "support/folder.h"
@@ -84,6 +83,22 @@ TEST(a_lost_device_stays_lost) {
     }
 }
 
+static void run_out_of_memory_next(void *layer) {
+    layer_fail(layer, CALL_Finish, 1, CL_OUT_OF_HOST_MEMORY);
+}
+
+TEST(a_lack_of_memory_does_not_hide_a_lost_device) {
+    opencl_layer *layer = layer_use((layer_device){PHONE});
+    dnk_model *model = NULL;
+    assert_ok(steering_open(on_gpu, &model));
+    layer_fail(layer, CALL_EnqueueReadBuffer, 1, CL_OUT_OF_RESOURCES);
+    layer->fault.hook = run_out_of_memory_next;
+    layer->fault.context = layer;
+    assert_fails(steering_run(model), DNK_DEVICE_ERROR, "CL_OUT_OF_RESOURCES");
+    assert_fails(steering_run(model), DNK_DEVICE_ERROR, "opened again");
+    dnk_model_close(model);
+}
+
 TEST(a_device_lost_during_a_shift_stays_lost) {
     static const layer_call calls[] = {CALL_EnqueueMapBuffer, CALL_EnqueueUnmapMemObject};
     static const int32_t tokens[30];
@@ -132,12 +147,8 @@ TEST(a_verdict_is_kept_for_its_driver_and_format) {
 static bool builds_from_source(const dnk_path *cache, const char *driver, layer_call failing) {
     opencl_layer *layer = layer_use((layer_device){PHONE, .platform = "Snapdragon", .driver = driver});
     layer->fault = (layer_fault){.call = failing, .nth = 1, .code = CL_INVALID_BINARY};
-    dnk_cl_device device;
-    dnk_cl_context *context = NULL;
+    dnk_cl_context *context = steering_context(&(dnk_program_options){.cache_dir = cache->text});
     cl_program program = NULL;
-    assert_ok(dnk_cl_device_find(true, &device, &test_error));
-    assert_ok(dnk_cl_context_create(&device, dnk_cl_variant_at(&device, 0),
-                                    &(dnk_program_options){.cache_dir = cache->text}, &context, &test_error));
     assert_ok(dnk_cl_program_get(context, (dnk_cl_function){.file = "attention_ends.cl", .options = "-DHALF_CACHE=0"},
                                  &program, &test_error));
     dnk_cl_context_destroy(context);
@@ -164,6 +175,7 @@ int main(void) {
         cmocka_unit_test(a_failure_while_opening_is_reported),
         cmocka_unit_test(a_lack_of_memory_leaves_the_model_usable),
         cmocka_unit_test(a_lost_device_stays_lost),
+        cmocka_unit_test(a_lack_of_memory_does_not_hide_a_lost_device),
         cmocka_unit_test(a_device_lost_during_a_shift_stays_lost),
         cmocka_unit_test(a_verdict_is_kept_for_its_driver_and_format),
         cmocka_unit_test(a_binary_that_the_driver_rejects_is_built_again),

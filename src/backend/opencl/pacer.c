@@ -16,7 +16,8 @@ static const double launch_ns = 10e3;          /* Between two kernels, where nei
 static const double unknown_ns_per_work = 0.1; /* That of a slow phone. */
 static const double worst_ns_per_work = 4; /* A longer time is that of a stall, which smaller pieces would not cure. */
 
-dnk_status dnk_cl_job_enqueue(const dnk_cl_context *context, const dnk_cl_job *job, const size_t first[3],
+/* Work-groups [first, first + count) on each axis. `event` may be NULL. */
+static dnk_status enqueue_box(const dnk_cl_context *context, const dnk_cl_job *job, const size_t first[3],
                               const size_t count[3], cl_event *event, dnk_error *err) {
     size_t offset[3];
     size_t global[3];
@@ -43,7 +44,7 @@ dnk_status dnk_cl_event_take(const dnk_cl_context *context, cl_event event, dnk_
     return dnk_cl_status(code, "complete a kernel", err);
 }
 
-dnk_status dnk_cl_pacer_wait(dnk_cl_pacer *pacer, dnk_error *err) {
+static dnk_status drain(dnk_cl_pacer *pacer, dnk_error *err) {
     const dnk_cl_context *context = pacer->context;
     dnk_status status = dnk_cl_status(context->cl->Finish(context->queue), "finish its work", err);
     for (dnk_cl_timing *timing = pacer->timings; timing < pacer->timings + pacer->timing_count; timing++) {
@@ -59,8 +60,16 @@ dnk_status dnk_cl_pacer_wait(dnk_cl_pacer *pacer, dnk_error *err) {
     return status;
 }
 
+dnk_status dnk_cl_pacer_finish(dnk_cl_pacer *pacer, dnk_status status, dnk_error *err) {
+    /* A device that fails while it drains matters more than a cancel or a lack of memory, and less than its first
+     * failure. */
+    const bool lost = status == DNK_DEVICE_ERROR;
+    const dnk_status drained = drain(pacer, lost ? NULL : err);
+    return lost || drained == DNK_OK ? status : drained;
+}
+
 static dnk_status submit(dnk_cl_pacer *pacer, dnk_error *err) {
-    DNK_TRY(dnk_cl_pacer_wait(pacer, err));
+    DNK_TRY(drain(pacer, err));
     const bool cancelled = pacer->cancel && atomic_load_explicit(pacer->cancel, memory_order_relaxed);
     return cancelled ? dnk_fail(err, DNK_CANCELLED, "cancelled") : DNK_OK;
 }
@@ -87,7 +96,7 @@ static dnk_status enqueue(dnk_cl_pacer *pacer, const dnk_cl_job *job, const size
     const bool timed = pacer->tracer->record || cost->timings < FIRST_TIMINGS || ns > pacer->budget_ns / 8 ||
                        pacer->pass - cost->timed_in >= RETIME_PASSES;
     dnk_cl_timing *timing = &pacer->timings[pacer->timing_count];
-    DNK_TRY(dnk_cl_job_enqueue(context, job, first, count, timed ? &timing->event : NULL, err));
+    DNK_TRY(enqueue_box(context, job, first, count, timed ? &timing->event : NULL, err));
     if (timed) {
         *timing = (dnk_cl_timing){timing->event, cost, work, {.name = job->name, .node = job->node}};
         pacer->timing_count++;

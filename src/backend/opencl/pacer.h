@@ -49,12 +49,9 @@ typedef struct dnk_cl_pacer {
 /* Enqueues the job, in pieces if it is too long for one submission. DNK_CANCELLED between submissions. */
 dnk_status dnk_cl_pacer_run(dnk_cl_pacer *pacer, const dnk_cl_job *job, dnk_error *err);
 
-/* Waits for the open submission, and learns from it. Call it at the end of a pass, after a failure too. */
-dnk_status dnk_cl_pacer_wait(dnk_cl_pacer *pacer, dnk_error *err);
-
-/* Enqueues work-groups [first, first + count) on each axis. `event` may be NULL. */
-dnk_status dnk_cl_job_enqueue(const dnk_cl_context *context, const dnk_cl_job *job, const size_t first[3],
-                              const size_t count[3], cl_event *event, dnk_error *err);
+/* Ends a pass, whose `status` may be a failure: waits for the open submission, and learns from it. Returns the graver
+ * of that status and its own. */
+dnk_status dnk_cl_pacer_finish(dnk_cl_pacer *pacer, dnk_status status, dnk_error *err);
 
 /* Sets the span's times from an event that is complete, and releases that. */
 dnk_status dnk_cl_event_take(const dnk_cl_context *context, cl_event event, dnk_span *span, dnk_error *err);

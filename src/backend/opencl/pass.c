@@ -107,10 +107,7 @@ dnk_status dnk_cl_passes_run(const dnk_cl_schedule *schedule, dnk_cl_pacer *pace
     for (; p.segment < p.end; pacer->pass++) {
         if (dnk_step_cancelled(step)) return dnk_fail(err, DNK_CANCELLED, "cancelled");
         fill(&p);
-        const dnk_status status = enqueue(&p, err);
-        /* A device that fails while it drains matters more than a cancel or a lack of memory. */
-        DNK_TRY(dnk_cl_pacer_wait(pacer, status == DNK_DEVICE_ERROR ? NULL : err));
-        DNK_TRY(status);
+        DNK_TRY(dnk_cl_pacer_finish(pacer, enqueue(&p, err), err));
     }
     return DNK_OK;
 }

@@ -8,8 +8,6 @@
 #include "backend/opencl/pass.h"
 #include "base/size.h"
 
-enum { DEFAULT_RESPONSIVENESS = 8 };
-
 typedef struct gpu_program {
     dnk_program base;
     dnk_cl_context *own_context;
@@ -54,7 +52,7 @@ dnk_status dnk_cl_compile(dnk_cl_context *context, const dnk_graph *graph, const
              device->is_gpu ? "" : "OpenCL on the CPU, ", context->variant->name);
     program->pacer.context = context;
     program->pacer.tracer = &program->base.tracer;
-    program->pacer.budget_ns = 1e6 * (options->responsiveness > 0 ? options->responsiveness : DEFAULT_RESPONSIVENESS);
+    program->pacer.budget_ns = program->schedule.budget_ns;
     *out = &program->base;
     return DNK_OK;
 }

@@ -7,7 +7,7 @@
 #include "graph/print.h"
 #include "platform/file.h"
 
-enum { TUNING_RUNS = 3 };
+enum { TUNING_RUNS = 3, DEFAULT_RESPONSIVENESS = 8 };
 
 /* ---- Memory and shapes ---- */
 
@@ -157,22 +157,28 @@ dnk_status dnk_cl_add_launch(dnk_cl_builder *builder, const dnk_cl_launch *launc
 
 /* ---- Tuning ---- */
 
-static dnk_status time_job(const dnk_cl_builder *builder, const dnk_cl_job *job, size_t rows, uint64_t *out_ns,
+static void add_span(void *total, const dnk_span *span) {
+    *(uint64_t *)total += span->end - span->start;
+}
+
+/* The job is cut as a step would cut it, and its time is that of all the pieces. */
+static dnk_status time_job(const dnk_cl_schedule *schedule, dnk_cl_job job, size_t rows, uint64_t *out_ns,
                            dnk_error *err) {
+    const dnk_cl_builder *builder = &schedule->builder;
     const dnk_cl_context *context = builder->context;
     const dnk_cl_step step = {.rows = {(unsigned)rows, (unsigned)rows}};
     const cl_int code =
         context->cl->EnqueueWriteBuffer(context->queue, builder->step, CL_TRUE, 0, sizeof step, &step, 0, NULL, NULL);
     DNK_TRY(dnk_cl_status(code, "write a step", err));
+    uint64_t ns = 0;
+    dnk_cl_cost cost = {0};
+    dnk_cl_pacer pacer = {.context = context, .budget_ns = schedule->budget_ns, .tracer = &(dnk_tracer){add_span, &ns}};
+    job.cost = &cost;
     *out_ns = UINT64_MAX;
     for (size_t run = 0; run < TUNING_RUNS; run++) {
-        cl_event event = NULL;
-        dnk_span span = {0};
-        DNK_TRY(dnk_cl_job_enqueue(context, job, (size_t[3]){0}, job->grid.groups, &event, err));
-        const cl_int finished = context->cl->Finish(context->queue);
-        DNK_TRY(dnk_cl_event_take(context, event, &span, err));
-        DNK_TRY(dnk_cl_status(finished, "finish its work", err));
-        if (span.end - span.start < *out_ns) *out_ns = span.end - span.start;
+        ns = 0;
+        DNK_TRY(dnk_cl_pacer_finish(&pacer, dnk_cl_pacer_run(&pacer, &job, err), err));
+        if (ns < *out_ns) *out_ns = ns;
     }
     return DNK_OK;
 }
@@ -187,7 +193,7 @@ dnk_status dnk_cl_time_launch(dnk_cl_builder *builder, const dnk_cl_launch *laun
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "kernel %s does not run on %zu rows", launch->function.name, rows);
     }
     dnk_status status = dnk_cl_task_instantiate(builder->context, &task, NULL, &job.kernel, err);
-    if (status == DNK_OK) status = time_job(builder, &job, rows, out_ns, err);
+    if (status == DNK_OK) status = time_job((dnk_cl_schedule *)builder, job, rows, out_ns, err);
     if (job.kernel) builder->context->cl->ReleaseKernel(job.kernel);
     return status;
 }
@@ -229,7 +235,8 @@ static void evict_matrices(const dnk_node *node, dnk_bytes mapping) {
 dnk_status dnk_cl_schedule_create(dnk_cl_context *context, const dnk_graph *graph, const dnk_program_options *options,
                                   dnk_cl_schedule *out, dnk_error *err) {
     *out = (dnk_cl_schedule){
-        .builder = {.context = context, .graph = graph, .kv = options->kv, .positions = options->context}};
+        .builder = {.context = context, .graph = graph, .kv = options->kv, .positions = options->context},
+        .budget_ns = 1e6 * (options->responsiveness > 0 ? options->responsiveness : DEFAULT_RESPONSIVENESS)};
     DNK_TRY(dnk_cl_graph_accept(graph, err));
     DNK_TRY(dnk_cl_placement_create(&out->builder, options->chunk, &out->placement, err));
     for (const dnk_node *node = graph->first; node; node = node->next) {

@@ -16,6 +16,7 @@ typedef struct dnk_cl_task {
 typedef struct dnk_cl_schedule {
     dnk_cl_builder builder; /* First, so that a routine's calls find the rest. */
     dnk_cl_placement placement;
+    double budget_ns;     /* Of one submission. */
     const dnk_node *node; /* Being built. */
     dnk_cl_task *tasks;
     size_t task_count, task_capacity;
