@@ -267,6 +267,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue command_queue, cl_kernel kernel, 
         items *= local_work_size[axis];
     }
     if (layer_state.device.kernel_limit && items > layer_state.device.kernel_limit) return CL_INVALID_WORK_GROUP_SIZE;
+    if (layer_state.device.drops_offsets) global_work_offset = NULL;
     code = is_idle(kernel)
                ? real.EnqueueMarkerWithWaitList(command_queue, 0, NULL, event)
                : real.EnqueueNDRangeKernel(command_queue, kernel, work_dim, global_work_offset, global_work_size,

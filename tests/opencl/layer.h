@@ -22,6 +22,7 @@ typedef struct layer_device {
     uint64_t ns_per_group;     /* Every launch is said to take this for each of its work-groups, and 1 at least. */
     const char *broken_option; /* A program whose options hold this text has a syntax error. */
     const char *idle_kernel;   /* A kernel whose name starts with this has no effect. */
+    bool drops_offsets;        /* Every launch starts at work-item 0. */
 } layer_device;
 
 /* At call number `nth` of a kind, counted from 1 in `calls`: runs the hook, if any, and fails with `code`, if any. */

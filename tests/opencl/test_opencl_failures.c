@@ -119,6 +119,13 @@ TEST(a_device_lost_during_a_shift_stays_lost) {
     }
 }
 
+/* Only long launches and later segments have one, and the self-check's are neither. */
+TEST(the_self_check_sees_a_driver_drop_global_offsets) {
+    layer_use((layer_device){PHONE, .drops_offsets = true});
+    dnk_model *model = NULL;
+    assert_fails(steering_open(on_gpu, &model), DNK_DEVICE_ERROR, "failed the self-check");
+}
+
 TEST(a_verdict_is_kept_for_its_driver_and_format) {
     const dnk_path cache = folder_create();
     const dnk_model_options options = {.device = "gpu", .cache_dir = cache.text};
@@ -177,6 +184,7 @@ int main(void) {
         cmocka_unit_test(a_lost_device_stays_lost),
         cmocka_unit_test(a_lack_of_memory_does_not_hide_a_lost_device),
         cmocka_unit_test(a_device_lost_during_a_shift_stays_lost),
+        cmocka_unit_test(the_self_check_sees_a_driver_drop_global_offsets),
         cmocka_unit_test(a_verdict_is_kept_for_its_driver_and_format),
         cmocka_unit_test(a_binary_that_the_driver_rejects_is_built_again),
     };

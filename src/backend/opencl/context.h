@@ -15,6 +15,7 @@ typedef struct dnk_cl_context {
     cl_command_queue queue; /* In order, with profiling. */
     const char *cache_dir;  /* A copy. NULL: nothing is stored. */
     bool borrows_host;      /* A buffer uses host memory in place. */
+    bool halves_launches;   /* Even short ones are cut, so that the self-check meets global offsets. */
 
     struct dnk_cl_built *programs;
     const struct dnk_cl_tiles *tiles[2][2]; /* Those chosen so far: see tiles.h. */

@@ -50,7 +50,9 @@ static dnk_status check(dnk_cl_context *context, const dnk_graph *graph, const d
     dnk_buffer_free(&verdict);
     if (!known) {
         bool passed = false;
+        context->halves_launches = true;
         const dnk_status status = dnk_cl_self_check(context, graph, options, &passed, &fault);
+        context->halves_launches = false;
         if (status != DNK_OK) return dnk_fail(err, status, "the self-check could not run: %s", fault.message);
         if (passed) fault.message[0] = '\0';
         dnk_cl_store_write(context, "verdict", key, (dnk_bytes){(const uint8_t *)fault.message, strlen(fault.message)});

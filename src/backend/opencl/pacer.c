@@ -112,6 +112,7 @@ dnk_status dnk_cl_pacer_run(dnk_cl_pacer *pacer, const dnk_cl_job *job, dnk_erro
     const size_t total = groups[0] * groups[1] * groups[2];
     const size_t units = pacer->context->device.compute_units; /* Fewer work-groups take no less time. */
     const double group_work = (double)dnk_max(job->grid.work, 1);
+    const size_t largest = pacer->context->halves_launches ? dnk_divide_up(total, 2) : total;
     const double budget = headroom * pacer->budget_ns;
     for (size_t done = 0; done < total;) {
         const bool known = job->cost->timings > 0;
@@ -121,7 +122,7 @@ dnk_status dnk_cl_pacer_run(dnk_cl_pacer *pacer, const dnk_cl_job *job, dnk_erro
         const size_t most = room >= (double)total ? total : room > (double)units ? (size_t)room : units;
         size_t first[3];
         size_t count[3];
-        const size_t size = next_box(groups, done, most, first, count);
+        const size_t size = next_box(groups, done, dnk_min(most, largest), first, count);
         const double work = (double)dnk_max(size, units) * group_work;
         /* A launch that has never been timed gets a submission to itself. */
         const double ns = known ? rate * work + launch_ns : budget;
