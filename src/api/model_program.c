@@ -1,5 +1,7 @@
 #include "api/model_program.h"
 
+#include <stdlib.h>
+
 #include "api/devices.h"
 #include "ops/model.h"
 
@@ -11,15 +13,24 @@ static dnk_status compile(dnk_imported *packed, const dnk_model_settings *settin
     return settings->backend->compile(packed->graph, options, out, err);
 }
 
-/* A device that nobody asked for must also hold a whole context, since the CPU would. */
+/* Many drivers grant any buffer, and look for its memory only when a kernel first uses it. */
+static dnk_status run_one_token(dnk_program *program, size_t capacity, dnk_error *err) {
+    const dnk_backend *backend = program->backend;
+    dnk_segment segment = {.tokens = &(int32_t){0}, .count = 1, .wanted = 1};
+    DNK_TRY(backend->create_state(program, capacity, &segment.state, err));
+    const dnk_step step = {&segment, 1, malloc(program->vocabulary * sizeof(float)), NULL};
+    const dnk_status status = step.logits ? backend->step(program, &step, err) : dnk_fail_memory(err);
+    free(step.logits);
+    backend->destroy_state(segment.state);
+    return status;
+}
+
+/* A device that nobody asked for must also hold the weights and a whole context, since the CPU would. */
 static dnk_status try_device(dnk_imported *packed, const dnk_model_settings *settings, const dnk_format *weights,
                              dnk_program_options *options, dnk_program **out, dnk_error *err) {
     DNK_TRY(compile(packed, settings, weights, options, out, err));
-    dnk_state *state = NULL;
-    const dnk_status status = settings->backend->create_state(*out, options->context, &state, err);
-    if (status == DNK_OK) {
-        settings->backend->destroy_state(state);
-    } else {
+    const dnk_status status = run_one_token(*out, options->context, err);
+    if (status != DNK_OK) {
         settings->backend->destroy(*out);
         *out = NULL;
     }

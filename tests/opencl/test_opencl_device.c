@@ -80,6 +80,17 @@ TEST(auto_says_why_it_took_the_cpu) {
     assert_runs((dnk_model_options){.context = 512}, "cpu: ", "keys for 512 tokens");
 }
 
+TEST(auto_takes_the_cpu_if_memory_runs_out_at_the_first_step) {
+    opencl_layer *layer = layer_use((layer_device){PHONE});
+    dnk_model *model = NULL;
+    assert_ok(steering_open(on_gpu, &model));
+    dnk_model_close(model);
+    const size_t checks = layer->record.calls[CALL_EnqueueNDRangeKernel];
+    layer_fail(layer, CALL_EnqueueNDRangeKernel, checks + 1, CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    assert_runs((dnk_model_options){0}, "cpu: ", "CL_MEM_OBJECT_ALLOCATION_FAILURE");
+    assert_int_equal(layer->objects, 0);
+}
+
 TEST(a_variant_that_does_not_build_is_switched_off) {
     layer_use((layer_device){PHONE, .extensions = "cl_khr_fp16 cl_khr_subgroups", .broken_option = "-DDNK_"});
     assert_runs(on_gpu, ", basic", "variant 'half' is switched off");
@@ -289,6 +300,7 @@ int main(void) {
         cmocka_unit_test(auto_takes_a_real_gpu_unless_the_options_are_the_cpus),
         cmocka_unit_test(only_a_named_gpu_takes_a_runtime_for_the_cpu),
         cmocka_unit_test(auto_says_why_it_took_the_cpu),
+        cmocka_unit_test(auto_takes_the_cpu_if_memory_runs_out_at_the_first_step),
         cmocka_unit_test(a_variant_that_does_not_build_is_switched_off),
         cmocka_unit_test(priorities_reach_the_hints_that_the_device_has),
         cmocka_unit_test(allocations_split_at_the_limit_and_give_the_same_logits),
