@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { REMEMBERED_EVENTS = 512 };
@@ -27,6 +28,7 @@ __attribute__((constructor)) static void load_runtime(void) {
         const char *name;
         size_t offset;
     } functions[] = {DNK_CL_FUNCTIONS(ENTRY) ENTRY(GetKernelInfo) ENTRY(EnqueueMarkerWithWaitList)};
+    layer_state.device.is_gpu = getenv("LAYER_IS_GPU") != NULL;
     void *library = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
     for (size_t i = 0; library && i < sizeof functions / sizeof *functions; i++) {
         void *address = dlsym(library, functions[i].name);

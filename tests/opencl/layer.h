@@ -1,5 +1,6 @@
 /* A library that stands between the back end and the real OpenCL runtime. It counts calls, reports the device as it is
- * told to, and makes calls fail. Tests steer it through one struct, from one thread. */
+ * told to, and makes calls fail. Tests steer it through one struct, from one thread. For a
+ * program that does not, LAYER_IS_GPU in the environment makes the device a GPU. */
 #ifndef DNK_TESTS_OPENCL_LAYER_H
 #define DNK_TESTS_OPENCL_LAYER_H
 

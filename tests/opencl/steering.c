@@ -22,6 +22,10 @@ void layer_fail(opencl_layer *layer, layer_call call, size_t nth, cl_int code) {
     layer->fault = (layer_fault){.call = call, .nth = layer->record.calls[call] + nth, .code = code};
 }
 
+void layer_hook(opencl_layer *layer, layer_call call, size_t nth, void (*hook)(void *), void *context) {
+    layer->fault = (layer_fault){call, layer->record.calls[call] + nth, CL_SUCCESS, hook, context};
+}
+
 dnk_cl_context *steering_context(const dnk_program_options *options) {
     dnk_cl_device device;
     dnk_cl_context *context = NULL;

@@ -17,6 +17,9 @@ opencl_layer *layer_use(layer_device device);
 /* Call number `nth` of that kind, counted from now, is to fail. */
 void layer_fail(opencl_layer *layer, layer_call call, size_t nth, cl_int code);
 
+/* Or it is to call the hook first. */
+void layer_hook(opencl_layer *layer, layer_call call, size_t nth, void (*hook)(void *), void *context);
+
 /* A new context on the layer's device, in its best variant. */
 dnk_cl_context *steering_context(const dnk_program_options *options);
 

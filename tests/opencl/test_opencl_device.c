@@ -206,6 +206,33 @@ TEST(a_step_may_have_more_segments_than_a_pass) {
     dnk_model_close(model);
 }
 
+typedef struct neighbour {
+    const dnk_model *model;
+    dnk_sequence *sequence;
+} neighbour;
+
+static void replace_neighbour(void *context) {
+    neighbour *n = context;
+    dnk_sequence_destroy(n->sequence);
+    assert_ok(dnk_sequence_create(n->model, NULL, &n->sequence, &test_error));
+}
+
+/* As another thread might, between two launches. */
+TEST(sequences_come_and_go_during_a_step) {
+    opencl_layer *layer = layer_use((layer_device){PHONE});
+    dnk_model *model = NULL;
+    assert_ok(steering_open(on_gpu, &model));
+    neighbour n = {model, NULL};
+    for (size_t launch = 4; launch <= 8; launch += 2) {
+        layer_hook(layer, CALL_EnqueueNDRangeKernel, launch, replace_neighbour, &n);
+        assert_ok(steering_run(model));
+        assert_ok(steering_continue(n.sequence));
+    }
+    dnk_sequence_destroy(n.sequence);
+    dnk_model_close(model);
+    assert_int_equal(layer->objects, 0);
+}
+
 /* ---- Pacing. Time is the layer's fiction: so much for each work-group. ---- */
 
 enum { GROUP_NS = 200 };
@@ -281,9 +308,7 @@ TEST(cancel_returns_within_one_submission) {
     for (size_t launch = 1; launch <= 13; launch += 4) {
         canceller c = {.layer = layer};
         assert_ok(dnk_sequence_create(model, NULL, &c.sequence, &test_error));
-        layer_fail(layer, CALL_EnqueueNDRangeKernel, launch, CL_SUCCESS);
-        layer->fault.hook = cancel;
-        layer->fault.context = &c;
+        layer_hook(layer, CALL_EnqueueNDRangeKernel, launch, cancel, &c);
         assert_fails(steering_continue(c.sequence), DNK_CANCELLED, "cancelled");
         assert_int_equal(layer->record.submissions, c.submissions + 1);
         assert_int_equal(layer->record.open_submission_ns, 0);
@@ -306,6 +331,7 @@ int main(void) {
         cmocka_unit_test(allocations_split_at_the_limit_and_give_the_same_logits),
         cmocka_unit_test(mapped_weights_are_let_go_once_the_device_has_them),
         cmocka_unit_test(a_step_may_have_more_segments_than_a_pass),
+        cmocka_unit_test(sequences_come_and_go_during_a_step),
         cmocka_unit_test(submissions_keep_within_the_responsiveness),
         cmocka_unit_test(submissions_shrink_when_the_device_slows_down),
         cmocka_unit_test(tuning_keeps_within_the_responsiveness),

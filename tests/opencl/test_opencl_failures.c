@@ -91,9 +91,8 @@ TEST(a_lack_of_memory_does_not_hide_a_lost_device) {
     opencl_layer *layer = layer_use((layer_device){PHONE});
     dnk_model *model = NULL;
     assert_ok(steering_open(on_gpu, &model));
-    layer_fail(layer, CALL_EnqueueReadBuffer, 1, CL_OUT_OF_RESOURCES);
-    layer->fault.hook = run_out_of_memory_next;
-    layer->fault.context = layer;
+    layer_hook(layer, CALL_EnqueueReadBuffer, 1, run_out_of_memory_next, layer);
+    layer->fault.code = CL_OUT_OF_RESOURCES;
     assert_fails(steering_run(model), DNK_DEVICE_ERROR, "CL_OUT_OF_RESOURCES");
     assert_fails(steering_run(model), DNK_DEVICE_ERROR, "opened again");
     dnk_model_close(model);

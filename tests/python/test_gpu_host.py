@@ -1,6 +1,7 @@
 """The GPU back end through the program: what it caches and refuses, what a decode step costs, and profiles."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -90,6 +91,17 @@ def test_unraised_nodes_are_refused_by_name(tmp_path):
     done = dunnock("bench", folder, "-p", 2, "-n", 1, "--device", "gpu", env=opencl.environment("intel"), check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert f"node '{first}' is not raised" in done.stderr
+
+
+@pytest.mark.parametrize(("penalty", "device"), [(None, "gpu: "), (-0.5, "cpu: ")])
+def test_auto_leaves_a_gpu_only_for_an_unraised_graph_and_says_why(penalty, device, cache, tmp_path):
+    folder = write_decoder(tmp_path, Decoder(penalty=penalty) if penalty else Decoder())
+    layer = {"DUNNOCK_OPENCL_LIBRARY": driver("opencl/libopencl_layer.so"), "LAYER_IS_GPU": 1}
+    env = {**opencl.environment("intel"), **layer, "XDG_CACHE_HOME": cache}
+    done = dunnock("bench", folder, "-p", 2, "-n", 1, "-r", 1, "--weights", "f32", "--chunk", 3, "--json", env=env)
+    assert json.loads(done.stdout)["device"].startswith(device)
+    reasons = re.findall(r"runs on the CPU, not the GPU: \w+ node '(.*)' is not raised", done.stderr)
+    assert reasons == dunnock_json("inspect", folder)["unraised"][:1]
 
 
 def kernel_runs(path: Path, device: str) -> list[dict]:
