@@ -15,10 +15,16 @@ foreach(name test_opencl_device test_opencl_failures count_decode)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)
     if(name MATCHES "^test_")
         add_test(NAME ${name} COMMAND ${name})
-        set_tests_properties(${name} PROPERTIES
+        set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77
             ENVIRONMENT "LSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/leaks.supp'")
     endif()
 endforeach()
 
 # Wrapping at link time counts our own allocations, and none of the runtime's.
 target_link_options(count_decode PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap64)
+
+# The linker takes absent.c's definitions instead of the library's.
+add_executable(test_opencl_absent test_opencl_absent.c ${PROJECT_SOURCE_DIR}/src/backend/opencl/absent.c)
+target_link_libraries(test_opencl_absent PRIVATE test_support)
+set_target_properties(test_opencl_absent PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)
+add_test(NAME test_opencl_absent COMMAND test_opencl_absent)

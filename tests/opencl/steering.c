@@ -1,10 +1,13 @@
 #include "opencl/steering.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "support/folder.h"
 #include "support/judge.h"
+
+enum { SKIPPED = 77 }; /* To CTest. */
 
 static dnk_path folder;
 static dnk_model *judge;
@@ -34,12 +37,17 @@ dnk_cl_context *steering_context(const dnk_program_options *options) {
     return context;
 }
 
-int steering_setup(void **state) {
-    (void)state;
+void steering_require_runtime(void) {
     layer_use((layer_device){0});
     dnk_device_info gpu = {.struct_size = sizeof gpu};
     assert_ok(dnk_device_describe(1, &gpu, &test_error));
-    if (!gpu.available) fail_msg("these tests need an OpenCL runtime, such as PoCL: %s", gpu.description);
+    if (gpu.available) return;
+    printf("These tests need an OpenCL runtime, such as PoCL: %s\n", gpu.description);
+    exit(getenv("DUNNOCK_REQUIRE_OPENCL") ? EXIT_FAILURE : SKIPPED);
+}
+
+int steering_setup(void **state) {
+    (void)state;
     folder = tiny_model_create((tiny_model){.context = 512});
     judge = judge_create(&folder);
     return 0;

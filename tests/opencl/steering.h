@@ -25,7 +25,10 @@ dnk_cl_context *steering_context(const dnk_program_options *options);
 
 enum { PROMPT_TOKENS = 40, ALL_TOKENS = PROMPT_TOKENS + 2 };
 
-/* cmocka's group fixtures: they make and remove the model of the functions below. They fail without a runtime. */
+/* Without a runtime, exits as skipped or, under DUNNOCK_REQUIRE_OPENCL, as failed. */
+void steering_require_runtime(void);
+
+/* cmocka's group fixtures: they make and remove the model of the functions below. */
 int steering_setup(void **state);
 int steering_teardown(void **state);
 

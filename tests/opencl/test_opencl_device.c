@@ -320,6 +320,7 @@ TEST(cancel_returns_within_one_submission) {
 }
 
 int main(void) {
+    steering_require_runtime();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(variants_follow_the_extensions_and_the_facts),
         cmocka_unit_test(auto_takes_a_real_gpu_unless_the_options_are_the_cpus),

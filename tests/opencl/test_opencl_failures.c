@@ -176,6 +176,7 @@ TEST(a_binary_that_the_driver_rejects_is_built_again) {
 }
 
 int main(void) {
+    steering_require_runtime();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_missing_library_is_named),
         cmocka_unit_test(a_failure_while_opening_is_reported),

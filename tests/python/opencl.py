@@ -2,20 +2,36 @@
 
 import functools
 import os
+import platform
 import sys
 from pathlib import Path
 
 import pytest
 
+from harness import driver
+
 RUNTIMES = ("intel", "pocl")  # Intel's has half, subgroups, images and integer dots. PoCL has only the basic variant.
+
+
+def require(path: Path, what: str) -> Path:
+    """Skips the test if the file is missing or, under DUNNOCK_REQUIRE_OPENCL, fails it."""
+    if not path.exists():
+        stop = pytest.fail if "DUNNOCK_REQUIRE_OPENCL" in os.environ else pytest.skip
+        stop(f"this test needs {what}, and there is no {path}")
+    return path
+
+
+def require_build() -> None:
+    require(driver("opencl_matmuls"), "a build with OpenCL's headers")
 
 
 @functools.cache
 def environment(runtime: str) -> dict[str, str]:
-    """Skips the test where the runtime is not installed."""
+    require_build()
+    if runtime == "intel" and platform.machine() != "x86_64":
+        pytest.skip("Intel's OpenCL runtime exists only for x86-64")
     installed = Path(sys.prefix, "lib/libintelocl.so") if runtime == "intel" else Path("/etc/OpenCL/vendors/pocl.icd")
-    if not installed.exists():
-        pytest.skip(f"the {runtime} OpenCL runtime is not installed: there is no {installed}")
+    require(installed, f"the {runtime} OpenCL runtime")
     # The .icd file that Intel's package brings names a wrong path.
     vendors = Path(os.environ["XDG_CACHE_HOME"], f"opencl-{runtime}")
     vendors.mkdir(exist_ok=True)

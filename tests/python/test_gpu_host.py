@@ -78,7 +78,7 @@ def test_the_cache_command_knows_the_entries(cache):
 
 
 def test_a_machine_without_a_driver_says_so(model, tmp_path):
-    env = {"OCL_ICD_VENDORS": tmp_path}
+    env = {**opencl.environment("pocl"), "OCL_ICD_VENDORS": tmp_path}
     (gpu,) = (device for device in dunnock_json("devices", env=env)["devices"] if device["kind"] == "gpu")
     assert not gpu["available"]
     done = dunnock("bench", model, "--device", "gpu", env=env, check=False)
