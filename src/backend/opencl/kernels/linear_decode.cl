@@ -49,13 +49,13 @@ INLINE void add_total(floats total, uint item, __local floats *sums) {
     sums[item] += total;
 }
 
-INLINE float4 gather(__local const floats *sums, uint quad) {
+INLINE float4 gather(__local const floats *sums, uint quartet) {
     uint count = SLICES;
 #ifdef REDUCE
     if (reduces()) count = get_num_sub_groups();
 #endif
     float4 sum = 0;
-    for (uint slice = 0; slice < count; slice++) sum += ((__local const float4 *)sums)[slice * PANEL / 4 + quad];
+    for (uint slice = 0; slice < count; slice++) sum += ((__local const float4 *)sums)[slice * PANEL / 4 + quartet];
     return sum;
 }
 
@@ -115,9 +115,9 @@ __kernel GROUP void linear_decode(OP, OPERANDS, __global const float *x, uint x_
     }
 
     const float factor = norm_factor(op, squares);
-    for (uint quad = item; quad < own * PANEL / 4; quad += ITEMS) {
-        for (uint panel = quad / 4, source = part; panel < PANELS; panel += own, source++) {
-            finish(op, source, row, first_channel + quad * 4, gather(sums[panel], quad % 4) * factor,
+    for (uint quartet = item; quartet < own * PANEL / 4; quartet += ITEMS) {
+        for (uint panel = quartet / 4, source = part; panel < PANELS; panel += own, source++) {
+            finish(op, source, row, first_channel + quartet * 4, gather(sums[panel], quartet % 4) * factor,
                    CHOOSE_VALUE(source, bias), residual + residual_at, CHOOSE_VALUE(part, y));
         }
     }

@@ -46,15 +46,16 @@ __kernel GROUP void linear_prefill(OP, OPERANDS, __global const dnk_cl_step *ste
             add_span(op, PASS_WEIGHTS, m, at, i, octets + i * stride, spans + i * ROWS, totals);
         }
         /* A copy that is indexed by a variable, so that the code below exists once and `totals` stays in registers. */
-        float4 quads[ROWS * WIDTH / 4];
-        EACH_ROW (row) WIDE(vstore)(totals[row], row, (float *)quads);
+        float4 quartets[ROWS * WIDTH / 4];
+        EACH_ROW (row) WIDE(vstore)(totals[row], row, (float *)quartets);
         for (uint row = 0; row < min((uint)ROWS, rows - first_row); row++) {
             float squares = 0;
             for (uint i = 0; op->normed && i < op->spans; i++) squares += spans[i * ROWS + row].squares;
             const float factor = norm_factor(op, squares);
-            for (uint quad = 0; quad < WIDTH / 4; quad++) {
-                finish(op, source, first_row + row, tile * WIDTH + quad * 4, quads[row * WIDTH / 4 + quad] * factor,
-                       CHOOSE_VALUE(source, bias), residual + residual_at, CHOOSE_VALUE(part, y));
+            for (uint quartet = 0; quartet < WIDTH / 4; quartet++) {
+                finish(op, source, first_row + row, tile * WIDTH + quartet * 4,
+                       quartets[row * WIDTH / 4 + quartet] * factor, CHOOSE_VALUE(source, bias), residual + residual_at,
+                       CHOOSE_VALUE(part, y));
             }
         }
     }
