@@ -1,9 +1,11 @@
 /* Each kind of OpenCL call fails in turn. That must give a clear error or the right logits, and release everything. */
 #include <stdlib.h>
 
+#include "backend/opencl/opencl.h"
 #include "base/size.h"
 #include "opencl/steering.h"
 #include "support/folder.h"
+#include "support/sketch.h"
 
 static const dnk_model_options on_gpu = {.device = "gpu"};
 
@@ -149,6 +151,27 @@ TEST(a_verdict_is_kept_for_its_driver_and_format) {
     folder_remove(&cache);
 }
 
+static bool is_checked(const dnk_path *cache, bool biased) {
+    const opencl_layer *layer = layer_use((layer_device){PHONE});
+    sketch s = sketch_begin(NULL, 0);
+    sketch_end(&s, sketch_linear(&s, sketch_embedding(&s, 16), 16, biased));
+    const dnk_program_options options = {.context = 1, .kv = DNK_F32, .cache_dir = cache->text};
+    dnk_program *program = NULL;
+    assert_ok(dnk_backend_opencl.compile(s.graph, &options, &program, &test_error));
+    program->backend->destroy(program);
+    dnk_graph_destroy(s.graph);
+    return layer->record.calls[CALL_EnqueueNDRangeKernel] > 0;
+}
+
+/* The launches are the same, and only the path through their kernel differs. */
+TEST(a_verdict_does_not_cover_a_bias_that_it_never_met) {
+    const dnk_path cache = folder_create();
+    assert_true(is_checked(&cache, false));
+    assert_false(is_checked(&cache, false));
+    assert_true(is_checked(&cache, true));
+    folder_remove(&cache);
+}
+
 /* Gets one program in a new context, while the first call of a kind fails. Returns whether it was built from source. */
 static bool builds_from_source(const dnk_path *cache, const char *driver, layer_call failing) {
     opencl_layer *layer = layer_use((layer_device){PHONE, .platform = "Snapdragon", .driver = driver});
@@ -186,6 +209,7 @@ int main(void) {
         cmocka_unit_test(a_device_lost_during_a_shift_stays_lost),
         cmocka_unit_test(the_self_check_sees_a_driver_drop_global_offsets),
         cmocka_unit_test(a_verdict_is_kept_for_its_driver_and_format),
+        cmocka_unit_test(a_verdict_does_not_cover_a_bias_that_it_never_met),
         cmocka_unit_test(a_binary_that_the_driver_rejects_is_built_again),
     };
     return cmocka_run_group_tests(tests, steering_setup, steering_teardown);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "backend/opencl/probe.h"
 #include "backend/opencl/program.h"
 #include "backend/opencl/schedule.h"
 #include "backend/opencl/self_check.h"
@@ -38,11 +39,19 @@ bool dnk_opencl_has_gpu(void) {
     return dnk_cl_gpu_is_possible() && dnk_cl_device_find(true, &device, NULL) == DNK_OK;
 }
 
+/* One kernel serves several formats and fusions, and a driver may get just one of them wrong. */
+static uint64_t verdict_key(const dnk_cl_context *context, const dnk_graph *graph, const dnk_program *program) {
+    uint64_t key = dnk_cl_program_key(program) + context->variant->features;
+    for (const dnk_node *node = graph->first; node; node = node->next) {
+        key = dnk_hash(&key, sizeof key, dnk_cl_probe_kind(graph, node));
+    }
+    return dnk_hash(dnk_cl_sources_digest, strlen(dnk_cl_sources_digest), key);
+}
+
 /* The stored verdict is what differed, or nothing. */
 static dnk_status check(dnk_cl_context *context, const dnk_graph *graph, const dnk_program_options *options,
                         const dnk_program *program, dnk_error *err) {
-    const uint64_t kernels = dnk_cl_program_key(program) + context->variant->features;
-    const uint64_t key = dnk_hash(dnk_cl_sources_digest, strlen(dnk_cl_sources_digest), kernels);
+    const uint64_t key = verdict_key(context, graph, program);
     dnk_error fault = {""};
     dnk_buffer verdict = {0};
     const bool known = dnk_cl_store_read(context, "verdict", key, &verdict);

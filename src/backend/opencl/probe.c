@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/map.h"
 #include "base/size.h"
 #include "graph/decoder.h"
 #include "ops/model.h"
@@ -115,25 +116,24 @@ dnk_status dnk_cl_probe_create(const dnk_graph *model, const dnk_node *node, dnk
     return dnk_graph_status(p.graph, err);
 }
 
-static bool inputs_alike(const dnk_value *a, const dnk_value *b) {
-    if (!a || !b) return a == b;
-    if (a->type.dtype != b->type.dtype || !a->matrix != !b->matrix) return false;
-    if (a->type.dtype == DNK_F32 && width_of(a) != width_of(b)) return false;
-    return !a->matrix || (a->matrix->layout == b->matrix->layout && a->matrix->format == b->matrix->format &&
-                          a->matrix->group == b->matrix->group && a->matrix->channels == b->matrix->channels);
+static uint64_t hash_input(const dnk_value *input, uint64_t seed) {
+    const dnk_matrix *matrix = input ? input->matrix : NULL;
+    const uint64_t facts[] = {input ? 1 + input->type.dtype : 0,
+                              input && input->type.dtype == DNK_F32 ? width_of(input) : 0,
+                              matrix ? 1 + (matrix->layout == &dnk_layout_panels) : 0, matrix ? matrix->group : 0,
+                              matrix ? matrix->channels : 0};
+    const char *format = matrix && matrix->format ? matrix->format->name : "";
+    return dnk_hash(facts, sizeof facts, dnk_hash(format, strlen(format), seed));
 }
 
-bool dnk_cl_probes_alike(const dnk_graph *model, const dnk_node *a, const dnk_node *b) {
-    if (a->op != b->op || a->input_count != b->input_count || a->output_count != b->output_count) return false;
-    if (slot_of(model, a).head_size != slot_of(model, b).head_size) return false;
-    for (size_t i = 0; i < a->input_count; i++) {
-        if (!inputs_alike(a->inputs[i], b->inputs[i])) return false;
-    }
+uint64_t dnk_cl_probe_kind(const dnk_graph *model, const dnk_node *node) {
+    const uint64_t sizes[] = {node->output_count, slot_of(model, node).head_size};
+    uint64_t kind = dnk_hash(sizes, sizeof sizes, dnk_hash(node->op->name, strlen(node->op->name), 0));
+    for (size_t i = 0; i < node->input_count; i++) kind = hash_input(node->inputs[i], kind);
     /* Whole numbers among the attributes choose paths in a kernel; real ones are only operands. */
-    for (const dnk_field *field = a->op->fields; field && field->name; field++) {
+    for (const dnk_field *field = node->op->fields; field && field->name; field++) {
         if (field->kind != DNK_FIELD_INT || strcmp(field->name, "slot") == 0) continue;
-        const size_t at = field->offset;
-        if (memcmp((const char *)a->attrs + at, (const char *)b->attrs + at, sizeof(int64_t)) != 0) return false;
+        kind = dnk_hash((const char *)node->attrs + field->offset, sizeof(int64_t), kind);
     }
-    return true;
+    return kind;
 }

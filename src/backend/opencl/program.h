@@ -11,7 +11,7 @@ dnk_status dnk_cl_compile(dnk_cl_context *context, const struct dnk_graph *graph
 /* Makes the program destroy its context. */
 void dnk_cl_program_adopt_context(dnk_program *base);
 
-/* A hash of the kernels that the program launches, their options and sizes, and its weights' formats. */
+/* A hash of the kernels that the program launches, their options and their sizes. */
 uint64_t dnk_cl_program_key(const dnk_program *base);
 
 /* The rest of dnk_backend_opencl. */

@@ -212,16 +212,6 @@ dnk_status dnk_cl_graph_accept(const dnk_graph *graph, dnk_error *err) {
                     first->op->name, first->name);
 }
 
-/* One kernel serves several formats, and a driver may get just one of them wrong. */
-static uint64_t hash_formats(const dnk_node *node, uint64_t seed) {
-    for (size_t i = 0; i < node->input_count; i++) {
-        const dnk_value *input = dnk_input(node, i);
-        if (!input || !input->matrix || !input->matrix->format) continue;
-        seed = hash_text(input->matrix->format->name, seed + input->matrix->group);
-    }
-    return seed;
-}
-
 /* As each node is done, so that the weights are never in memory twice. */
 static void evict_matrices(const dnk_node *node, dnk_bytes mapping) {
     for (size_t i = 0; i < node->input_count; i++) {
@@ -243,7 +233,6 @@ dnk_status dnk_cl_schedule_create(dnk_cl_context *context, const dnk_graph *grap
         out->node = node;
         const dnk_status status = dnk_cl_routine_find(node->op)->build(&out->builder, node, err);
         if (status != DNK_OK) return dnk_annotate(err, status, "%s node '%s'", node->op->name, node->name);
-        out->key = hash_formats(node, out->key);
         evict_matrices(node, options->mapping);
     }
     return dnk_cl_status(context->cl->Finish(context->queue), "load the model", err);

@@ -20,7 +20,7 @@ typedef struct dnk_cl_schedule {
     const dnk_node *node; /* Being built. */
     dnk_cl_task *tasks;
     size_t task_count, task_capacity;
-    uint64_t key; /* Of the kernels, their options and sizes, and the formats of the weights. */
+    uint64_t key; /* Of the kernels, their options and their sizes. */
     dnk_map costs;
     cl_mem *kept;
     size_t kept_count, kept_capacity;

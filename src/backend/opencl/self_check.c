@@ -128,14 +128,15 @@ static dnk_status check_node(dnk_cl_context *context, const dnk_graph *graph, co
 dnk_status dnk_cl_self_check(dnk_cl_context *context, const dnk_graph *graph, const dnk_program_options *options,
                              bool *out_passed, dnk_error *err) {
     /* Layers repeat, so a model has some ten kinds of node. The limit bounds the time that an odd graph takes. */
-    const dnk_node *kinds[64];
+    uint64_t kinds[64];
     size_t count = 0;
     *out_passed = true;
     for (const dnk_node *node = graph->first; node && *out_passed && count < DNK_COUNT_OF(kinds); node = node->next) {
+        const uint64_t kind = dnk_cl_probe_kind(graph, node);
         bool known = node->op == &dnk_op_select_rows; /* Every probe ends in one. */
-        for (size_t i = 0; i < count && !known; i++) known = dnk_cl_probes_alike(graph, kinds[i], node);
+        for (size_t i = 0; i < count && !known; i++) known = kinds[i] == kind;
         if (known) continue;
-        kinds[count++] = node;
+        kinds[count++] = kind;
         DNK_TRY(check_node(context, graph, node, options, out_passed, err));
     }
     return DNK_OK;
