@@ -22,10 +22,6 @@ foreach(source ${programs})
     endif()
 endforeach()
 
-if(DNK_OPENCL_INCLUDE_DIR)
-    add_subdirectory(shims)
-endif()
-
 # Few machines have AVX-512, so its kernels are also compiled for AVX2, through SIMDe. The linker takes these objects
 # instead of the library's, and the same tests then run on that one kernel set.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
@@ -42,5 +38,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 endif()
 
 if(DNK_OPENCL_INCLUDE_DIR)
+    set_source_files_properties(support/conformance.c PROPERTIES COMPILE_DEFINITIONS HAVE_OPENCL)
     add_subdirectory(opencl)
 endif()

@@ -14,10 +14,7 @@ void *allocate(size_t bytes) {
 dnk_cl_context *context_open(const setup *given) {
     dnk_cl_device device;
     CHECK(dnk_cl_device_find(false, &device, &bench_error));
-    const dnk_cl_variant *variant = NULL;
-    for (size_t rank = 0; (variant = dnk_cl_variant_at(&device, rank)) != NULL; rank++) {
-        if (!given->variant || strcmp(variant->name, given->variant) == 0) break;
-    }
+    const dnk_cl_variant *variant = dnk_cl_variant_find(&device, given->variant);
     if (!variant) CHECK(dnk_fail(&bench_error, DNK_UNSUPPORTED, "the device has no variant '%s'", given->variant));
     dnk_cl_context *context = NULL;
     const dnk_program_options options = {.priority = DNK_PRIORITY_NORMAL, .cache_dir = given->cache_dir};

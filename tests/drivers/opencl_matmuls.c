@@ -290,12 +290,10 @@ static bool open_context(const char *variant, const char *cache_dir) {
     if (dnk_cl_device_find(false, &device, &test_error) != DNK_OK) return false;
     buffers.create = device.cl.CreateBuffer;
     device.cl.CreateBuffer = count_buffer;
-    size_t rank = 0;
-    while (dnk_cl_variant_at(&device, rank) && strcmp(dnk_cl_variant_at(&device, rank)->name, variant) != 0) rank++;
+    const dnk_cl_variant *found = dnk_cl_variant_find(&device, variant);
     snprintf(test_error.message, sizeof test_error.message, "the device has no such variant");
     const dnk_program_options options = {.cache_dir = cache_dir};
-    return dnk_cl_variant_at(&device, rank) &&
-           dnk_cl_context_create(&device, dnk_cl_variant_at(&device, rank), &options, &context, &test_error) == DNK_OK;
+    return found && dnk_cl_context_create(&device, found, &options, &context, &test_error) == DNK_OK;
 }
 
 int main(int argc, char **argv) {

@@ -1,9 +1,22 @@
-# The library that stands between the back end and the runtime, and the programs that steer it.
-add_library(opencl_layer MODULE layer.c)
-target_include_directories(opencl_layer PRIVATE .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(opencl_layer PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(opencl_layer PROPERTIES C_VISIBILITY_PRESET default)
+# Libraries for DUNNOCK_OPENCL_LIBRARY, which stand between the back end and the runtime.
+function(add_go_between name source)
+    add_library(${name} MODULE ${source})
+    target_include_directories(${name} PRIVATE .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+    target_link_libraries(${name} PRIVATE ${ARGN} ${CMAKE_DL_LIBS})
+    set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default)
+endfunction()
 
+add_go_between(opencl_layer layer.c)
+
+# These replace a few functions, and are linked with the loader for the rest.
+find_library(OPENCL_LOADER OpenCL)
+if(OPENCL_LOADER)
+    foreach(name kernel_editor under_oclgrind)
+        add_go_between(${name} ${name}.c -Wl,--no-as-needed ${OPENCL_LOADER})
+    endforeach()
+endif()
+
+# The programs that steer the layer.
 add_library(opencl_steering STATIC steering.c)
 target_compile_definitions(opencl_steering PRIVATE LAYER_PATH="$<TARGET_FILE:opencl_layer>")
 target_link_libraries(opencl_steering PUBLIC test_support)

@@ -5,10 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-import pytest
-
 import opencl
-from harness import BUILD, Argument, driver, run
+from harness import Argument, driver, run
 
 VARIANTS = {"intel": ("simd", "dot", "half", "image-dot", "image", "basic"), "pocl": ("simd", "basic")}
 EVERY_VARIANT = [(runtime, variant) for runtime, variants in VARIANTS.items() for variant in variants]
@@ -19,10 +17,7 @@ KEPT = Path(os.environ["DUNNOCK_EXPORTS"]).with_name("dunnock-dev") / "opencl"
 
 
 def shim(name: str) -> dict[str, Path]:
-    library = BUILD / "tests" / "shims" / f"lib{name}.so"
-    if not library.exists():
-        pytest.skip("this build found no OpenCL loader to link the shims with")
-    return {"DUNNOCK_OPENCL_LIBRARY": library}
+    return {"DUNNOCK_OPENCL_LIBRARY": opencl.require(driver(f"opencl/lib{name}.so"), "a build with OpenCL's loader")}
 
 
 def edited(find: str = "", replace: str = "", options: str = "") -> dict[str, Argument]:
@@ -32,8 +27,7 @@ def edited(find: str = "", replace: str = "", options: str = "") -> dict[str, Ar
 
 
 def oclgrind(folder: Path, options: str, uninitialized: bool) -> dict[str, Argument]:
-    if not OCLGRIND.exists():
-        pytest.skip(f"Oclgrind is not installed: there is no {OCLGRIND}")
+    opencl.require(OCLGRIND, "Oclgrind")
     (folder / "oclgrind.icd").write_text(f"{OCLGRIND}\n")
     checks = {"DATA_RACES": 1, "CHECK_API": 1, "UNINITIALIZED": int(uninitialized), "MAX_ERRORS": 20, "NUM_THREADS": 1}
     settings = {f"OCLGRIND_{name}": value for name, value in (checks | {"BUILD_OPTIONS": options}).items()}

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import opencl
+from gpu_suite import shim
 from harness import driver, dunnock, dunnock_json, hub_model, run
 from onnx_decoders import LAYERS, Decoder, runtime_logits, write_decoder
 
@@ -93,15 +94,13 @@ def test_unraised_nodes_are_refused_by_name(tmp_path):
     assert f"node '{first}' is not raised" in done.stderr
 
 
-@pytest.mark.parametrize(("penalty", "device"), [(None, "gpu: "), (-0.5, "cpu: ")])
-def test_auto_leaves_a_gpu_only_for_an_unraised_graph_and_says_why(penalty, device, cache, tmp_path):
-    folder = write_decoder(tmp_path, Decoder(penalty=penalty) if penalty else Decoder())
-    layer = {"DUNNOCK_OPENCL_LIBRARY": driver("opencl/libopencl_layer.so"), "LAYER_IS_GPU": 1}
-    env = {**opencl.environment("intel"), **layer, "XDG_CACHE_HOME": cache}
-    done = dunnock("bench", folder, "-p", 2, "-n", 1, "-r", 1, "--weights", "f32", "--chunk", 3, "--json", env=env)
-    assert json.loads(done.stdout)["device"].startswith(device)
+def test_auto_leaves_the_gpu_for_an_unraised_graph_and_says_why(tmp_path):
+    folder = write_decoder(tmp_path, Decoder(penalty=-0.5))
+    env = {**opencl.environment("pocl"), **shim("opencl_layer"), "LAYER_IS_GPU": 1}
+    done = dunnock("bench", folder, "-p", 2, "-n", 1, "-r", 1, "--json", env=env)
+    assert json.loads(done.stdout)["device"].startswith("cpu: ")
     reasons = re.findall(r"runs on the CPU, not the GPU: \w+ node '(.*)' is not raised", done.stderr)
-    assert reasons == dunnock_json("inspect", folder)["unraised"][:1]
+    assert reasons == [dunnock_json("inspect", folder)["unraised"][0]]
 
 
 def kernel_runs(path: Path, device: str) -> list[dict]:

@@ -12,11 +12,11 @@ from harness import Argument, driver, run
 
 PROGRAM = driver("opencl_matmuls")
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt.so")
-pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="this build has no OpenCL")
 
 
 def tile_pairs(simd: bool) -> list[str]:
     """Each decode and each prefill candidate, at least once."""
+    opencl.require_build()
     names = [name for name in run(PROGRAM).stdout.split() if ("simd" in name) == simd]
     decode, prefill = ([name for name in names if name.startswith(kind)] for kind in ("decode", "prefill"))
     assert decode and prefill and len(decode) + len(prefill) == len(names)
@@ -54,8 +54,7 @@ def test_the_decoder_that_converts_integers(tmp_path: Path) -> None:
 @pytest.mark.slow
 @pytest.mark.parametrize("simd", [False, True])
 def test_oclgrind_finds_nothing_in_any_candidate(simd: bool, tmp_path: Path) -> None:
-    if not OCLGRIND.exists():
-        pytest.skip(f"Oclgrind is not installed: there is no {OCLGRIND}")
+    opencl.require(OCLGRIND, "Oclgrind")
     log = tmp_path / "log"
     env = {"DUNNOCK_OPENCL_LIBRARY": str(OCLGRIND), "OCLGRIND_DATA_RACES": "1", "OCLGRIND_LOG": str(log)}
     for tiles in tile_pairs(simd):

@@ -16,7 +16,7 @@ enum { MOST_THREADS = 3 };
 static const dnk_backend *backend = &dnk_backend_cpu;
 static dnk_program_options chosen = {.threads = MOST_THREADS};
 
-#if __has_include(<CL/cl.h>)
+#ifdef HAVE_OPENCL
 #include "backend/opencl/program.h"
 
 static dnk_cl_context *context;
@@ -31,10 +31,7 @@ static const dnk_backend *open_gpu(void) {
     static dnk_backend gpu;
     dnk_cl_device device;
     if (dnk_cl_device_find(false, &device, &test_error) != DNK_OK) return NULL;
-    const dnk_cl_variant *variant = NULL;
-    for (size_t rank = 0; (variant = dnk_cl_variant_at(&device, rank)) != NULL; rank++) {
-        if (strcmp(variant->name, chosen.variant) == 0) break;
-    }
+    const dnk_cl_variant *variant = dnk_cl_variant_find(&device, chosen.variant);
     if (!variant || dnk_cl_context_create(&device, variant, &chosen, &context, &test_error) != DNK_OK) return NULL;
     printf("[  DEVICE  ] %s\n", device.runtime);
     gpu = dnk_backend_opencl;

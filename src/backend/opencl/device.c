@@ -195,3 +195,10 @@ const dnk_cl_variant *dnk_cl_variant_at(const dnk_cl_device *device, size_t rank
     }
     return rank == 0 ? &basic : NULL;
 }
+
+const dnk_cl_variant *dnk_cl_variant_find(const dnk_cl_device *device, const char *name) {
+    for (size_t rank = 0;; rank++) {
+        const dnk_cl_variant *variant = dnk_cl_variant_at(device, rank);
+        if (!variant || !name || strcmp(variant->name, name) == 0) return variant;
+    }
+}

@@ -69,4 +69,7 @@ typedef struct dnk_cl_variant {
 /* Number `rank` of the variants that the device can run, best first. NULL after the last, which is "basic". */
 const dnk_cl_variant *dnk_cl_variant_at(const dnk_cl_device *device, size_t rank);
 
+/* NULL if the device cannot run it. A NULL name gives the best. */
+const dnk_cl_variant *dnk_cl_variant_find(const dnk_cl_device *device, const char *name);
+
 #endif

@@ -1,5 +1,5 @@
-#ifndef DNK_TESTS_SHIMS_NEXT_H
-#define DNK_TESTS_SHIMS_NEXT_H
+#ifndef DNK_TESTS_OPENCL_NEXT_H
+#define DNK_TESTS_OPENCL_NEXT_H
 
 #include <dlfcn.h>
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "next.h"
+#include "opencl/next.h"
 
 static const char *setting(const char *name) {
     const char *value = getenv(name);

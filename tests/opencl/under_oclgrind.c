@@ -1,5 +1,5 @@
 /* Works around the ways in which Oclgrind 21.10 loses track of which bytes are initialised. */
-#include "next.h"
+#include "opencl/next.h"
 
 /* It does not see the contents of memory that the host lends. */
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host_ptr, cl_int *errcode_ret) {
