@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = "docs/architecture.md"
 PUBLIC = "include/dunnock/"
-SEARCH_PATH = ("include", "src", "tests", "tools", "tools/hub", ".")
+SEARCH_PATH = ("include", "src", "tests", "tools", "tools/hub", "bench", ".")
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 CODE = re.compile(r"`([^`]+)`")
 
