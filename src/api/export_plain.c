@@ -110,14 +110,30 @@ static dnk_status fix_sizes(plain_job *p, const dnk_onnx_model *model, const dnk
     return DNK_OK;
 }
 
+/* The static graph has no defaults, since compiling it would lose their inputs. */
+static void report_defaults(plain_job *p, const dnk_onnx_model *model, const bool *defaulted, const dnk_graph *graph) {
+    const char *text = graph->input_count == model->graph.input_count
+                           ? "it loses its default, so every run must give it"
+                           : "the file lists its weights as inputs, so its default becomes a constant";
+    for (size_t i = 0; i < model->graph.input_count && model->has_defaults; i++) {
+        if (defaulted[i]) record(p, &(dnk_finding){DNK_FINDING_CAVEAT, model->graph.inputs[i].name, "input", text});
+    }
+}
+
 static dnk_status import(plain_job *p, const dnk_onnx_model *model, const dnk_onnx_sizes *sizes, dnk_graph *graph,
                          dnk_error *err) {
-    dnk_onnx_plain options = {
-        .sizes = sizes->items, .size_count = sizes->count, .names_expressions = true, .watch = {saw_node, p}};
+    dnk_onnx_plain options = {.sizes = sizes->items,
+                              .size_count = sizes->count,
+                              .names_expressions = true,
+                              .keeps_defaulted = true,
+                              .watch = {saw_node, p}};
     graph->traces_values = true;
     dnk_error cause;
     const dnk_status status = dnk_onnx_import_plain(model, &options, graph, &cause);
-    if (status == DNK_OK) return DNK_OK;
+    if (status == DNK_OK) {
+        report_defaults(p, model, options.defaulted, graph);
+        return DNK_OK;
+    }
     if (!graph->needs_constant || !p->last_node) return dnk_fail(err, status, "%s", cause.message);
     dnk_error_set(err,
                   "%s; if it comes from a small integer input, --dim NAME=VALUE freezes that (NAME_0, NAME_1 and "

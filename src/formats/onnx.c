@@ -211,13 +211,14 @@ static void read_function(dnk_onnx_reader *r, const dnk_proto_field *field, dnk_
 }
 
 static void read_model(dnk_onnx_reader *r, dnk_bytes file) {
-    enum { GRAPH = 7, OPSET, FUNCTION = 25 };
+    enum { IR_VERSION = 1, GRAPH = 7, OPSET, FUNCTION = 25 };
     dnk_onnx_model *out = r->model;
     dnk_onnx_fields m = {.cursor = {.rest = file}};
     out->opsets.items = dnk_onnx_room(r, m, OPSET, sizeof *out->opsets.items);
     out->functions = dnk_onnx_room(r, m, FUNCTION, sizeof *out->functions);
     size_t graphs = 0;
     while (dnk_onnx_next(r, &m)) {
+        if (m.field.number == IR_VERSION) out->has_defaults = dnk_onnx_integer(r, &m.field) >= 4;
         if (m.field.number == GRAPH && graphs++ == 0) read_graph(r, &m.field, &out->graph);
         if (m.field.number == OPSET) read_opset(r, &m.field, &out->opsets);
         if (m.field.number == FUNCTION) read_function(r, &m.field, &out->functions[out->function_count++]);

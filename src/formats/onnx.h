@@ -123,6 +123,7 @@ typedef struct dnk_onnx_file {
 } dnk_onnx_file;
 
 typedef struct dnk_onnx_model {
+    bool has_defaults; /* From IR version 4 on, a run may override an initializer that has an input's name. */
     dnk_onnx_opsets opsets;
     dnk_onnx_graph graph;
     dnk_onnx_function *functions;

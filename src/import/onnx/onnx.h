@@ -45,9 +45,13 @@ typedef struct dnk_onnx_plain {
     const dnk_onnx_size *sizes; /* Symbols to fix. */
     size_t size_count;
     bool names_expressions; /* An axis that is declared as "past + new" gets a symbol of that name. */
+    /* Inputs that have defaults stay inputs, if each default is small and has its input's declared form. Otherwise the
+     * file lists its weights as inputs. */
+    bool keeps_defaulted;
     dnk_onnx_watch watch;
 
     dnk_buffer *notes; /* Gets lines for the user. May be NULL if `inputs` is. */
+    bool *defaulted;   /* Set, in the graph's arena: whether each of the file's inputs has a default. */
     bool guessed;      /* Set if both branches of an If are in the graph. */
 } dnk_onnx_plain;
 

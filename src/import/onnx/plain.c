@@ -16,6 +16,7 @@ typedef struct input {
 
 typedef struct plain {
     dnk_graph *graph;
+    const dnk_onnx_model *model;
     const dnk_onnx_graph *body;
     dnk_onnx_plain *options;
     input *inputs;
@@ -40,6 +41,32 @@ static dnk_status refuse_stranger(const plain *p, const char *name) {
     return DNK_INVALID_ARGUMENT;
 }
 
+static bool is_setting(const dnk_onnx_value *declared, const dnk_onnx_tensor *fallback) {
+    dnk_dtype dtype = DNK_F32;
+    bool fits = declared->has_shape && declared->rank == fallback->rank && declared->type == fallback->type &&
+                dnk_onnx_dtype(fallback->type, &dtype);
+    size_t count = 1;
+    for (size_t axis = 0; fits && axis < fallback->rank; axis++) {
+        fits = (uint64_t)declared->dims[axis].size == fallback->dims[axis] &&
+               dnk_size_mul(count, fallback->dims[axis], &count) && count <= DNK_MAX_ELEMENTS;
+    }
+    return fits;
+}
+
+static void match_defaults(plain *p, const dnk_map *by_name) {
+    bool kept = p->options->keeps_defaulted && p->model->has_defaults;
+    for (size_t i = 0; i < p->body->initializer_count; i++) {
+        const dnk_onnx_tensor *tensor = &p->body->initializers[i];
+        const input *match = dnk_map_get(by_name, dnk_str_of(tensor->name));
+        if (!match) continue;
+        p->options->defaulted[match - p->inputs] = true;
+        kept = kept && is_setting(match->declared, tensor);
+    }
+    for (size_t i = 0; i < p->body->input_count; i++) {
+        p->inputs[i].has_default = p->options->defaulted[i] && !p->inputs[i].given && !kept;
+    }
+}
+
 static dnk_status match_by_name(plain *p, dnk_map *by_name) {
     for (size_t i = 0; i < p->body->input_count; i++) {
         p->inputs[i].declared = &p->body->inputs[i];
@@ -56,10 +83,7 @@ static dnk_status match_by_name(plain *p, dnk_map *by_name) {
         if (match->given) return dnk_fail(p->err, DNK_INVALID_ARGUMENT, "input '%.150s' is given twice", given->name);
         match->given = &given->tensor;
     }
-    for (size_t i = 0; i < p->body->initializer_count; i++) {
-        input *match = dnk_map_get(by_name, dnk_str_of(p->body->initializers[i].name));
-        if (match) match->has_default = !match->given;
-    }
+    match_defaults(p, by_name);
     return DNK_OK;
 }
 
@@ -289,11 +313,12 @@ static dnk_status add_inputs(plain *p, dnk_map *by_name) {
 dnk_status dnk_onnx_import_plain(const dnk_onnx_model *model, dnk_onnx_plain *options, dnk_graph *graph,
                                  dnk_error *err) {
     const dnk_onnx_graph *body = &model->graph;
-    plain p = {.graph = graph, .body = body, .options = options, .err = err};
+    plain p = {.graph = graph, .model = model, .body = body, .options = options, .err = err};
     p.inputs = dnk_graph_alloc(graph, body->input_count, sizeof *p.inputs);
     p.values = dnk_graph_alloc(graph, body->input_count, sizeof *p.values);
     p.sizes_used = dnk_graph_alloc(graph, options->size_count, sizeof *p.sizes_used);
-    if (!p.inputs || !p.values || !p.sizes_used) return dnk_fail_memory(err);
+    options->defaulted = dnk_graph_alloc(graph, body->input_count, sizeof *options->defaulted);
+    if (!p.inputs || !p.values || !p.sizes_used || !options->defaulted) return dnk_fail_memory(err);
     dnk_map by_name = {0};
     const dnk_status status = add_inputs(&p, &by_name);
     dnk_map_free(&by_name);

@@ -78,8 +78,11 @@ static dnk_status collect(solver *s, const dnk_onnx_size *frozen, size_t frozen_
     graph->watch_context = s;
     s->count = 0;
     s->imported = DNK_OK;
-    dnk_onnx_plain options = {
-        .sizes = frozen, .size_count = frozen_count, .names_expressions = true, .watch = {saw_node, s}};
+    dnk_onnx_plain options = {.sizes = frozen,
+                              .size_count = frozen_count,
+                              .names_expressions = true,
+                              .keeps_defaulted = true,
+                              .watch = {saw_node, s}};
     const dnk_status status = dnk_onnx_import_plain(s->model, &options, graph, &s->import_error);
     if (s->imported == DNK_OK) s->imported = status;
     s->guessed = options.guessed;

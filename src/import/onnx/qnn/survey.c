@@ -229,7 +229,8 @@ dnk_status dnk_qnn_find_blockers(const dnk_onnx_model *model, const dnk_onnx_siz
     DNK_TRY(dnk_graph_create(&s.graph, err));
     s.graph->never_runs = true;
     note_outputs(&s);
-    dnk_onnx_plain plain = {.sizes = sizes, .size_count = size_count, .watch = {.context = &s, .around = visit}};
+    dnk_onnx_plain plain = {
+        .sizes = sizes, .size_count = size_count, .keeps_defaulted = true, .watch = {.context = &s, .around = visit}};
     dnk_status status = dnk_onnx_import_plain(model, &plain, s.graph, err);
     s.end = out;
     survey_inputs(&s, sizes, size_count);
