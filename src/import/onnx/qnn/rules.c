@@ -316,8 +316,19 @@ static dnk_norm_stage stage_of(const dnk_verdict *v, size_t index) {
     return index < v->call->input_count ? v->inputs[index].stage : DNK_NORM_NONE;
 }
 
+/* As export mends a norm that it cannot fuse. False if the node is no part of that. */
+static bool follow_scaling(dnk_verdict *v) {
+    const dnk_norm_stage first = stage_of(v, 0);
+    if (is(v, "ReduceMax") || (first == DNK_NORM_LARGEST && (is(v, "Max") || is(v, "Mul") || is(v, "Reshape")))) {
+        v->result.stage = DNK_NORM_LARGEST;
+    } else if (is(v, "Div") && stage_of(v, 1) == DNK_NORM_LARGEST) {
+        v->result.stage = DNK_NORM_SCALED;
+    }
+    return v->result.stage != DNK_NORM_NONE || first == DNK_NORM_SCALED;
+}
+
 static void follow_norm(dnk_verdict *v) {
-    if (v->call->input_count == 0) return;
+    if (v->call->input_count == 0 || follow_scaling(v)) return;
     const dnk_norm_stage first = stage_of(v, 0);
     const bool is_power = is(v, "Pow");
     const bool is_root = is(v, "Sqrt") || (is_power && (scalar(v, 1) == 0.5 || scalar(v, 1) == -0.5));

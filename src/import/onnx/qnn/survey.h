@@ -27,6 +27,8 @@ typedef enum dnk_norm_stage {
     DNK_NORM_NONE,
     DNK_NORM_MEAN,
     DNK_NORM_CENTRED,
+    DNK_NORM_LARGEST, /* A maximum along axes. */
+    DNK_NORM_SCALED,  /* Divided by that, so that its squares are small. */
     DNK_NORM_SQUARES,
     DNK_NORM_VARIANCE
 } dnk_norm_stage;
