@@ -18,13 +18,16 @@ static dnk_str field(const char *message, const char *before, const char *after)
  *     Operator type: Slice Node name: cut Node index: 0
  *     REASON : QNN doesn't support dynamic slice. */
 static void add_refusal(dnk_ort_log *log, const char *message) {
-    log->refused++;
-    if (log->refusals.size > REFUSAL_BYTES) return;
     const dnk_str op = field(message, "Operator type: ", " Node name");
     const dnk_str node = field(message, "Node name: ", " Node index");
     const dnk_str reason = field(message, "REASON : ", " by QNN EP."); /* What follows that repeats the names. */
-    dnk_buffer_printf(&log->refusals, "%s%.*s '%.*s': %.*s", log->shown++ ? "; " : "", DNK_STR_ARG(op),
-                      DNK_STR_ARG(node), DNK_STR_ARG(reason));
+    dnk_error entry;
+    dnk_error_set(&entry, "%.*s '%.*s': %.*s", DNK_STR_ARG(op), DNK_STR_ARG(node), DNK_STR_ARG(reason));
+    /* The provider may log one node twice. */
+    if (node.size && strstr(dnk_buffer_str(&log->refusals).data, entry.message)) return;
+    log->refused++;
+    if (log->refusals.size > REFUSAL_BYTES) return;
+    dnk_buffer_printf(&log->refusals, "%s%s", log->shown++ ? "; " : "", entry.message);
 }
 
 void ORT_API_CALL dnk_ort_log_write(void *param, OrtLoggingLevel severity, const char *category, const char *id,
