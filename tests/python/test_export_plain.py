@@ -1,5 +1,6 @@
 """`dunnock export` of plain graphs: sizes, run-time lengths, fp16's limits, refusals and files."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import onnx
 import pytest
 
 import npu
-from harness import dunnock
+from harness import dunnock, dunnock_json
 from plain_exports import CPU, Export, refusal, trimmed, write
 
 BOTH_CHIPS = (CPU, npu.SM8550, npu.SM8750)
@@ -41,6 +42,53 @@ def test_an_int16_slice_with_a_run_time_start_is_exact(tmp_path: Path) -> None:
     export.check(({"data": data, "start": ints(start)} for start in narrow), BOTH_CHIPS)
     wide = [sign * 2**bits + step for sign in (1, -1) for bits in (31, 32, 40, 62) for step in (-3, 0, 7)]
     export.check(({"data": data, "start": ints(start)} for start in [*wide, END, -END, -END - 1]), [CPU])
+
+
+@pytest.mark.parametrize(("shape", "kind"), [((), np.int64), ((), np.int32), ((1,), np.int32)])
+def test_the_start_may_be_a_scalar_or_int32_as_torch_writes_them(tmp_path: Path, shape: tuple, kind: type) -> None:
+    """Torch leaves the end int64 beside an int32 start, which ONNX Runtime refuses, so NumPy judges."""
+    data = np.arange(-30000, 30000, 600, np.int16).reshape(1, 1, 1, 100)
+    first = "Identity(start)" if shape else "Unsqueeze(start, [0])"
+    text = f"first = {first} y = Slice(data, first, [{END}], [3], [1])"
+    session = Export(write(tmp_path / "g.onnx", text, {"data": data, "start": np.zeros(shape, kind)})).open(npu.SM8750)
+    for start in (0, 97, 100, -3, -105, 2**31 - 1, -(2**31)):
+        actual = npu.outputs(session, {"data": data, "start": np.full(shape, start, kind)})
+        assert trimmed(actual, "y").tolist() == data[..., start:].tolist()
+
+
+def test_the_npu_names_the_slice_of_the_source_once(tmp_path: Path) -> None:
+    feed = {"data": np.zeros((1, 1, 1, 100), np.int16), "start": np.array(3)}
+    source = write(tmp_path / "g.onnx", f"at = Unsqueeze(start, [0]) [cut] y = Slice(data, at, [{END}], [3])", feed)
+    model = onnx.load(source)
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.INT16
+    onnx.save(model, source)
+    for name, array in feed.items():
+        np.save(tmp_path / name, array)
+    given = [word for name in feed for word in ("--input", f"{name}={tmp_path / name}.npy")]
+    done = dunnock("exec", source, "--device", "npu", "-o", tmp_path / "out", *given, check=False)
+    assert "refuses 1 node: Slice 'cut'" in done.stderr
+
+
+def test_an_input_with_a_default_stays_an_input(tmp_path: Path) -> None:
+    x = np.float32([1, 2, 3, 4])
+    defaults = {"start": ints(1), "gain": np.array(2, np.float32)}
+    source = write(tmp_path / "g.onnx", "p = Slice(x, start, [9]) y = Mul(p, gain)", {"x": x} | defaults, defaults)
+    assert "from input 'start'" in dunnock("inspect", source, "--target", "qnn", check=False).stdout
+    export = Export(source)
+    assert [each["node"] for each in export.report["caveats"] if "default" in each["text"]] == ["start", "gain"]
+    npu.on_simulator(export.model, save_as=tmp_path / "compiled.onnx")
+    feed = {"x": x, "start": ints(2), "gain": np.array(3, np.float32)}
+    for session in (export.open(CPU), npu.on_simulator(tmp_path / "compiled.onnx")):
+        np.testing.assert_allclose(npu.outputs(session, feed)["y"], [9, 12, 0, 0], atol=0.01)
+
+
+def test_weights_that_are_listed_as_inputs_become_constants_with_a_note(tmp_path: Path) -> None:
+    feed = {"x": floats(2, 9)}
+    weights = {"w": floats(9, 8), "b": floats(8)}
+    export = Export(write(tmp_path / "g.onnx", "y = Gemm(x, w, b)", feed | weights, weights))
+    assert [each["node"] for each in export.report["caveats"]] == ["w", "b"]
+    assert [port.name for port in onnx.load(export.model).graph.input] == ["x"]
+    export.check([feed], [CPU])
 
 
 def test_r35_a_start_is_frozen_only_on_request(tmp_path: Path) -> None:
@@ -119,6 +167,11 @@ def test_a_length_of_one_broadcasts_and_one_of_zero_is_empty(tmp_path: Path) -> 
     Export(write(tmp_path / "g.onnx", text, feeds[0])).check(feeds)
 
 
+def test_the_mean_of_a_few_elements_of_a_long_axis(tmp_path: Path) -> None:
+    feeds = [{"x": np.linspace(0.5, 2, 70000, dtype=np.float32), "n": ints(n)} for n in (1, 2, 273, 274, 3000)]
+    Export(write(tmp_path / "g.onnx", "p = Slice(x, [0], n) y = ReduceMean(p)", feeds[0])).check(feeds)
+
+
 # ---- Sizes ----
 
 CACHE = "present = Concat<axis = 1>(cache, rows) keys = Transpose(present) s = MatMul(keys, rows) y = Add(s, mask)"
@@ -177,7 +230,9 @@ def test_r22_a_norm_does_not_overflow(tmp_path: Path, form: str) -> None:
     x = np.array([[800, -800, 800, -800], [26000, 700, -3, 1], [0.02, -0.01, 0.03, 0]], np.float32)
     constants = {"gain": np.ones(4, np.float32), "two": np.float32(2), "eps": np.float32(1e-5)}
     feed = {"x": x, "n": ints(3)}
-    Export(write(tmp_path / "g.onnx", NORMS[form], feed, constants)).check([feed])
+    export = Export(write(tmp_path / "g.onnx", NORMS[form], feed, constants))
+    export.check([feed])
+    assert dunnock_json("inspect", export.model, "--target", "qnn")["blockers"] == []
 
 
 def test_a_near_miss_is_not_taken_for_a_norm(tmp_path: Path) -> None:
@@ -226,6 +281,14 @@ def test_r46_a_mask_of_the_lowest_float_fits_16_bits(tmp_path: Path, form: str) 
     np.testing.assert_allclose(y[0], [0.269, 0.731, 0], atol=2e-3)
 
 
+def test_a_mild_mask_keeps_hidden_scores_apart(tmp_path: Path) -> None:
+    feed = {"x": np.float32([[1, 2, 3], [1, 2, 3]]), "seen": np.array([[1, 1, 0], [0, 0, 0]], bool)}
+    constants = {"zero": np.float32(0), "lowest": np.float32(-1e5)}
+    export = Export(write(tmp_path / "g.onnx", MASKS["added"] + " y = Softmax(s)", feed, constants))
+    export.check([feed], [CPU])
+    np.testing.assert_allclose(npu.outputs(export.open(npu.SM8750), feed)["y"][0], [0.269, 0.731, 0], atol=2e-3)
+
+
 def test_a_huge_constant_that_is_no_mask_keeps_its_value(tmp_path: Path) -> None:
     feed = {"x": floats(3), "seen": np.array([1, 1, 0], bool)}
     export = Export(write(tmp_path / "g.onnx", "y = Where(seen, x, lowest) y2 = Softmax(y)", feed, {"lowest": LOWEST}))
@@ -247,6 +310,20 @@ def test_int64_is_narrowed_only_where_its_range_allows(tmp_path: Path) -> None:
     export.check([{"x": x % 4000 - 2000, "f": (x % 999 - 500).astype(np.float32)}])
 
 
+def test_a_result_that_may_outgrow_32_bits_gets_a_caveat(tmp_path: Path) -> None:
+    text = """wide = Cast<to = 7>(x) y_sum = ReduceSum(wide) y_hash = Mul(n, [31]) y_wraps = Mul(x, x)
+              y_next = Add(n, [1]) small = Cast<to = 7>(byte) y_fits = Mul(small, small) y_cut = Slice(x, n, [9])"""
+    report = Export(write(tmp_path / "g.onnx", text, {"x": "int32[3]", "n": "int64[1]", "byte": "uint8[2]"})).report
+    assert [each["node"] for each in report["caveats"] if "past 32" in each["text"]] == ["y_sum", "y_hash", "y_wraps"]
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float16])
+def test_a_sigmoid_may_end_in_five_axes(tmp_path: Path, kind: type) -> None:
+    feed = {"x": floats(3, 1, 2, 4, 1).astype(kind)}
+    text = "rows = Flatten(x) s = Sigmoid(rows) y = Reshape(s, [3, 1, 2, 4, 1]) y2 = ReduceMin(y, [3])"
+    Export(write(tmp_path / "g.onnx", text, feed)).check([feed])
+
+
 def test_what_the_simulator_miscomputes_as_written(tmp_path: Path) -> None:
     text = """y = Div(n, [4]) y2 = Mod(n, [4]) y3 = Cast<to = 9>(n) y4 = Exp(x) y5 = Softplus(x) y6 = Div(big, big)
               whole = Cast<to = 6>(x) y7 = Cast<to = 1>(whole) y8 = ArgMax(n) y9 = ReduceSum(n) y10 = Pow(x, x0)
@@ -259,6 +336,21 @@ def test_what_the_simulator_miscomputes_as_written(tmp_path: Path) -> None:
         "sizes": ints(2, 4),
         "scalar": np.array(-32767, np.int16),
     }
+    Export(write(tmp_path / "g.onnx", text, feed)).check([feed])
+
+
+def test_large_angles(tmp_path: Path) -> None:
+    feed = {"x": np.linspace(-500, 500, 401, dtype=np.float16).astype(np.float32)}
+    Export(write(tmp_path / "g.onnx", "y = Sin(x) y2 = Cos(x)", feed)).check([feed])
+
+
+@pytest.mark.parametrize("rank", [3, pytest.param(4, marks=pytest.mark.slow)])
+def test_every_transpose_of_equal_and_single_axes_before_a_reshape(tmp_path: Path, rank: int) -> None:
+    shapes = [shape for shape in itertools.product((1, 2), repeat=rank) if shape.count(2) > 1]
+    feed, text = {}, ""
+    for i, (shape, perm) in enumerate(itertools.product(shapes, itertools.permutations(range(rank)))):
+        feed[f"x{i}"] = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+        text += f"t{i} = Transpose<perm = {list(perm)}>(x{i}) y{i} = Reshape(t{i}, [-1]) "
     Export(write(tmp_path / "g.onnx", text, feed)).check([feed])
 
 

@@ -72,7 +72,7 @@ dnk_cell *dnk_cell_set_int(dnk_cell *node, const char *name, int64_t value) {
     return dnk_cell_set(node, (dnk_onnx_attribute){.name = name, .type = DNK_ONNX_INT, .integer = value});
 }
 
-static bool is_a(const dnk_cell *x, const char *op_type) {
+bool dnk_cell_is(const dnk_cell *x, const char *op_type) {
     return x->op_type && strcmp(x->op_type, op_type) == 0;
 }
 
@@ -134,7 +134,7 @@ static bool has_shape(const dnk_cell *x, dnk_extent shape) {
 
 dnk_cell *dnk_cell_view(dnk_cell *x, dnk_extent shape) {
     if (has_shape(x, shape)) return x;
-    dnk_cell *source = is_a(x, "Reshape") ? x->inputs[0] : x;
+    dnk_cell *source = dnk_cell_is(x, "Reshape") ? x->inputs[0] : x;
     dnk_cell *view = source;
     if (source->data) {
         view = dnk_cell_new(x->net, x->dtype, shape);
@@ -177,13 +177,13 @@ static dnk_cell *cast_constant(const dnk_cell *x, dnk_dtype dtype) {
 
 /* Whether x is `dtype` made wider, so that casting it back is no work. */
 static bool is_widened(const dnk_cell *x, dnk_dtype dtype) {
-    return is_a(x, "Cast") && x->inputs[0]->dtype == dtype &&
+    return dnk_cell_is(x, "Cast") && x->inputs[0]->dtype == dtype &&
            ((dtype == DNK_I32 && x->dtype == DNK_I64) || (dtype == DNK_F16 && x->dtype == DNK_F32));
 }
 
 /* The low bits of a sum or a product depend only on those of its operands. */
 static bool is_widened_arithmetic(const dnk_cell *x) {
-    if (x->dtype != DNK_I64 || !(is_a(x, "Add") || is_a(x, "Sub") || is_a(x, "Mul"))) return false;
+    if (x->dtype != DNK_I64 || !(dnk_cell_is(x, "Add") || dnk_cell_is(x, "Sub") || dnk_cell_is(x, "Mul"))) return false;
     return (x->inputs[0]->data || is_widened(x->inputs[0], DNK_I32)) &&
            (x->inputs[1]->data || is_widened(x->inputs[1], DNK_I32));
 }

@@ -89,6 +89,9 @@ dnk_cell *dnk_cell_node(const char *op_type, dnk_dtype dtype, dnk_extent shape, 
 dnk_cell *dnk_cell_set(dnk_cell *node, dnk_onnx_attribute attribute);
 dnk_cell *dnk_cell_set_int(dnk_cell *node, const char *name, int64_t value);
 
+/* Whether x is a node of this type. */
+bool dnk_cell_is(const dnk_cell *x, const char *op_type);
+
 /* Borrows `data`. */
 dnk_cell *dnk_cell_constant(dnk_netlist *net, dnk_dtype dtype, dnk_extent shape, const void *data);
 dnk_cell *dnk_cell_int(dnk_netlist *net, int64_t value);                       /* [] */

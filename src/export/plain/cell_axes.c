@@ -143,9 +143,33 @@ static bool keeps_order(dnk_extent shape, const size_t *perm) {
     return true;
 }
 
+static bool moves_single(dnk_extent shape, const size_t *perm) {
+    for (size_t axis = 0; axis < shape.rank; axis++) {
+        if (shape.dims[axis] == 1 && perm[axis] != axis) return true;
+    }
+    return false;
+}
+
+/* Without the axes of size 1. */
+static dnk_cell *transpose_squeezed(dnk_cell *x, const size_t *perm) {
+    dnk_extent kept = {0};
+    size_t places[DNK_MAX_RANK] = {0};
+    size_t order[DNK_MAX_RANK] = {0};
+    for (size_t axis = 0; axis < x->shape.rank; axis++) {
+        places[axis] = kept.rank;
+        if (x->shape.dims[axis] > 1) kept.dims[kept.rank++] = x->shape.dims[axis];
+    }
+    for (size_t axis = 0, count = 0; axis < x->shape.rank; axis++) {
+        if (x->shape.dims[perm[axis]] > 1) order[count++] = places[perm[axis]];
+    }
+    return dnk_cell_transpose(dnk_cell_view(x, kept), order);
+}
+
 dnk_cell *dnk_cell_transpose(dnk_cell *x, const size_t *perm) {
     const dnk_extent shape = permuted(x->shape, perm);
     if (keeps_order(x->shape, perm)) return dnk_cell_view(x, shape);
+    /* Before a Reshape, the HTP skips the Transpose of [n, 1, n] to [1, n, n]. */
+    if (moves_single(x->shape, perm)) return dnk_cell_view(transpose_squeezed(x, perm), shape);
     /* The HTP transposes no I64, nor I32 of five axes, into which ONNX Runtime may merge the steps again. */
     if (x->dtype == DNK_I64 || (x->dtype == DNK_I32 && shape.rank > DNK_CELL_RANK && !x->data)) {
         dnk_cell *places = dnk_cell_view(dnk_cell_iota(x->net, dnk_cell_count(x), 0), x->shape);

@@ -50,6 +50,18 @@ static dnk_cell *lower_exp(dnk_lowering *l, const dnk_node *node) {
     return dnk_cell_where(dnk_cell_with("Less", x, -reach), dnk_cell_like(x, 0), bounded);
 }
 
+/* The HTP's Sin and Cos are off by a hundredth at 10, and by a half at 500. Whole turns are taken out first, in parts
+ * of 2 pi whose multiples fp16 holds exactly. */
+static dnk_cell *lower_wave(dnk_lowering *l, const dnk_node *node) {
+    static const double parts[] = {6, 0.28125, 0.0019353071795865};
+    dnk_cell *x = dnk_lower_input(l, node, 0);
+    dnk_cell *turns = dnk_cell_unary("Round", dnk_cell_with("Mul", x, 1 / (parts[0] + parts[1] + parts[2])));
+    for (size_t i = 0; i < DNK_COUNT_OF(parts); i++) {
+        x = dnk_cell_binary("Sub", x, dnk_cell_with("Mul", turns, parts[i]));
+    }
+    return dnk_cell_unary(node->op->name, x);
+}
+
 /* The HTP's own is off by a hundredth near 0, and shares the fault of its Exp. */
 static dnk_cell *lower_softplus(dnk_lowering *l, const dnk_node *node) {
     dnk_cell *x = dnk_lower_input(l, node, 0);
@@ -225,7 +237,7 @@ const dnk_lowering_rule dnk_elementwise_rules[] = {
     {&dnk_op_cast, lower_cast, NULL},
     {&dnk_op_ceil, lower_signed, NULL},
     {&dnk_op_clip, lower_clip, "it becomes Max and Min"},
-    {&dnk_op_cos, lower_unary, NULL},
+    {&dnk_op_cos, lower_wave, "whole turns are taken out of its angle"},
     {&dnk_op_div, lower_div, NULL},
     {&dnk_op_equal, lower_equal, NULL},
     {&dnk_op_erf, lower_erf, "it becomes the Tanh of a polynomial"},
@@ -252,7 +264,7 @@ const dnk_lowering_rule dnk_elementwise_rules[] = {
     {&dnk_op_round, lower_signed, NULL},
     {&dnk_op_sigmoid, lower_unary, NULL},
     {&dnk_op_sign, lower_signed, NULL},
-    {&dnk_op_sin, lower_unary, NULL},
+    {&dnk_op_sin, lower_wave, "whole turns are taken out of its angle"},
     {&dnk_op_softplus, lower_softplus, "it becomes Relu, Exp and Log"},
     {&dnk_op_sqrt, lower_unary, NULL},
     {&dnk_op_sub, lower_chain, NULL},

@@ -131,13 +131,30 @@ static void report_shape(dnk_lowering *l, const dnk_node *node, const dnk_type *
     }
 }
 
+/* The NPU computes I64 cells in 32 bits. A sum of inputs that fit seldom outgrows them, unless the graph widened those
+ * for it; a product does so easily. */
+static void report_growth(dnk_lowering *l, const dnk_node *node, const dnk_cell *result) {
+    if (result->dtype != DNK_I64 || node->op == &dnk_op_dims) return;
+    bool was_narrow = node->outputs[0]->type.dtype == DNK_I64;
+    for (size_t i = 0; i < node->input_count && was_narrow; i++) {
+        const dnk_cell *x = node->inputs[i] ? l->values[node->inputs[i]->id].cell : NULL;
+        was_narrow = !x || x->dtype == DNK_I32;
+    }
+    const dnk_op *op = node->op;
+    if (was_narrow || op == &dnk_op_mul || op == &dnk_op_pow || op == &dnk_op_reduce_prod || op == &dnk_op_mat_mul) {
+        dnk_lower_report(l, DNK_FINDING_CAVEAT, "a result past 32 bits is wrong on the NPU");
+    }
+}
+
 static void lower_node(dnk_lowering *l, const void *item) {
     const dnk_node *node = item;
     const dnk_value *result = node->outputs[0];
     if (node->output_count == 1 && is_empty(&result->type) && !node->op->measure) return;
     const dnk_lowering_rule *rule = rule_for(l, node->op);
     dnk_cell *cell = dnk_lower_norm(l, node);
-    dnk_lower_define(l, result, cell ? cell : rule->lower(l, node));
+    if (!cell) cell = rule->lower(l, node);
+    report_growth(l, node, cell);
+    dnk_lower_define(l, result, cell);
     for (size_t i = 0; i < node->input_count && node->op != &dnk_op_softmax; i++) {
         if (node->inputs[i] && l->values[node->inputs[i]->id].masked) l->values[result->id].masked = true;
     }

@@ -15,7 +15,7 @@
 typedef struct dnk_lowered {
     dnk_cell *cell;   /* NULL for a constant that nothing has read, or after a refusal. */
     size_t mask_uses; /* Those that only carry it, as a mask or a score, to a Softmax. */
-    bool masked;      /* A shrunken mask constant has flowed into it. */
+    bool masked;      /* A shrunken mask has flowed into it, whose own size would swallow the scores. */
 } dnk_lowered;
 
 /* Where a symbol's value is: element `index` of a cell. */

@@ -80,7 +80,8 @@ dnk_cell *dnk_lower_tame(dnk_lowering *l, const dnk_value *value, dnk_cell *cons
     for (size_t i = 0; i < count; i++) {
         if (items[i] < -DNK_HALF_MAX && isfinite(items[i])) items[i] = SHRUNKEN;
     }
-    l->values[value->id].masked = true;
+    /* A milder mask, such as -1e5, leaves the scores under it apart in F32. */
+    l->values[value->id].masked = outlier < -0x1p27F;
     dnk_lower_report(l, DNK_FINDING_REWRITE, "its mask constant, which fp16 cannot hold, becomes %d", SHRUNKEN);
     return dnk_cell_constant(&l->net, DNK_F32, constant->shape, items);
 }

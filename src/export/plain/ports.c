@@ -78,15 +78,21 @@ void dnk_lower_graph_input(dnk_lowering *l, const dnk_port *port) {
 
 /* ---- Outputs ---- */
 
+/* The HTP's compiler may fail on a Sigmoid that is reshaped to five axes, so the Reshape goes before it. */
+static dnk_cell *with_sigmoid_last(dnk_cell *x) {
+    if (x->shape.rank < DNK_PORT_RANK || !dnk_cell_is(x, "Reshape") || !dnk_cell_is(x->inputs[0], "Sigmoid")) return x;
+    return DNK_NODE("Sigmoid", DNK_F32, x->shape, dnk_cell_view(x->inputs[0]->inputs[0], x->shape));
+}
+
 static void add_output(dnk_lowering *l, const char *name, dnk_cell *cell, dnk_dtype dtype) {
     if (is_small_integer(dtype) && !cell->data) {
         /* Any op between the two, a Reshape too, would round to fp16. */
         cell = dnk_cell_set_int(DNK_NODE("Cast", DNK_F32, cell->shape, cell), "to", dnk_onnx_type_of(DNK_F32));
         cell = unit_scaled("QuantizeLinear", cell, dtype, dtype);
     }
-    cell = dnk_cell_cast(cell, dtype);
+    cell = dnk_cell_cast(with_sigmoid_last(cell), dtype);
     /* The provider refuses a Gather that writes an I64 output from an inner tensor. */
-    if (dtype == DNK_I64 && cell->op_type && strcmp(cell->op_type, "Gather") == 0) {
+    if (dtype == DNK_I64 && dnk_cell_is(cell, "Gather")) {
         cell = DNK_NODE("Max", dtype, cell->shape, cell, cell);
     }
     if (cell->name || !cell->op_type) cell = DNK_NODE("Identity", dtype, cell->shape, cell);

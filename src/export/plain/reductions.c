@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "export/plain/lowering.h"
-#include "graph/graph.h"
 
 unsigned dnk_lower_reduced_axes(dnk_lowering *l, const dnk_node *node) {
     const size_t rank = node->inputs[0]->type.rank;
@@ -30,13 +29,20 @@ static dnk_cell *hide_from_extreme(dnk_lowering *l, dnk_cell *x, size_t axis, co
     return dnk_cell_gather(x, axis, dnk_cell_binary("Min", dnk_cell_iota(&l->net, x->shape.dims[axis], 0), last));
 }
 
-/* Corrects a mean over the whole capacity, since a sum might overflow. A table is more exact than the NPU's Div. */
-static dnk_cell *mean_correction(dnk_lowering *l, const dnk_dim *size) {
-    const size_t capacity = dnk_lower_capacity(l, size);
-    float *ratios = dnk_netlist_alloc(&l->net, capacity + 1, sizeof *ratios);
-    for (size_t length = 1; length <= capacity; length++) ratios[length] = (float)capacity / (float)length;
-    dnk_cell *table = dnk_cell_constant(&l->net, DNK_F32, (dnk_extent){1, {capacity + 1}}, ratios);
-    return dnk_cell_gather(table, 0, dnk_lower_length(l, size));
+/* Of the first `length` elements, which zeros follow. A sum might overflow, so it corrects the mean of the whole axis,
+ * from a table that is more exact than the NPU's Div. A short length takes that of a shorter axis: fp16 would hold
+ * neither the diluted mean nor its correction. */
+static dnk_cell *padded_mean(dnk_cell *x, size_t axis, dnk_cell *length) {
+    enum { MOST_DILUTION = 256 };
+    const size_t capacity = x->shape.dims[axis];
+    const size_t shorter = capacity > MOST_DILUTION ? capacity / MOST_DILUTION : 0;
+    float *ratios = dnk_netlist_alloc(x->net, capacity + 1, sizeof *ratios);
+    for (size_t count = shorter + 1; count <= capacity; count++) ratios[count] = (float)capacity / (float)count;
+    dnk_cell *table = dnk_cell_constant(x->net, DNK_F32, (dnk_extent){1, {capacity + 1}}, ratios);
+    dnk_cell *mean = dnk_cell_binary("Mul", dnk_cell_reduce("Mean", x, axis), dnk_cell_gather(table, 0, length));
+    if (shorter == 0) return mean;
+    dnk_cell *of_few = padded_mean(dnk_cell_resize(x, axis, shorter, 0), axis, length);
+    return dnk_cell_where(dnk_cell_with("Greater", length, (double)shorter), mean, of_few);
 }
 
 dnk_cell *dnk_lower_reduce(dnk_lowering *l, const char *how, dnk_cell *x, const dnk_type *type, unsigned axes) {
@@ -46,10 +52,8 @@ dnk_cell *dnk_lower_reduce(dnk_lowering *l, const char *how, dnk_cell *x, const 
         const dnk_dim *size = type->dims[axis];
         x = is_max || strcmp(how, "Min") == 0 ? hide_from_extreme(l, x, axis, type, is_max)
                                               : dnk_lower_fill(l, x, axis, size, strcmp(how, "Mul") == 0);
-        x = dnk_cell_reduce(how, x, axis);
-        if (strcmp(how, "Mean") == 0 && dnk_lower_is_padded(size)) {
-            x = dnk_cell_binary("Mul", x, mean_correction(l, size));
-        }
+        const bool is_diluted = strcmp(how, "Mean") == 0 && dnk_lower_is_padded(size);
+        x = is_diluted ? padded_mean(x, axis, dnk_lower_length(l, size)) : dnk_cell_reduce(how, x, axis);
     }
     return x;
 }
