@@ -100,3 +100,10 @@ def test_conformance_cases(pytestconfig: pytest.Config, tmp_path: Path, soc: int
             faults.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
     assert not faults, f"{len(faults)} of {len(cases)} cases:\n" + "\n".join(faults)
     assert len(refused) <= len(cases) // 8, refused  # Most have ports of float64, bfloat16, uint32 or uint64.
+
+
+@pytest.mark.slow
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="Its input of -66046 is past fp16, so a code is off by 1")
+def test_int16_codes_of_inputs_past_fp16(pytestconfig: pytest.Config, tmp_path: Path) -> None:
+    cases = load_cases(pytestconfig.cache.mkdir("onnx-conformance"))
+    assert conforms(next(case for case in cases if case.name == "test_quantizelinear_int16"), tmp_path, npu.SM8750)
