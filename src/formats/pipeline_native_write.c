@@ -87,8 +87,9 @@ static json_t *manifest_of(const dnk_pipeline *p) {
     root = dnk_json_with(root, "masked", json_real(p->masked));
     root = dnk_json_with(root, "pad_byte", number(p->pad_byte));
     root = dnk_json_with(root, "movable", json_boolean(p->movable));
-    if (p->soc)
+    if (p->soc) {
         root = dnk_json_with(root, "compiled", json_pack("{so sb}", "soc", number(p->soc), "shared", p->shared_binary));
+    }
     root =
         dnk_json_with(root, "weights", json_pack("{ss so}", "file", p->weights_file, "size", number(p->mapping.size)));
     root = dnk_json_with(root, "bias", end_of(&p->roles[DNK_ROLE_BIAS]));

@@ -250,7 +250,7 @@ def test_what_genai_could_not_run_is_refused(flags: tuple, words: str, root: Pat
 @pytest.mark.parametrize("layout", ["genai", "aihub"])
 def test_stock_genai_generates_our_tokens_from_smollm2(layout: str, tmp_path: Path):
     source, model = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct"), tmp_path / "model"
-    text = "<|im_start|>user\nWhat is the capital of France, and which river runs through it?<|im_end|>\n"
+    text = "<|im_start|>user\nDescribe the capital of France in three sentences.<|im_end|>\n"
     text += "<|im_start|>assistant\n"
     (tmp_path / "text").write_text(f"<|im_start|>user\nDescribe a dunnock.<|im_end|>\n<|im_start|>assistant\n{TEXT}")
     flags = calibrated(tmp_path) if layout == "aihub" else ()

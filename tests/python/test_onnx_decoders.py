@@ -190,7 +190,7 @@ def test_what_cannot_be_fed_is_refused_with_the_reason(folder):
     graph.input[3].type.tensor_type.shape.dim[1].dim_value = 64
     assert "input 'input_ids' is fixed at 64 along axis 1" in refused(graph)
     write_genai(folder, {"pipeline": [{"context": {"filename": "model.onnx"}}]}, type="decoder-pipeline")
-    assert "a decoder-pipeline" in refusal(folder)
+    assert "model.decoder.sliding_window: it is absent" in refusal(folder)
 
 
 @pytest.mark.parametrize(

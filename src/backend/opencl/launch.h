@@ -16,8 +16,8 @@ typedef dnk_cl_arg dnk_cl_state_fn(const struct dnk_cl_cache *cache, size_t slot
 
 struct dnk_cl_arg {
     enum { DNK_CL_ARG_MEMORY, DNK_CL_ARG_WORD, DNK_CL_ARG_VALUE, DNK_CL_ARG_STATE } kind;
-    cl_mem memory;
     uint32_t word;
+    cl_mem memory;
     const dnk_value *value;
     dnk_cl_state_fn *of_state;
 };

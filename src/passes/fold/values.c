@@ -237,8 +237,9 @@ bool dnk_fold_values(dnk_graph *graph, const dnk_node *node, dnk_value **outputs
     dnk_dims_forgive(graph->dims);
     for (size_t i = 0; i < total; i++) known = known && elements[i];
     bool stays = false;
-    for (size_t i = 0; known && graph->traces_values && i < total; i++)
+    for (size_t i = 0; known && graph->traces_values && i < total; i++) {
         stays |= !dnk_dim_is_constant(elements[i], NULL);
+    }
     for (size_t i = 0, first = 0; known && i < node->output_count; first += count_of(node->outputs[i++])) {
         dnk_value *result = node->outputs[i];
         if (stays) result->elements = dnk_graph_copy(graph, elements + first, count_of(result), sizeof *elements);
