@@ -311,6 +311,15 @@ def test_each_form_of_weights_on_the_simulator(family: str, weights: str, turns:
     assert simulated_error(model, tmp_path / "out", "--weights", weights, turns=turns) < 0.01
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("heads", "kv_heads", "size"), [(1, 1, 64), (2, 1, 64), (64, 64, 2), (4, 4, 4)])
+def test_equal_axes_on_the_simulator(heads: int, kv_heads: int, size: int, tmp_path: Path) -> None:
+    """The HTP skips some Transposes of equal axes beside an axis of size 1. The window is 64."""
+    shape = {"num_attention_heads": heads, "num_key_value_heads": kv_heads, "head_dim": size}
+    model = tiny_model(num_hidden_layers=1, **shape)
+    assert simulated_error(model, tmp_path / "out", "--weights", "f16", turns=WINDOWS_AND_TOKEN) < 0.01
+
+
 def test_r22_rms_norm_does_not_overflow_on_the_simulator(tmp_path: Path) -> None:
     outliers = np.pad([800, -800, 800, -800], (0, 60))
     model = changed(tiny_model(num_hidden_layers=1), tmp_path / "model", "embed_tokens", lambda rows: rows + outliers)
