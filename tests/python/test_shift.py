@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import onnx_decoders
+import opencl
 from harness import dunnock, dunnock_json, hub_model, shared_data
 from onnx_decoders import VOCABULARY, Decoder, runtime_logits, write_decoder
 
@@ -21,7 +22,7 @@ def held_after_each(tokens):
         yield held
 
 
-def shift_and_judge(folder, decoder, exported=False):
+def shift_and_judge(folder, decoder, exported=False, device="cpu", env=None):
     """Returns the notes."""
     write_decoder(folder, decoder)
     steps = [(0, held) for held in held_after_each(TOKENS)]
@@ -30,7 +31,7 @@ def shift_and_judge(folder, decoder, exported=False):
     model = folder / "static" if exported else folder
     if exported:
         dunnock("export", folder, "--weights", "f32", "--window", 4, "--context", f"12,{CONTEXT}", "-o", model)
-    notes = dunnock("logits", model, "--device", "cpu", "--shift", *flags).stderr
+    notes = dunnock("logits", model, "--device", device, "--shift", *flags, env=env).stderr
     assert np.abs(np.load(folder / "x.npy") - expected).max() < 2e-5 * np.abs(expected).max()
     return notes
 
@@ -59,6 +60,11 @@ def test_static_graphs_shift_alike(angles, tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_decoders, "LAYERS", 1)
     notes = shift_and_judge(tmp_path, Decoder(angles=angles, rope="interleaved", pairs=3, gain=1.3), exported=True)
     assert ("again" in notes) == (angles == "learned")
+
+
+def test_the_gpu_shifts_alike(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_decoders, "LAYERS", 1)
+    assert "again" not in shift_and_judge(tmp_path, Decoder(), device="gpu", env=opencl.environment("intel"))
 
 
 @pytest.mark.parametrize("decoder", [Decoder(angles="learned"), Decoder(change="alibi")], ids=["learned", "alibi"])
