@@ -15,6 +15,9 @@ OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 # Compiling takes most of the time, so compiled programs outlast the run. They are keyed by their source.
 KEPT = Path(os.environ["DUNNOCK_EXPORTS"]).with_name("dunnock-dev") / "opencl"
 
+# For runs that leak by design: a cmocka test that fails skips its clean-up, and under_oclgrind.c frees no buffer.
+MAY_LEAK = {"ASAN_OPTIONS": f"{os.environ['ASAN_OPTIONS']}:detect_leaks=0"}
+
 
 def shim(name: str) -> dict[str, Path]:
     return {"DUNNOCK_OPENCL_LIBRARY": opencl.require(driver(f"opencl/lib{name}.so"), "a build with OpenCL's loader")}
@@ -31,7 +34,7 @@ def oclgrind(folder: Path, options: str, uninitialized: bool) -> dict[str, Argum
     (folder / "oclgrind.icd").write_text(f"{OCLGRIND}\n")
     checks = {"DATA_RACES": 1, "CHECK_API": 1, "UNINITIALIZED": int(uninitialized), "MAX_ERRORS": 20, "NUM_THREADS": 1}
     settings = {f"OCLGRIND_{name}": value for name, value in (checks | {"BUILD_OPTIONS": options}).items()}
-    return {"OCL_ICD_VENDORS": folder, **shim("under_oclgrind"), **settings}
+    return {"OCL_ICD_VENDORS": folder, **shim("under_oclgrind"), **settings, **MAY_LEAK}
 
 
 def conform(

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import opencl
-from gpu_suite import EVERY_VARIANT, KEPT, VARIANTS, assert_conforms, conform, edited, oclgrind
+from gpu_suite import EVERY_VARIANT, MAY_LEAK, KEPT, VARIANTS, assert_conforms, conform, edited, oclgrind
 from harness import dunnock_json
 
 # Intel's optimiser may keep a half in a wider register, and so hide an overflow.
@@ -60,7 +60,7 @@ FAULTS = {
     "test", [pytest.param(name, marks=[pytest.mark.slow] * (name[:3] not in ("r20", "r21"))) for name in FAULTS]
 )
 def test_the_known_fault_would_be_caught(test, tmp_path):
-    env = edited(*FAULTS[test], options=f"{TRUE_HALF} -DDNK_HALF")
+    env = edited(*FAULTS[test], options=f"{TRUE_HALF} -DDNK_HALF") | MAY_LEAK
     verdicts, output = conform("test_gpu_faults", "half", env, f"{test}*", tmp_path)
     assert list(verdicts.values()) == [False]
     assert "is not within" in output
