@@ -5,7 +5,7 @@ import re
 import pytest
 
 import opencl
-from gpu_suite import EVERY_VARIANT, MAY_LEAK, KEPT, VARIANTS, assert_conforms, conform, edited, oclgrind
+from gpu_suite import EVERY_VARIANT, KEPT, MAY_LEAK, VARIANTS, assert_conforms, conform, edited, oclgrind
 from harness import dunnock_json
 
 # Intel's optimiser may keep a half in a wider register, and so hide an overflow.
