@@ -15,6 +15,8 @@ BUILD = Path(os.environ.get("DUNNOCK_BUILD", ROOT / "build")).resolve()
 # Sanitizers exit with 1 by default, which a test of an error message would take for the expected failure.
 SANITIZER_EXIT = 97
 
+NO_ORT = "this build was made without ONNX Runtime's header"
+
 Argument = str | os.PathLike[str] | int | float
 
 
@@ -27,7 +29,8 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Runs a program to its end. `env` adds to the environment. Output is strict UTF-8, with newlines untouched.
 
-    A sanitizer report or a fatal signal fails the test, whatever `check` says.
+    A sanitizer report or a fatal signal fails the test, whatever `check` says. A build that lacks ONNX Runtime's header
+    skips a test that needs it, unless DUNNOCK_REQUIRE_ORT is set.
     """
     command = [str(word) for word in (program, *args)]
     done = subprocess.run(
@@ -38,6 +41,8 @@ def run(
         check=False,
         timeout=1800,
     )
+    if done.returncode == 1 and NO_ORT.encode() in done.stderr and "DUNNOCK_REQUIRE_ORT" not in os.environ:
+        pytest.skip(NO_ORT)
     if done.returncode < 0 or done.returncode == SANITIZER_EXIT or (check and done.returncode != 0):
         pytest.fail(f"{command} ended with status {done.returncode}:\n{done.stderr.decode(errors='replace')}")
     return subprocess.CompletedProcess(command, done.returncode, done.stdout.decode(), done.stderr.decode())
