@@ -13,12 +13,22 @@ static bool read_dim(const char *text, size_t *out_length, int64_t *out_value) {
     return errno == 0 && end > equals + 1 && !*end;
 }
 
-dnk_status dnk_cli_dim_check(const char *text, dnk_error *err) {
+static dnk_status check_dim(const char *text, dnk_error *err) {
     size_t length = 0;
     int64_t value = 0;
     return read_dim(text, &length, &value) ? DNK_OK
                                            : dnk_cli_fail_call(err, "--dim takes NAME=INTEGER, not '%s'", text);
 }
+
+const dnk_cli_flag dnk_cli_dim_flag[] = {
+    {.name = "--dim",
+     .type = DNK_CLI_LIST,
+     .value = "NAME=VALUE",
+     .max = 256,
+     .check = check_dim,
+     .help = "Fix a symbol of an ONNX file, which is then taken as a plain graph"},
+    {0},
+};
 
 dnk_status dnk_cli_dims_check(const dnk_cli_list *dims, dnk_error *err) {
     for (size_t i = 0; i < dims->count; i++) {

@@ -5,8 +5,10 @@
 #include "api/tooling.h"
 #include "cli/flags.h"
 
-/* Refuse a value of another form, and a name that comes twice. */
-dnk_status dnk_cli_dim_check(const char *text, dnk_error *err);
+/* A group that fills a dnk_cli_list. */
+extern const dnk_cli_flag dnk_cli_dim_flag[];
+
+/* Refuses a name that comes twice. */
 dnk_status dnk_cli_dims_check(const dnk_cli_list *dims, dnk_error *err);
 
 /* One size for each item of a checked list. Free them after a failure too. */

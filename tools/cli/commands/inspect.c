@@ -25,13 +25,7 @@ static dnk_status check(const void *data, dnk_error *err) {
 
 static const dnk_cli_flag flags[] = {
     {.group = dnk_cli_model_operand, .offset = FIELD(model)},
-    {.name = "--dim",
-     .type = DNK_CLI_LIST,
-     .offset = FIELD(dims),
-     .value = "NAME=VALUE",
-     .max = 256,
-     .check = dnk_cli_dim_check,
-     .help = "Fix a symbol of an ONNX file, which is then taken as a plain graph"},
+    {.group = dnk_cli_dim_flag, .offset = FIELD(dims)},
     {.name = "--target",
      .offset = FIELD(target),
      .choices = "qnn",
