@@ -62,7 +62,7 @@ static dnk_value *attention(builder *b, dnk_value *x) {
     q = rope(b, b->names->query, q);
     k = rope(b, b->names->key, k);
     const dnk_attention_attrs attrs = {
-        .slot = (int64_t)dnk_graph_slot(b->graph, (dnk_slot){model->kv_heads, model->head_size}),
+        .slot = (int64_t)dnk_graph_slot(b->graph, (dnk_slot){.heads = model->kv_heads, .head_size = model->head_size}),
         .scale = (float)(1 / sqrt((double)model->head_size))};
     dnk_value *mixed = DNK_APPLY(b->graph, &dnk_op_attention, name_of(b, "attention", "").text, &attrs, q, k, v);
     return linear(b, b->names->output, mixed, q_width, model->hidden, model->output_bias);

@@ -34,12 +34,20 @@ typedef struct dnk_program_options {
 typedef struct dnk_layer {
     size_t heads;
     size_t head_size;
-    size_t pairs; /* That RoPE turns in each head; 0 for none. */
+    size_t window; /* A token sees this many positions, its own included. 0: all of them. */
+    size_t pairs;  /* That RoPE turns in each head; 0 for none. */
     bool interleaved;
     const float *frequencies; /* [pairs]. If NULL, the tables give the angles. */
     const dnk_matrix *cos;    /* [positions][pairs] */
     const dnk_matrix *sin;
 } dnk_layer;
+
+/* A back end may keep a layer that has a window in a ring. It then holds at least this many positions: the last ones
+ * up to the furthest that was written since a step or a write started at position 0. A step, a read or a write must
+ * not need an earlier one. */
+static inline size_t dnk_ring_rows(size_t window, size_t chunk) {
+    return window + chunk;
+}
 
 /* One kernel's run, for a profile. Times are in nanoseconds on the device's own clock. */
 typedef struct dnk_span {

@@ -61,7 +61,8 @@ dnk_status dnk_program_learn_layers(dnk_program *program, dnk_graph *graph, dnk_
     dnk_layer *layers = dnk_arena_alloc(&graph->arena, graph->slot_count, sizeof *layers);
     if (!layers) return dnk_fail_memory(err);
     for (size_t i = 0; i < graph->slot_count; i++) {
-        layers[i] = (dnk_layer){.heads = graph->slots[i].heads, .head_size = graph->slots[i].head_size};
+        layers[i] = (dnk_layer){
+            .heads = graph->slots[i].heads, .head_size = graph->slots[i].head_size, .window = graph->slots[i].window};
     }
     bool movable = decoder.past_symbol == SIZE_MAX && program->backend->read_cache && program->backend->write_cache;
     for (const dnk_node *node = graph->first; node && movable; node = node->next) {

@@ -60,7 +60,8 @@ static json_t *describe_symbol(const dnk_dims *dims, size_t symbol) {
 }
 
 static json_t *describe_slot(dnk_slot slot) {
-    return json_pack("{s:I,s:I}", "heads", (json_int_t)slot.heads, "head_size", (json_int_t)slot.head_size);
+    return json_pack("{s:I,s:I,s:I}", "heads", (json_int_t)slot.heads, "head_size", (json_int_t)slot.head_size,
+                     "window", (json_int_t)slot.window);
 }
 
 static json_t *describe_dim(const writer *w, const dnk_dim *dim, bool as_text) {

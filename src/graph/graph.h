@@ -61,6 +61,7 @@ typedef struct dnk_port {
 typedef struct dnk_slot {
     size_t heads;
     size_t head_size;
+    size_t window; /* Local attention: a token sees this many positions, its own included. 0: all of them. */
 } dnk_slot;
 
 typedef struct dnk_graph {

@@ -41,6 +41,7 @@ typedef struct dnk_cache {
     dnk_dtype dtype;
     void *keys;
     void *values;
+    size_t window; /* The slot's. Every position has its own row all the same. */
 } dnk_cache;
 
 /* The next `count` rows of a step belong to one sequence, from `position` on. */

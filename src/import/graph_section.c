@@ -116,8 +116,9 @@ static void read_symbol(reader *r, json_t *item) {
 }
 
 static void read_slot(reader *r, json_t *item) {
+    const size_t window = json_object_get(item, "window") ? get_size(r, item, "window", 0, DNK_MAX_CONTEXT) : 0;
     dnk_graph_slot(r->graph, (dnk_slot){get_size(r, item, "heads", 1, DNK_MAX_HEADS),
-                                        get_size(r, item, "head_size", 1, DNK_MAX_HEAD_SIZE)});
+                                        get_size(r, item, "head_size", 1, DNK_MAX_HEAD_SIZE), window});
 }
 
 /* A symbol for each element of an input. */

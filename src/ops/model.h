@@ -28,6 +28,18 @@ typedef struct dnk_activation_attrs {
 } dnk_activation_attrs;
 extern const dnk_op dnk_op_activation;
 
+/* Scale(x) = x * factor */
+typedef struct dnk_scale_attrs {
+    float factor;
+} dnk_scale_attrs;
+extern const dnk_op dnk_op_scale;
+
+/* SoftCap(x) = cap * tanh(x / cap), element by element. */
+typedef struct dnk_soft_cap_attrs {
+    float cap;
+} dnk_soft_cap_attrs;
+extern const dnk_op dnk_op_soft_cap;
+
 /* Residual(a, b) = a + b and Gate(a, b) = a * b, for operands of one type. */
 extern const dnk_op dnk_op_residual, dnk_op_gate;
 
@@ -67,13 +79,15 @@ typedef struct dnk_rope_attrs {
 extern const dnk_op dnk_op_rope;
 
 /* Attention(q [new, heads * head_size], k, v [new, slot heads * head_size], cos?, sin?) -> the type of q.
- * Writes k and v into the slot at the tokens' positions; then each token attends to its own sequence up to itself.
+ * Writes k and v into the slot at the tokens' positions; then each token attends to its own sequence up to itself,
+ * within the slot's window if it has one.
  * With cos and sin, which fusion adds, q and k first go through RoPE. */
 enum { DNK_ATTENTION_Q, DNK_ATTENTION_K, DNK_ATTENTION_V, DNK_ATTENTION_COS, DNK_ATTENTION_SIN };
 enum { DNK_MAX_HEAD_SIZE = 1024, DNK_MAX_HEADS = 1024 };
 typedef struct dnk_attention_attrs {
     int64_t slot;
     float scale;
+    float soft_cap;      /* Unless 0, the scaled scores go through SoftCap. */
     int64_t interleaved; /* RoPE's. */
 } dnk_attention_attrs;
 extern const dnk_op dnk_op_attention;

@@ -34,7 +34,7 @@ static dnk_status infer(const dnk_op *op, const dnk_call *call, results *out) {
     dnk_graph *graph = NULL;
     assert_ok(dnk_graph_create(&graph, &test_error));
     dnk_graph_input(graph, "tokens", &(dnk_type){DNK_I32, 1, {dnk_dim_constant(graph->dims, 2)}});
-    dnk_graph_slot(graph, (dnk_slot){1, 2});
+    dnk_graph_slot(graph, (dnk_slot){.heads = 1, .head_size = 2});
     dnk_value *inputs[DNK_LINEAR_MAX_INPUTS] = {0};
     for (size_t i = 0; i < call->input_count; i++) {
         const dnk_tensor *input = call->inputs[i];
@@ -231,7 +231,7 @@ TEST(attention) {
     const dnk_attention_attrs attrs = {.scale = logf(3)};
     float keys[6] = {0, 0, NAN, NAN, NAN, NAN};
     float values[6] = {4, 0, NAN, NAN, NAN, NAN};
-    const dnk_cache cache = {2, DNK_F32, keys, values};
+    const dnk_cache cache = {2, DNK_F32, keys, values, 0};
     const dnk_tensor *expected = FLOATS(2, 4, 1, 6, 2, 4, 2.8F, 4.6F, 6.8F, 1);
     const dnk_tensor *v = FLOATS(2, 2, 0, 8, 10, -1);
     dnk_call call = CALL(&attrs, FLOATS(2, 4, 1, 0, 0, 1, 1, 0, 0, 1), FLOATS(2, 2, 1, 0, 0, 1), v);

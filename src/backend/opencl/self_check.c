@@ -40,7 +40,7 @@ static dnk_status seed_past(trial *t, dnk_dtype kv, dnk_error *err) {
                                  .keys = dnk_graph_alloc(t->graph, PAST * width, sizeof(float)),
                                  .values = dnk_graph_alloc(t->graph, PAST * width, sizeof(float))};
     t->cache = (dnk_cache){slot.head_size, kv, dnk_graph_alloc(t->graph, CONTEXT * width, dnk_dtype_size(kv)),
-                           dnk_graph_alloc(t->graph, CONTEXT * width, dnk_dtype_size(kv))};
+                           dnk_graph_alloc(t->graph, CONTEXT * width, dnk_dtype_size(kv)), slot.window};
     DNK_TRY(dnk_graph_status(t->graph, err));
     dnk_cl_probe_fill(&t->random, PAST, width, rows.keys);
     dnk_cl_probe_fill(&t->random, PAST, width, rows.values);

@@ -85,7 +85,8 @@ static dnk_status create_state(const dnk_program *base, size_t capacity, dnk_sta
     uint8_t *next = state->memory.data;
     for (size_t i = 0; i < graph->slot_count; i++) {
         const size_t half = column * graph->slots[i].heads * graph->slots[i].head_size;
-        state->caches[i] = (dnk_cache){graph->slots[i].head_size, program->kv, next, next + half};
+        state->caches[i] =
+            (dnk_cache){graph->slots[i].head_size, program->kv, next, next + half, graph->slots[i].window};
         next += 2 * half;
     }
     *out = (dnk_state *)state;

@@ -17,9 +17,7 @@ double dnk_activate(dnk_activation kind, double x) {
 
 static dnk_status infer(dnk_graph *graph, dnk_node *node, dnk_error *err) {
     const dnk_activation_attrs *attrs = node->attrs;
-    size_t width = 0;
-    DNK_TRY(dnk_expect_rows(graph, node->inputs[0], "x", &width, err));
-    node->outputs[0]->type = node->inputs[0]->type;
+    DNK_TRY(dnk_infer_same_rows(graph, node, err));
     return dnk_expect_activation(attrs->kind, err);
 }
 

@@ -26,6 +26,8 @@ static dnk_status infer(dnk_graph *graph, dnk_node *node, dnk_error *err) {
     const dnk_value *q = node->inputs[DNK_ATTENTION_Q];
     dnk_slot slot;
     size_t width = 0;
+    if (!isfinite(attrs->soft_cap) || attrs->soft_cap < 0)
+        return dnk_fail(err, DNK_INVALID_MODEL, "the soft cap must be positive, or 0 for none");
     DNK_TRY(dnk_expect_slot(graph, attrs->slot, q, "q", &slot, err));
     DNK_TRY(dnk_expect_rows(graph, q, "q", &width, err));
     if (width % (slot.heads * slot.head_size) != 0) {
@@ -60,12 +62,13 @@ static void store(const dnk_call *call, const dnk_cache *cache, size_t row, size
                      dnk_tensor_row(call->inputs[DNK_ATTENTION_V], row));
 }
 
-static double score(const float *query, const dnk_cache *cache, size_t start, float scale) {
+static double score(const float *query, const dnk_cache *cache, size_t start, const dnk_attention_attrs *attrs) {
     float key[DNK_MAX_HEAD_SIZE];
     dnk_floats_load(cache->dtype, cache->keys, start, cache->head_size, key);
     double sum = 0;
     for (size_t i = 0; i < cache->head_size; i++) sum += (double)query[i] * key[i];
-    return sum * scale;
+    sum *= attrs->scale;
+    return attrs->soft_cap > 0 ? attrs->soft_cap * tanh(sum / attrs->soft_cap) : sum;
 }
 
 static void attend(const dnk_call *call, const dnk_cache *cache, size_t row, size_t position, size_t head) {
@@ -76,16 +79,17 @@ static void attend(const dnk_call *call, const dnk_cache *cache, size_t row, siz
     float query[DNK_MAX_HEAD_SIZE];
     read_head(call, DNK_ATTENTION_Q, row, head * size, size, query);
 
+    const size_t first = cache->window > 0 && position >= cache->window ? position + 1 - cache->window : 0;
     double largest = -INFINITY;
-    for (size_t past = 0; past <= position; past++) {
-        largest = fmax(largest, score(query, cache, past * width + column, attrs->scale));
+    for (size_t past = first; past <= position; past++) {
+        largest = fmax(largest, score(query, cache, past * width + column, attrs));
     }
     double total = 0;
     double sums[DNK_MAX_HEAD_SIZE] = {0};
-    for (size_t past = 0; past <= position; past++) {
+    for (size_t past = first; past <= position; past++) {
         float value[DNK_MAX_HEAD_SIZE];
         dnk_floats_load(cache->dtype, cache->values, past * width + column, size, value);
-        const double weight = exp(score(query, cache, past * width + column, attrs->scale) - largest);
+        const double weight = exp(score(query, cache, past * width + column, attrs) - largest);
         for (size_t i = 0; i < size; i++) sums[i] += weight * value[i];
         total += weight;
     }
@@ -109,6 +113,7 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
 
 static const dnk_field fields[] = {DNK_FIELD(dnk_attention_attrs, slot, INT),
                                    DNK_FIELD(dnk_attention_attrs, scale, FLOAT),
+                                   DNK_FIELD(dnk_attention_attrs, soft_cap, FLOAT),
                                    DNK_FIELD(dnk_attention_attrs, interleaved, INT),
                                    {0}};
 

@@ -32,3 +32,9 @@ dnk_type dnk_type_with_width(dnk_graph *graph, const dnk_type *type, size_t widt
     result.dims[result.rank - 1] = dnk_dim_constant(graph->dims, (int64_t)width);
     return result;
 }
+
+dnk_status dnk_infer_same_rows(dnk_graph *graph, dnk_node *node, dnk_error *err) {
+    size_t width = 0;
+    node->outputs[0]->type = node->inputs[0]->type;
+    return dnk_expect_rows(graph, node->inputs[0], "x", &width, err);
+}

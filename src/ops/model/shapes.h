@@ -21,4 +21,7 @@ dnk_status dnk_expect_slot(const dnk_graph *graph, int64_t number, const dnk_val
 /* `type`, with another last axis. */
 dnk_type dnk_type_with_width(dnk_graph *graph, const dnk_type *type, size_t width);
 
+/* The shape rule of an op whose result has the type of its first input, F32 rows. */
+dnk_status dnk_infer_same_rows(dnk_graph *graph, dnk_node *node, dnk_error *err);
+
 #endif

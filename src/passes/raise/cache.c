@@ -32,7 +32,8 @@ static dnk_status plan_port(dnk_raiser *raiser, const dnk_cache_port *port, stre
                         "'%s' and '%s' must both be [1, heads, past, head size], with at most %d heads of size %d",
                         key->name, port->past[DNK_PORT_VALUE]->name, DNK_MAX_HEADS, DNK_MAX_HEAD_SIZE);
     }
-    const size_t slot = dnk_graph_slot(graph, (dnk_slot){heads, (size_t)dnk_dim_range(key->type.dims[SIZE_AXIS]).low});
+    const size_t slot = dnk_graph_slot(
+        graph, (dnk_slot){.heads = heads, .head_size = (size_t)dnk_dim_range(key->type.dims[SIZE_AXIS]).low});
     for (size_t side = 0; side < 2; side++) {
         const dnk_value *input = port->past[side];
         const dnk_value *present = dnk_value_current(port->present[side]);
