@@ -86,7 +86,7 @@ dnk_status dnk_cl_probe_create(const dnk_graph *model, const dnk_node *node, dnk
     DNK_TRY(dnk_graph_create(out, err));
     const dnk_slot slot = slot_of(model, node);
     probe p = {*out, dnk_decoder_begin(*out), {1},
-               node, MOST_CHANNELS,           {dnk_min(slot.heads, MOST_KV_HEADS), slot.head_size}};
+               node, MOST_CHANNELS,           {dnk_min(slot.heads, MOST_KV_HEADS), slot.head_size, slot.window}};
     for (size_t i = 0; i < node->input_count; i++) {
         const dnk_value *input = node->inputs[i];
         if (input && input->matrix) p.channels = dnk_min(p.channels, input->matrix->channels);
