@@ -37,6 +37,23 @@ dnk_status dnk_source_locate(const char *path, dnk_source *out, dnk_error *err) 
     return DNK_UNSUPPORTED;
 }
 
+dnk_status dnk_source_of_range(const dnk_file_range *range, dnk_source *out, dnk_error *err) {
+    *out = (dnk_source){.range = range};
+    dnk_bytes bytes;
+    DNK_TRY(dnk_file_map_range(range, &bytes, err));
+    for (size_t i = 0; i < DNK_COUNT_OF(kinds) && !out->kind; i++) {
+        if (kinds[i]->recognizes && kinds[i]->recognizes(bytes)) out->kind = kinds[i];
+    }
+    dnk_file_unmap(bytes);
+    if (!out->kind) {
+        return dnk_fail(err, DNK_UNSUPPORTED,
+                        "%s: no .dnk, GGUF or ONNX file starts there; in an archive, a model must not be compressed",
+                        range->name);
+    }
+    DNK_TRY(dnk_path_join("", range->name, &out->path, err));
+    return dnk_source_add_file(out, range->name, err);
+}
+
 dnk_status dnk_source_add_file(dnk_source *source, const char *path, dnk_error *err) {
     const char *copy = dnk_arena_string(&source->arena, dnk_str_of(path));
     if (!copy || !DNK_RESERVE(source->files, source->file_capacity, source->file_count + 1)) {
@@ -52,13 +69,23 @@ void dnk_source_free(dnk_source *source) {
     *source = (dnk_source){0};
 }
 
-dnk_status dnk_imported_map(dnk_imported *imported, const char *path, dnk_bytes *out, dnk_error *err) {
+dnk_status dnk_source_map(const dnk_source *source, size_t index, dnk_bytes *out, dnk_error *err) {
+    if (source->range) return dnk_file_map_range(source->range, out, err);
+    return dnk_file_map(source->files[index], UINT64_MAX, out, err);
+}
+
+dnk_status dnk_imported_map_source(dnk_imported *imported, const dnk_source *source, size_t index, dnk_bytes *out,
+                                   dnk_error *err) {
     if (!DNK_RESERVE(imported->mappings, imported->mapping_capacity, imported->mapping_count + 1)) {
         return dnk_fail_memory(err);
     }
-    DNK_TRY(dnk_file_map(path, UINT64_MAX, out, err));
+    DNK_TRY(dnk_source_map(source, index, out, err));
     imported->mappings[imported->mapping_count++] = *out;
     return DNK_OK;
+}
+
+dnk_status dnk_imported_map(dnk_imported *imported, const char *path, dnk_bytes *out, dnk_error *err) {
+    return dnk_imported_map_source(imported, &(dnk_source){.files = &path, .file_count = 1}, 0, out, err);
 }
 
 void dnk_imported_free(dnk_imported *imported) {

@@ -35,18 +35,25 @@ typedef struct dnk_source {
     const char **files; /* Every file that the graph depends on. */
     size_t file_count, file_capacity;
     size_t first_weights; /* The files from this one on hold the weights. */
+    /* Unless NULL, the whole model is this part of an open file, and nothing lies beside it. `path` and the one entry
+     * of `files` are then only its name in messages. */
+    const dnk_file_range *range;
     dnk_arena arena;
 } dnk_source;
 
 struct dnk_source_kind {
     bool packed; /* It can run as it lies, and holds its own tokenizer. */
     bool (*claims)(const char *path, bool is_folder);
+    /* For a kind that can be one file: whether these bytes start as such a file does. A range of an open file is
+     * claimed this way, and then goes to `import` with no call to `locate`. May be NULL. */
+    bool (*recognizes)(dnk_bytes file);
     dnk_status (*locate)(const char *path, bool is_folder, dnk_source *source, dnk_error *err);
     dnk_status (*import)(const dnk_source *source, dnk_imported *out, dnk_error *err);
 };
 
 /* Free *out after a failure too. */
 dnk_status dnk_source_locate(const char *path, dnk_source *out, dnk_error *err);
+dnk_status dnk_source_of_range(const dnk_file_range *range, dnk_source *out, dnk_error *err);
 void dnk_source_free(dnk_source *source);
 
 /* Open a .dnk file, and one that lies in `out->region`. */
@@ -59,6 +66,13 @@ extern const dnk_source_kind dnk_source_onnx, dnk_source_safetensors, dnk_source
 
 bool dnk_path_has_extension(const char *path, const char *extension);
 dnk_status dnk_source_add_file(dnk_source *source, const char *path, dnk_error *err);
+
+/* Maps file number `index` of a source, or its range, which may start at any address. dnk_file_unmap releases it. */
+dnk_status dnk_source_map(const dnk_source *source, size_t index, dnk_bytes *out, dnk_error *err);
+
+/* The same, for as long as `imported` lives. */
+dnk_status dnk_imported_map_source(dnk_imported *imported, const dnk_source *source, size_t index, dnk_bytes *out,
+                                   dnk_error *err);
 
 /* Maps a file for as long as `imported` lives. */
 dnk_status dnk_imported_map(dnk_imported *imported, const char *path, dnk_bytes *out, dnk_error *err);

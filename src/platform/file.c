@@ -92,15 +92,19 @@ dnk_status dnk_path_resolve_inside(const char *folder, const char *name, dnk_pat
     return DNK_OK;
 }
 
+/* The change time catches a rewrite that restores the modification time, as cp -p does. */
+static uint64_t version_of(const struct stat *facts) {
+    const uint64_t identity[] = {(uint64_t)facts->st_ino,         (uint64_t)facts->st_size,
+                                 (uint64_t)facts->st_mtim.tv_sec, (uint64_t)facts->st_mtim.tv_nsec,
+                                 (uint64_t)facts->st_ctim.tv_sec, (uint64_t)facts->st_ctim.tv_nsec};
+    return dnk_hash(identity, sizeof identity, 0);
+}
+
 dnk_status dnk_file_stat(const char *path, dnk_file_info *out, dnk_error *err) {
     struct stat facts;
     *out = (dnk_file_info){0};
     if (stat(path, &facts) != 0) return dnk_file_fail(err, "open", path);
-    /* The change time catches a rewrite that restores the modification time, as cp -p does. */
-    const uint64_t identity[] = {(uint64_t)facts.st_ino,         (uint64_t)facts.st_size,
-                                 (uint64_t)facts.st_mtim.tv_sec, (uint64_t)facts.st_mtim.tv_nsec,
-                                 (uint64_t)facts.st_ctim.tv_sec, (uint64_t)facts.st_ctim.tv_nsec};
-    *out = (dnk_file_info){S_ISDIR(facts.st_mode), (uint64_t)facts.st_size, dnk_hash(identity, sizeof identity, 0)};
+    *out = (dnk_file_info){S_ISDIR(facts.st_mode), (uint64_t)facts.st_size, version_of(&facts)};
     return DNK_OK;
 }
 
@@ -159,11 +163,62 @@ dnk_status dnk_file_map(const char *path, uint64_t limit, dnk_bytes *out, dnk_er
     return status;
 }
 
+static dnk_status check_descriptor(int descriptor, struct stat *facts, dnk_error *err) {
+    if (fstat(descriptor, facts) != 0) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "descriptor %d cannot be used: %s", descriptor, strerror(errno));
+    }
+    if (!S_ISREG(facts->st_mode)) {
+        const char *kind = S_ISFIFO(facts->st_mode)   ? "a pipe"
+                           : S_ISSOCK(facts->st_mode) ? "a socket"
+                           : S_ISDIR(facts->st_mode)  ? "a folder"
+                                                      : "a device";
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "descriptor %d is %s; only a regular file can be mapped", descriptor,
+                        kind);
+    }
+    const int flags = fcntl(descriptor, F_GETFL);
+    if ((flags & O_ACCMODE) != O_WRONLY && !(flags & O_PATH)) return DNK_OK;
+    return dnk_fail(err, DNK_INVALID_ARGUMENT, "descriptor %d is not open for reading", descriptor);
+}
+
+dnk_status dnk_file_range_of(int descriptor, uint64_t offset, uint64_t size, dnk_file_range *out, dnk_error *err) {
+    struct stat facts;
+    DNK_TRY(check_descriptor(descriptor, &facts, err));
+    const uint64_t whole = (uint64_t)facts.st_size;
+    if (size == UINT64_MAX) size = offset < whole ? whole - offset : 0;
+    if (offset > whole || size > whole - offset) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT,
+                        "%" PRIu64 " bytes at offset %" PRIu64
+                        " end past the file of descriptor %d, which has %" PRIu64,
+                        size, offset, descriptor, whole);
+    }
+    const uint64_t part[] = {offset, size};
+    *out = (dnk_file_range){descriptor, offset, size, dnk_hash(part, sizeof part, version_of(&facts)), ""};
+    snprintf(out->name, sizeof out->name, "descriptor %d at offset %" PRIu64, descriptor, offset);
+    if (size == 0) return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s: the range is empty", out->name);
+    if (size <= PTRDIFF_MAX) return DNK_OK;
+    return dnk_fail(err, DNK_LIMIT_EXCEEDED, "%s: %" PRIu64 " bytes are too many to address", out->name, size);
+}
+
+static size_t into_page(uint64_t position) {
+    return (size_t)(position % (uint64_t)sysconf(_SC_PAGESIZE));
+}
+
+dnk_status dnk_file_map_range(const dnk_file_range *range, dnk_bytes *out, dnk_error *err) {
+    *out = (dnk_bytes){(const uint8_t *)"", 0};
+    const size_t skipped = into_page(range->offset);
+    const uint8_t *data = mmap64(NULL, skipped + (size_t)range->size, PROT_READ, MAP_PRIVATE, range->descriptor,
+                                 (off64_t)(range->offset - skipped));
+    if (data == MAP_FAILED) return dnk_file_fail(err, "map", range->name);
+    *out = (dnk_bytes){data + skipped, (size_t)range->size};
+    return DNK_OK;
+}
+
 void dnk_file_unmap(dnk_bytes mapping) {
-    if (mapping.size > 0) munmap((void *)mapping.data, mapping.size);
+    const size_t before = into_page((uintptr_t)mapping.data);
+    if (mapping.size > 0) munmap((void *)(mapping.data - before), mapping.size + before);
 }
 
 void dnk_file_evict(dnk_bytes part) {
-    const size_t into_page = (uintptr_t)part.data % (size_t)sysconf(_SC_PAGESIZE);
-    if (part.size > 0) madvise((void *)(part.data - into_page), part.size + into_page, MADV_DONTNEED);
+    const size_t before = into_page((uintptr_t)part.data);
+    if (part.size > 0) madvise((void *)(part.data - before), part.size + before, MADV_DONTNEED);
 }

@@ -47,6 +47,21 @@ dnk_status dnk_folder_list(const char *path, void (*visit)(const char *name, voi
 dnk_status dnk_file_map(const char *path, uint64_t limit, dnk_bytes *out, dnk_error *err);
 void dnk_file_unmap(dnk_bytes mapping);
 
+/* Part of a file that someone else has opened. The descriptor stays theirs, and its position is never moved. */
+typedef struct dnk_file_range {
+    int descriptor;
+    uint64_t offset;
+    uint64_t size;
+    uint64_t version; /* Differs for another file or part, and once the file is written to. */
+    char name[64];    /* For messages. */
+} dnk_file_range;
+
+/* Checks that the range can be mapped. A `size` of UINT64_MAX reaches to the end of the file. */
+dnk_status dnk_file_range_of(int descriptor, uint64_t offset, uint64_t size, dnk_file_range *out, dnk_error *err);
+
+/* As dnk_file_map, but the bytes are only as aligned as the offset is. The mapping outlives the descriptor. */
+dnk_status dnk_file_map_range(const dnk_file_range *range, dnk_bytes *out, dnk_error *err);
+
 /* Lets go of the pages behind part of a mapping that dnk_file_map made. They are read again if touched. */
 void dnk_file_evict(dnk_bytes part);
 
