@@ -72,6 +72,7 @@ typedef struct dnk_program {
     char device[160];    /* "cpu: AMD EPYC, avx2" */
     bool short_first;    /* Tokens that are no whole number of chunks go in with the short chunk first, not last. */
     bool copied_weights; /* It never again reads the matrices of the graph's linear ops. */
+    bool rings;          /* A layer with a window holds only what dnk_ring_rows promises, and not every position. */
     dnk_tracer tracer;   /* Its caller may set this between steps. */
 
     /* A back end that compiles a graph leaves these to its caller. */
@@ -140,7 +141,10 @@ struct dnk_backend {
     dnk_status (*step)(dnk_program *program, const dnk_step *step, dnk_error *err);
 
     /* Copy rows that the state holds out of it, or over it. They take turns with steps. DNK_UNSUPPORTED if this
-     * program's cache cannot be reached. */
+     * program's cache cannot be reached.
+     *
+     * A write may also extend a state, in rising order: from position 0 or, in a layer with a window, from any. Steps
+     * must then not need that layer's earlier rows, and whatever those hold has no effect. */
     dnk_status (*read_cache)(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err);
     dnk_status (*write_cache)(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err);
 

@@ -117,6 +117,9 @@ typedef struct dnk_kernels {
      * `out` may be `x`. */
     void (*swish)(const float *x, const float *up, size_t count, float linear, float cubic, float *out);
 
+    /* out = cap * tanh(x / cap), for a positive cap. `out` may be `x`. */
+    void (*soft_cap)(const float *x, size_t count, float cap, float *out);
+
     void (*narrow)(const float *x, size_t count, uint16_t *halves);
 } dnk_kernels;
 

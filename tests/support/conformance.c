@@ -118,7 +118,13 @@ void conform_linear(const char *what, const dnk_packing *packings, size_t count,
 }
 
 void conform_attention(attention_shape shape, const cue *cues) {
+    conform_local_attention(shape, 0, 0, cues);
+}
+
+void conform_local_attention(attention_shape shape, size_t window, float soft_cap, const cue *cues) {
     sketch s = sketch_begin(NULL, 0);
+    s.window = window;
+    s.soft_cap = soft_cap;
     dnk_value *q = sketch_embedding(&s, shape.kv_heads * shape.group * shape.head_size);
     dnk_value *k = sketch_embedding(&s, shape.kv_heads * shape.head_size);
     dnk_value *v = sketch_embedding(&s, shape.kv_heads * shape.head_size);
@@ -130,7 +136,8 @@ void conform_attention(attention_shape shape, const cue *cues) {
     sketch_end(&s, sketch_attention(&s, q, k, v, shape.head_size));
     assert_ok(dnk_pass_fuse(s.graph, &test_error));
     char what[96];
-    snprintf(what, sizeof what, "%zu x %zu heads of %zu", shape.kv_heads, shape.group, shape.head_size);
+    snprintf(what, sizeof what, "%zu x %zu heads of %zu, window %zu, cap %g", shape.kv_heads, shape.group,
+             shape.head_size, window, soft_cap);
     conform(what, s.graph, cues, DNK_F32, EXACT);
     conform(what, s.graph, cues, DNK_F16, shape.pairs ? HALF_CACHE : EXACT);
     dnk_graph_destroy(s.graph);

@@ -40,4 +40,7 @@ typedef struct attention_shape {
 /* With each type of cache. */
 void conform_attention(attention_shape shape, const cue *cues);
 
+/* The same with a window and a soft cap. Either may be 0, for none. */
+void conform_local_attention(attention_shape shape, size_t window, float soft_cap, const cue *cues);
+
 #endif

@@ -205,6 +205,26 @@ void check_swish(const dnk_kernels *kernels) {
     }
 }
 
+void check_soft_cap(const dnk_kernels *kernels) {
+    static const float specials[] = {0, NAN, INFINITY, -INFINITY, 1e-20F, 3e38F, -3e38F};
+    static const float caps[] = {50, 0.3F, 1, 30, 1e6F};
+    dnk_random random = {7};
+    for (size_t count = 1; count < 5000; count = next_count(count)) {
+        const float cap = caps[count % DNK_COUNT_OF(caps)];
+        name_case("%zu values under %g", count, cap);
+        float *given = guarded_floats(&random, count % 3 ? 12 : 400, count);
+        given[count / 2] = specials[count % DNK_COUNT_OF(specials)];
+        float *out = guarded_copy(given, count * sizeof *out);
+        kernels->soft_cap(count % 2 ? out : given, count, cap, out);
+        for (size_t i = 0; i < count; i++) {
+            const double expected = cap * tanh((double)given[i] / cap);
+            assert_near(out[i], expected, 1e-6 * fabs(expected));
+        }
+        guarded_free(out);
+        guarded_free(given);
+    }
+}
+
 /* Each half, the tie between it and the next, and the floats on either side of that tie. */
 void check_narrow(const dnk_kernels *kernels) {
     static const float specials[] = {NAN, INFINITY, -INFINITY, 65519.996F, 65520, -1e30F, 1e-40F};

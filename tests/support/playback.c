@@ -49,8 +49,20 @@ static void write_rows(dnk_program *program, dnk_state *const *states, dnk_slot 
     guarded_free(room);
 }
 
+static size_t chunk_for(const dnk_graph *graph, const cue *cues) {
+    bool local = false;
+    for (size_t i = 0; i < graph->slot_count; i++) local = local || graph->slots[i].window > 0;
+    if (!local) return PLAYBACK_CHUNK;
+    size_t largest = 1;
+    for (size_t tokens = 0; cues->count; cues++) {
+        tokens = cues->count + (cues->joined ? tokens : 0);
+        if (cues->origin == STEPPED) largest = dnk_max(largest, tokens);
+    }
+    return largest;
+}
+
 recording play(const dnk_backend *backend, dnk_program_options options, const dnk_graph *graph, const cue *cues) {
-    options.context = options.chunk = PLAYBACK_CHUNK;
+    options.context = options.chunk = chunk_for(graph, cues);
     size_t rows = 0;
     for (const cue *next = cues; next->count; next++) {
         options.context = dnk_max(options.context, next->position + next->count);

@@ -28,7 +28,8 @@ typedef struct recording {
     size_t width;
 } recording;
 
-/* The context and the chunk of `options` are not used. A cue of a step has at most PLAYBACK_CHUNK tokens. */
+/* The context and the chunk of `options` are not used. A cue of a step has at most PLAYBACK_CHUNK tokens.
+ * If a slot has a window, the chunk is that of the largest step, so that the rings are as small as they may be. */
 recording play(const dnk_backend *backend, dnk_program_options options, const struct dnk_graph *graph, const cue *cues);
 
 /* Each value is within `tolerance` times the largest of its row, or of 1. Frees `actual`. */

@@ -117,8 +117,10 @@ dnk_value *sketch_rope(sketch *s, dnk_value *x, const dnk_node *angles, size_t h
 }
 
 dnk_value *sketch_attention(sketch *s, dnk_value *q, dnk_value *k, dnk_value *v, size_t head_size) {
-    const size_t slot = dnk_graph_slot(s->graph, (dnk_slot){.heads = width_of(k) / head_size, .head_size = head_size});
-    const dnk_attention_attrs attrs = {.slot = (int64_t)slot, .scale = 1 / sqrtf((float)head_size)};
+    const size_t slot = dnk_graph_slot(
+        s->graph, (dnk_slot){.heads = width_of(k) / head_size, .head_size = head_size, .window = s->window});
+    const dnk_attention_attrs attrs = {
+        .slot = (int64_t)slot, .scale = 1 / sqrtf((float)head_size), .soft_cap = s->soft_cap};
     return checked(s, DNK_APPLY(s->graph, &dnk_op_attention, "", &attrs, q, k, v));
 }
 

@@ -16,6 +16,8 @@ typedef struct sketch {
     const dnk_packing *packings; /* New matrices take these in turn. With none, they stay plain F32. */
     size_t packing_count;
     size_t matrix_count;
+    size_t window; /* With soft_cap: of the attention nodes that follow. */
+    float soft_cap;
 } sketch;
 
 sketch sketch_begin(const dnk_packing *packings, size_t packing_count);

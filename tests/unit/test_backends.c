@@ -173,6 +173,99 @@ TEST(attention_hides_later_rows_of_the_same_step) {
     conform_attention((attention_shape){2, 1, 8, 4, false}, cues);
 }
 
+/* ---- Local attention and soft caps ---- */
+
+/* Windows on both sides of a page, of the chunk and of the whole text. The rings of the small ones wrap several times.
+ */
+TEST(local_attention_in_a_ring) {
+    enum { CHUNK = 40, STEPS = 27 };
+    static const size_t counts[] = {CHUNK, 1, 23, CHUNK, 2, 1, 37, 5, CHUNK};
+    static const size_t windows[] = {1, 5, 24, 63, 64, 65, 150, 100000};
+    static const attention_shape shapes[] = {{2, 1, 8, 4, false}, {1, 3, 6, 0, false}};
+    cue cues[STEPS + 1] = {0};
+    for (size_t i = 0, position = 0; i < STEPS; position += cues[i++].count) {
+        const size_t count = counts[i % DNK_COUNT_OF(counts)];
+        cues[i] = (cue){0, position, count, .wanted = count};
+    }
+    for (size_t i = 0; i < DNK_COUNT_OF(windows); i++) conform_local_attention(shapes[i % 2], windows[i], 0, cues);
+}
+
+TEST(local_attention_with_a_long_window_or_a_long_chunk) {
+    static const cue steps[] = {
+        {0, 0, 200, .wanted = 200}, {0, 200, 200, .wanted = 200}, {0, 400, 1, .wanted = 1}, {0}};
+    conform_local_attention((attention_shape){1, 2, 6, 3, false}, 70, 0, steps);
+    static const cue past[] = {{0, 0, 700, .origin = SEEDED},
+                               {0, 700, 9, .wanted = 9},
+                               {0, 709, 1, .wanted = 1},
+                               {0, 710, 600, .origin = SEEDED},
+                               {0, 1310, 1, .wanted = 1},
+                               {0, 1311, 5, .wanted = 5},
+                               {0}};
+    conform_local_attention((attention_shape){1, 4, 6, 3, false}, 600, 0, past);
+}
+
+/* After a text of `end` tokens, the oldest row that a ring must hold is the first that position end - CHUNK - 1 sees.
+ * With windows of 56 and 120, what dnk_ring_rows asks for is whole pages. */
+TEST(a_rewind_to_the_edge_of_a_ring) {
+    enum { CHUNK = 8 };
+    static const size_t windows[] = {3, 56, 57, 120};
+    for (size_t i = 0; i < 2 * DNK_COUNT_OF(windows); i++) {
+        const size_t window = windows[i / 2];
+        const size_t end = i % 2 ? 320 : 301;
+        const size_t edge = end - dnk_ring_rows(window, CHUNK) + window - 1;
+        const cue cues[] = {{0, 0, end - CHUNK, .origin = SEEDED},
+                            {0, end - CHUNK, CHUNK, .wanted = 1, .poisoned = true},
+                            {0, edge, 1, .wanted = 1},
+                            {0, edge, CHUNK, .wanted = CHUNK},
+                            {0, edge + CHUNK, CHUNK, .wanted = CHUNK},
+                            {0, 0, 3, .wanted = 3},
+                            {0}};
+        conform_local_attention((attention_shape){2, 2, 6, 3, false}, window, 0, cues);
+    }
+}
+
+TEST(local_attention_over_several_segments) {
+    conform_local_attention((attention_shape){2, 3, 12, 6, false}, 12, 0, batches);
+    static const cue cues[] = {{0, 0, 190, .origin = SEEDED},
+                               {1, 0, 61, .origin = SEEDED},
+                               {0, 190, 5, .wanted = 5},
+                               {1, 61, 7, .wanted = 7, .joined = true},
+                               {2, 0, 2, .wanted = 2, .joined = true},
+                               {1, 68, 1, .wanted = 1},
+                               {0, 195, 1, .wanted = 1, .joined = true},
+                               {0}};
+    conform_local_attention((attention_shape){1, 2, 8, 4, true}, 20, 1.5F, cues);
+}
+
+/* As when a saved sequence is restored: only the rows that the next token sees, over a cache full of NaNs. */
+TEST(a_write_starts_a_ring_at_any_position) {
+    static const cue cues[] = {{1, 0, 50, .poisoned = true},
+                               {1, 50, 50, .poisoned = true},
+                               {1, 100, 50, .poisoned = true},
+                               {0, 0, 211, .origin = SEEDED},
+                               {1, 202, 4, .origin = COPIED},
+                               {1, 206, 5, .origin = COPIED},
+                               {1, 211, 1, .wanted = 1},
+                               {1, 212, 50, .wanted = 50},
+                               {2, 379, 9, .origin = SEEDED},
+                               {2, 388, 7, .wanted = 7},
+                               {0}};
+    conform_local_attention((attention_shape){2, 3, 10, 5, false}, 10, 0, cues);
+}
+
+TEST(attention_with_a_soft_cap) {
+    conform_local_attention((attention_shape){2, 2, 16, 8, false}, 0, 0.7F, batches);
+    conform_local_attention((attention_shape){1, 1, 10, 0, false}, 0, 50, batches);
+}
+
+/* The CPU takes 8192 elements at a time. */
+TEST(scale_and_soft_cap) {
+    sketch s = sketch_begin(NULL, 0);
+    dnk_value *x = DNK_APPLY(s.graph, &dnk_op_scale, "", &(dnk_scale_attrs){-2.5F}, sketch_embedding(&s, 1203));
+    sketch_end(&s, DNK_APPLY(s.graph, &dnk_op_soft_cap, "", &(dnk_soft_cap_attrs){1.5F}, x));
+    conform_fused("a scale and a soft cap", &s, &dnk_op_soft_cap, few_rows);
+}
+
 /* ---- Whole models ---- */
 
 static sketch model(const dnk_packing *packings, size_t count) {
@@ -311,6 +404,13 @@ int main(int argc, char **argv) {
         cmocka_unit_test(attention_hides_later_rows_of_the_same_step),
         cmocka_unit_test(attention_over_several_segments),
         cmocka_unit_test(a_rewind_hides_what_the_cache_held),
+        cmocka_unit_test(local_attention_in_a_ring),
+        cmocka_unit_test(local_attention_with_a_long_window_or_a_long_chunk),
+        cmocka_unit_test(a_rewind_to_the_edge_of_a_ring),
+        cmocka_unit_test(local_attention_over_several_segments),
+        cmocka_unit_test(a_write_starts_a_ring_at_any_position),
+        cmocka_unit_test(attention_with_a_soft_cap),
+        cmocka_unit_test(scale_and_soft_cap),
         cmocka_unit_test(a_model_before_and_after_the_passes),
         cmocka_unit_test(a_quantized_model),
         cmocka_unit_test(ops_that_fusion_leaves_alone),

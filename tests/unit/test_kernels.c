@@ -28,6 +28,7 @@ static const struct {
     {"softmax", check_softmax},
     {"normalize", check_normalize},
     {"swish", check_swish},
+    {"soft_cap", check_soft_cap},
     {"narrow", check_narrow},
 };
 

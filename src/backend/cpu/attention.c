@@ -76,6 +76,12 @@ typedef struct rows_state {
     dnk_softmax *softmax;
 } rows_state;
 
+/* The first position that a row sees. */
+static size_t horizon(const job *j, const item *it, size_t row) {
+    const size_t end = it->position + row / j->group + 1;
+    return it->slot->window ? end - dnk_min(end, it->slot->window) : 0;
+}
+
 /* Rows [first, first + count) attend to the page that starts at position `page`. Each of them sees some of it. */
 static void attend_page(const job *j, const item *it, const rows_state *s, size_t first, size_t count, size_t page) {
     const dnk_kernels *kernels = j->context->kernels;
@@ -99,21 +105,26 @@ static void attend_page(const job *j, const item *it, const rows_state *s, size_
         const bool whole = it->position + 1 >= page + DNK_SCORE_BLOCK;
         const size_t visible =
             whole ? DNK_SCORE_BLOCK : dnk_min(DNK_SCORE_BLOCK, it->position + row / j->group + 1 - page);
-        kernels->softmax(s->scores + (row - first) * DNK_SCORE_BLOCK, visible, &s->softmax[row], s->sums + row * width,
-                         width);
+        float *scores = s->scores + (row - first) * DNK_SCORE_BLOCK;
+        if (j->attrs->soft_cap > 0) kernels->soft_cap(scores, visible, j->attrs->soft_cap, scores);
+        for (size_t i = page; i < horizon(j, it, row); i++) scores[i - page] = -INFINITY;
+        kernels->softmax(scores, visible, &s->softmax[row], s->sums + row * width, width);
     }
-    multiply(&(dnk_float_product){.rows = count,
-                                  .strips = width / DNK_PANEL,
-                                  .depth = seen,
-                                  .a = s->scores,
-                                  .a_stride = DNK_SCORE_BLOCK,
-                                  .b = dnk_cpu_values(slot, it->head, page),
-                                  .b_stride = width,
-                                  .b_strip_stride = DNK_PANEL,
-                                  .out = s->sums + first * width,
-                                  .out_stride = width,
-                                  .out_strip_stride = DNK_PANEL,
-                                  .accumulate = true});
+    /* What no row sees may hold anything. */
+    const size_t skipped = dnk_max(horizon(j, it, first), page) - page;
+    multiply(
+        &(dnk_float_product){.rows = count,
+                             .strips = width / DNK_PANEL,
+                             .depth = seen - skipped,
+                             .a = s->scores + skipped,
+                             .a_stride = DNK_SCORE_BLOCK,
+                             .b = dnk_cpu_values(slot, it->head, page) + skipped * width * dnk_dtype_size(slot->dtype),
+                             .b_stride = width,
+                             .b_strip_stride = DNK_PANEL,
+                             .out = s->sums + first * width,
+                             .out_stride = width,
+                             .out_strip_stride = DNK_PANEL,
+                             .accumulate = true});
 }
 
 /* Where a row of the item lies in q, and in the result. */
@@ -136,10 +147,13 @@ static void attend(const job *j, const item *it) {
                j->attrs->scale, s.queries + row * width);
         s.softmax[row] = (dnk_softmax){-INFINITY, 0};
     }
-    for (size_t page = 0; page < it->position + it->tokens; page += DNK_SCORE_BLOCK) {
+    for (size_t page = horizon(j, it, 0) / DNK_SCORE_BLOCK * DNK_SCORE_BLOCK; page < it->position + it->tokens;
+         page += DNK_SCORE_BLOCK) {
         const size_t earlier_tokens = page - dnk_min(page, it->position);
-        for (size_t first = earlier_tokens * j->group; first < rows; first += TILE_ROWS) {
-            attend_page(j, it, &s, first, dnk_min(TILE_ROWS, rows - first), page);
+        size_t end = rows;
+        while (horizon(j, it, end - 1) >= page + DNK_SCORE_BLOCK) end -= j->group;
+        for (size_t first = earlier_tokens * j->group; first < end; first += TILE_ROWS) {
+            attend_page(j, it, &s, first, dnk_min(TILE_ROWS, end - first), page);
         }
     }
     for (size_t row = 0; row < rows; row++) {

@@ -2,36 +2,53 @@
 
 #include <stdlib.h>
 
+#include "backend/backend.h"
 #include "base/size.h"
 #include "ops/model.h"
 
-dnk_status dnk_cpu_cache_create(const dnk_graph *graph, dnk_dtype dtype, size_t capacity, dnk_cpu_cache **out,
-                                dnk_error *err) {
+static dnk_cpu_slot measure(dnk_slot shape, dnk_dtype dtype, size_t capacity, size_t chunk) {
+    dnk_cpu_slot slot = {.heads = shape.heads, .head_size = shape.head_size, .window = shape.window, .dtype = dtype};
+    slot.value_width = dnk_round_up(slot.head_size, DNK_PANEL);
+    slot.page_bytes = DNK_SCORE_BLOCK * (slot.head_size + slot.value_width) * dnk_dtype_size(dtype);
+    slot.page_count = dnk_divide_up(capacity, DNK_SCORE_BLOCK);
+    if (slot.window > 0 && slot.window < capacity) {
+        slot.page_count = dnk_min(slot.page_count, dnk_divide_up(dnk_ring_rows(slot.window, chunk), DNK_SCORE_BLOCK));
+    }
+    return slot;
+}
+
+size_t dnk_cpu_cache_bytes(const dnk_graph *graph, dnk_dtype dtype, size_t tokens, size_t chunk) {
+    size_t total = 0;
+    for (size_t i = 0; i < graph->slot_count; i++) {
+        const dnk_cpu_slot slot = measure(graph->slots[i], dtype, tokens, chunk);
+        size_t bytes = 0;
+        if (!dnk_size_mul(slot.page_count, slot.heads * slot.page_bytes, &bytes) ||
+            !dnk_size_add(total, bytes, &total)) {
+            return SIZE_MAX;
+        }
+    }
+    return total;
+}
+
+dnk_status dnk_cpu_cache_create(const dnk_graph *graph, dnk_dtype dtype, size_t capacity, size_t chunk,
+                                dnk_cpu_cache **out, dnk_error *err) {
     *out = NULL;
+    const size_t bytes = dnk_cpu_cache_bytes(graph, dtype, capacity, chunk);
+    if (bytes == SIZE_MAX) return dnk_fail_memory(err);
     dnk_cpu_cache *cache = calloc(1, sizeof *cache + graph->slot_count * sizeof *cache->slots);
     if (!cache) return dnk_fail_memory(err);
-    const size_t pages = dnk_divide_up(capacity, DNK_SCORE_BLOCK);
-    size_t bytes = 0;
-    bool fits = true;
-    for (size_t i = 0; i < graph->slot_count; i++) {
-        dnk_cpu_slot *slot = &cache->slots[i];
-        *slot = (dnk_cpu_slot){.heads = graph->slots[i].heads, .head_size = graph->slots[i].head_size, .dtype = dtype};
-        slot->value_width = dnk_round_up(slot->head_size, DNK_PANEL);
-        slot->page_bytes = DNK_SCORE_BLOCK * (slot->head_size + slot->value_width) * dnk_dtype_size(dtype);
-        fits = fits && dnk_size_add(bytes, slot->heads * slot->page_bytes, &bytes);
-    }
     const dnk_status status =
-        fits && dnk_size_mul(bytes, pages, &bytes)
-            ? dnk_region_create(bytes, "the KV cache; a shorter context needs less", &cache->memory, err)
-            : dnk_fail_memory(err);
+        dnk_region_create(bytes, "the KV cache; a shorter context needs less", &cache->memory, err);
     if (status != DNK_OK) {
         free(cache);
         return status;
     }
     uint8_t *next = cache->memory.data;
     for (size_t i = 0; i < graph->slot_count; i++) {
-        cache->slots[i].pages = next;
-        next += pages * cache->slots[i].heads * cache->slots[i].page_bytes;
+        dnk_cpu_slot *slot = &cache->slots[i];
+        *slot = measure(graph->slots[i], dtype, capacity, chunk);
+        slot->pages = next;
+        next += slot->page_count * slot->heads * slot->page_bytes;
     }
     *out = cache;
     return DNK_OK;
@@ -43,7 +60,7 @@ void dnk_cpu_cache_destroy(dnk_cpu_cache *cache) {
 }
 
 uint8_t *dnk_cpu_keys(const dnk_cpu_slot *slot, size_t head, size_t position) {
-    return slot->pages + (position / DNK_SCORE_BLOCK * slot->heads + head) * slot->page_bytes;
+    return slot->pages + (position / DNK_SCORE_BLOCK % slot->page_count * slot->heads + head) * slot->page_bytes;
 }
 
 uint8_t *dnk_cpu_values(const dnk_cpu_slot *slot, size_t head, size_t position) {

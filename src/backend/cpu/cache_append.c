@@ -3,6 +3,14 @@
 #include "backend/cpu/routine.h"
 #include "base/size.h"
 
+static dnk_status prepare(const dnk_graph *graph, const dnk_call *call, const dnk_kernels *kernels,
+                          dnk_cpu_scratch *out, dnk_error *err) {
+    (void)kernels, (void)out;
+    const dnk_append_attrs *attrs = call->attrs;
+    if (graph->slots[attrs->slot].window == 0) return DNK_OK;
+    return dnk_fail(err, DNK_UNSUPPORTED, "it reads every position, and a slot with a window keeps only the last");
+}
+
 static void run(const dnk_cpu_context *context, const dnk_call *call) {
     const dnk_append_attrs *attrs = call->attrs;
     const dnk_segment *segment = context->step->segments;
@@ -23,4 +31,4 @@ static void run(const dnk_cpu_context *context, const dnk_call *call) {
     }
 }
 
-const dnk_cpu_routine dnk_cpu_cache_append = {.op = &dnk_op_cache_append, .run = run};
+const dnk_cpu_routine dnk_cpu_cache_append = {.op = &dnk_op_cache_append, .prepare = prepare, .run = run};

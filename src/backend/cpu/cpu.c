@@ -80,7 +80,8 @@ static dnk_status compile(const dnk_graph *graph, const dnk_program_options *opt
     program->base = (dnk_program){.backend = &dnk_backend_cpu,
                                   .vocabulary = program->feed.decoder.vocabulary,
                                   .chunk = chunk,
-                                  .threads = dnk_pool_size(program->schedule.pool)};
+                                  .threads = dnk_pool_size(program->schedule.pool),
+                                  .rings = true};
     snprintf(program->base.device, sizeof program->base.device, "cpu: %s, %s", cpu.name, kernels->name);
     *out = &program->base;
     return DNK_OK;
@@ -89,7 +90,8 @@ static dnk_status compile(const dnk_graph *graph, const dnk_program_options *opt
 static dnk_status create_state(const dnk_program *base, size_t capacity, dnk_state **out, dnk_error *err) {
     const cpu_program *program = (const cpu_program *)base;
     dnk_cpu_cache *cache = NULL;
-    const dnk_status status = dnk_cpu_cache_create(program->frame.graph, program->kv, capacity, &cache, err);
+    const dnk_status status =
+        dnk_cpu_cache_create(program->frame.graph, program->kv, capacity, base->chunk, &cache, err);
     *out = (dnk_state *)cache;
     return status;
 }

@@ -34,7 +34,7 @@ typedef struct dnk_cpu_routine {
 } dnk_cpu_routine;
 
 extern const dnk_cpu_routine dnk_cpu_linear, dnk_cpu_gated_linear, dnk_cpu_split_linear, dnk_cpu_attention,
-    dnk_cpu_cache_append, dnk_cpu_rms_norm, dnk_cpu_layer_norm, dnk_cpu_activation;
+    dnk_cpu_cache_append, dnk_cpu_rms_norm, dnk_cpu_layer_norm, dnk_cpu_activation, dnk_cpu_scale, dnk_cpu_soft_cap;
 
 /* out = activation(x) * up. A NULL `up` is 1, and `out` may be `x`. */
 void dnk_cpu_activate(const dnk_kernels *kernels, int64_t kind, const float *x, const float *up, size_t count,

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backend/cpu/routine.h"
+#include "base/size.h"
 
 static void run_rms_norm(const dnk_cpu_context *context, const dnk_call *call) {
     const dnk_norm_attrs *attrs = call->attrs;
@@ -74,6 +75,37 @@ static void run_activation(const dnk_cpu_context *context, const dnk_call *call)
     }
 }
 
+/* Claims a piece of a tensor's elements, whatever its rows: one row of logits is work enough for every thread. */
+static bool claim_piece(const dnk_cpu_context *context, const dnk_tensor *x, size_t *first, size_t *count) {
+    enum { PIECE = 8192 };
+    const size_t total = dnk_tensor_count(x);
+    size_t piece = 0;
+    if (!dnk_worker_claim(context->worker, dnk_divide_up(total, PIECE), &piece)) return false;
+    *first = piece * PIECE;
+    *count = dnk_min(PIECE, total - *first);
+    return true;
+}
+
+static void run_scale(const dnk_cpu_context *context, const dnk_call *call) {
+    const float factor = ((const dnk_scale_attrs *)call->attrs)->factor;
+    const float *x = call->inputs[0]->data;
+    float *y = call->outputs[0]->data;
+    for (size_t first = 0, count = 0; claim_piece(context, call->inputs[0], &first, &count);) {
+        for (size_t i = first; i < first + count; i++) y[i] = x[i] * factor;
+    }
+}
+
+static void run_soft_cap(const dnk_cpu_context *context, const dnk_call *call) {
+    const dnk_soft_cap_attrs *attrs = call->attrs;
+    const float *x = call->inputs[0]->data;
+    float *y = call->outputs[0]->data;
+    for (size_t first = 0, count = 0; claim_piece(context, call->inputs[0], &first, &count);) {
+        context->kernels->soft_cap(x + first, count, attrs->cap, y + first);
+    }
+}
+
+const dnk_cpu_routine dnk_cpu_scale = {.op = &dnk_op_scale, .run = run_scale};
+const dnk_cpu_routine dnk_cpu_soft_cap = {.op = &dnk_op_soft_cap, .run = run_soft_cap};
 const dnk_cpu_routine dnk_cpu_rms_norm = {.op = &dnk_op_rms_norm, .run = run_rms_norm};
 const dnk_cpu_routine dnk_cpu_layer_norm = {
     .op = &dnk_op_layer_norm, .prepare = prepare_layer_norm, .run = run_layer_norm};

@@ -7,8 +7,8 @@
 #include "platform/clock.h"
 
 static const dnk_cpu_routine *const routines[] = {
-    &dnk_cpu_activation, &dnk_cpu_attention, &dnk_cpu_cache_append, &dnk_cpu_gated_linear,
-    &dnk_cpu_layer_norm, &dnk_cpu_linear,    &dnk_cpu_rms_norm,     &dnk_cpu_split_linear,
+    &dnk_cpu_activation, &dnk_cpu_attention, &dnk_cpu_cache_append, &dnk_cpu_gated_linear, &dnk_cpu_layer_norm,
+    &dnk_cpu_linear,     &dnk_cpu_rms_norm,  &dnk_cpu_scale,        &dnk_cpu_soft_cap,     &dnk_cpu_split_linear,
 };
 
 typedef struct dnk_cpu_task {

@@ -179,6 +179,20 @@ static void swish(const float *x, const float *up, size_t count, float linear, f
     }
 }
 
+/* With no call and no branch, so that the loop vectorises. tanh(u) is the continued fraction u / (1 + u^2 / (3 + ...))
+ * for a quarter of the argument, and then doubled twice. */
+static void soft_cap(const float *x, size_t count, float cap, float *out) {
+    for (size_t i = 0; i < count; i++) {
+        float u = x[i] / cap / 4;
+        u = u > 2.5F ? 2.5F : u < -2.5F ? -2.5F : u;
+        const float square = u * u;
+        const float above = u * (10395 + square * (1260 + square * 21));
+        const float below = 10395 + square * (4725 + square * (210 + square));
+        const float half = 2 * above * below / (below * below + above * above);
+        out[i] = 2 * half / (1 + half * half) * cap;
+    }
+}
+
 static void narrow(const float *x, size_t count, uint16_t *halves) {
     dnk_floats_store(DNK_F16, halves, 0, count, x);
 }
@@ -196,5 +210,6 @@ const dnk_kernels dnk_kernels_portable = {
     .softmax = softmax,
     .normalize = normalize,
     .swish = swish,
+    .soft_cap = soft_cap,
     .narrow = narrow,
 };

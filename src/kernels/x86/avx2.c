@@ -1,6 +1,7 @@
 /* The float kernels on AVX2, and the table. */
 #include "kernels/x86/avx2.h"
 
+#include <float.h>
 #include <immintrin.h>
 #include <math.h>
 
@@ -169,6 +170,27 @@ static void swish(const float *x, const float *up, size_t count, float linear, f
     }
 }
 
+/* tanh(u) = m / (m + 2), where m = exp(2u) - 1 = 2^n * (exp(r) - 1) + (2^n - 1) keeps its digits near 0. */
+static void soft_cap(const float *x, size_t count, float cap, float *out) {
+    static const float terms[] = {1 / 120.0F, 1 / 24.0F, 1 / 6.0F, 1 / 2.0F, 1};
+    const __m256 rounder = _mm256_set1_ps(0x1.8p23F + 127);
+    const __m256 factor = _mm256_set1_ps(fminf(2 / cap, FLT_MAX));
+    for (size_t i = 0; i < count; i += 8) {
+        __m256 twice = _mm256_mul_ps(load_part(x, i, count), factor);
+        twice = _mm256_max_ps(_mm256_set1_ps(-20), _mm256_min_ps(_mm256_set1_ps(20), twice));
+        const __m256 shifted = _mm256_fmadd_ps(twice, _mm256_set1_ps((float)M_LOG2E), rounder);
+        const __m256 r = _mm256_fnmadd_ps(_mm256_sub_ps(shifted, rounder), _mm256_set1_ps((float)M_LN2), twice);
+        __m256 series = _mm256_set1_ps(1 / 720.0F);
+        UNROLL for (size_t t = 0; t < DNK_COUNT_OF(terms); t++) {
+            series = _mm256_fmadd_ps(series, r, _mm256_set1_ps(terms[t]));
+        }
+        const __m256 power = _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(shifted), 23));
+        const __m256 m = _mm256_fmadd_ps(_mm256_mul_ps(series, r), power, _mm256_sub_ps(power, _mm256_set1_ps(1)));
+        const __m256 ratio = _mm256_div_ps(m, _mm256_add_ps(m, _mm256_set1_ps(2)));
+        store_part(out, i, count, _mm256_mul_ps(ratio, _mm256_set1_ps(cap)));
+    }
+}
+
 static void narrow(const float *x, size_t count, uint16_t *halves) {
     size_t i = 0;
     for (; i + 8 <= count; i += 8) {
@@ -192,5 +214,6 @@ const dnk_kernels dnk_kernels_avx2 = {
     .softmax = softmax,
     .normalize = normalize,
     .swish = swish,
+    .soft_cap = soft_cap,
     .narrow = narrow,
 };

@@ -1,6 +1,7 @@
 /* The float kernels on AVX-512, and the table. One vector is one strip. */
 #include "kernels/x86/avx512.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "kernels/x86/avx512_lanes.h"
@@ -137,6 +138,25 @@ static void swish(const float *x, const float *up, size_t count, float linear, f
     }
 }
 
+/* tanh(u) = m / (m + 2), where m = exp(2u) - 1 = 2^n * (exp(r) - 1) + (2^n - 1) keeps its digits near 0. */
+static void soft_cap(const float *x, size_t count, float cap, float *out) {
+    static const float factorials[] = {1, 2, 6, 24, 120, 720};
+    const __m512 rounder = _mm512_set1_ps(0x1.8p23F + 127); /* Leaves n, biased, in the low bits of the sum. */
+    const __m512 factor = _mm512_set1_ps(fminf(2 / cap, FLT_MAX));
+    for (size_t i = 0; i < count; i += LANES) {
+        __m512 twice = _mm512_mul_ps(load_part(x, i, count), factor);
+        twice = _mm512_max_ps(_mm512_set1_ps(-20), _mm512_min_ps(_mm512_set1_ps(20), twice));
+        const __m512 shifted = _mm512_fmadd_ps(twice, _mm512_set1_ps((float)M_LOG2E), rounder);
+        const __m512 r = _mm512_fnmadd_ps(_mm512_sub_ps(shifted, rounder), _mm512_set1_ps((float)M_LN2), twice);
+        __m512 series = _mm512_set1_ps(1 / factorials[5]);
+        UNROLL for (int t = 4; t >= 0; t--) series = _mm512_fmadd_ps(series, r, _mm512_set1_ps(1 / factorials[t]));
+        const __m512 power = _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(shifted), 23));
+        const __m512 m = _mm512_fmadd_ps(_mm512_mul_ps(series, r), power, _mm512_sub_ps(power, _mm512_set1_ps(1)));
+        const __m512 ratio = _mm512_div_ps(m, _mm512_add_ps(m, _mm512_set1_ps(2)));
+        store_part(out, i, count, _mm512_mul_ps(ratio, _mm512_set1_ps(cap)));
+    }
+}
+
 static void narrow(const float *x, size_t count, uint16_t *halves) {
     for (size_t i = 0; i < count; i += LANES) {
         const __m256i rounded = _mm512_cvtps_ph(load_part(x, i, count), _MM_FROUND_TO_NEAREST_INT);
@@ -162,5 +182,6 @@ const dnk_kernels dnk_kernels_avx512 = {
     .softmax = softmax,
     .normalize = normalize,
     .swish = swish,
+    .soft_cap = soft_cap,
     .narrow = narrow,
 };
