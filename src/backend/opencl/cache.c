@@ -16,6 +16,8 @@ struct dnk_cl_cache {
     const dnk_cl_context *context;
     const dnk_graph *graph;
     dnk_dtype dtype;
+    size_t chunk;
+    size_t capacity;
     part parts[]; /* [slots][keys, values] */
 };
 
@@ -24,20 +26,29 @@ static size_t page_elements(dnk_slot slot) {
     return slot.heads * DNK_CL_PAGE * dnk_cl_head_depth((unsigned)slot.head_size);
 }
 
-static dnk_status place_parts(dnk_cl_cache *cache, size_t capacity, dnk_error *err) {
+size_t dnk_cl_cache_rows(dnk_slot slot, size_t chunk, size_t capacity) {
+    const bool local = slot.window && slot.window < capacity;
+    return dnk_round_up(local ? dnk_min(dnk_ring_rows(slot.window, chunk), capacity) : capacity, DNK_CL_PAGE);
+}
+
+static size_t page_count(const dnk_cl_cache *cache, dnk_slot slot) {
+    return dnk_cl_cache_rows(slot, cache->chunk, cache->capacity) / DNK_CL_PAGE;
+}
+
+static dnk_status place_parts(dnk_cl_cache *cache, dnk_error *err) {
     const size_t element = dnk_dtype_size(cache->dtype);
     const size_t room = cache->context->device.max_allocation / element;
-    const size_t pages = dnk_divide_up(capacity, DNK_CL_PAGE);
     const size_t count = 2 * cache->graph->slot_count;
     for (size_t first = 0, end = 0; first < count; first = end) {
         size_t used = 0;
         for (; end < count; end++) {
             const size_t page = page_elements(cache->graph->slots[end / 2]);
+            const size_t pages = page_count(cache, cache->graph->slots[end / 2]);
             if (pages > room / page) {
                 return dnk_fail(err, DNK_LIMIT_EXCEEDED,
                                 "one layer's keys for %zu tokens exceed the device's largest allocation; a context of "
                                 "%zu fits",
-                                capacity, room / page * DNK_CL_PAGE);
+                                cache->capacity, room / page * DNK_CL_PAGE);
             }
             if (pages * page > room - used) break;
             cache->parts[end].offset = used;
@@ -52,13 +63,13 @@ static dnk_status place_parts(dnk_cl_cache *cache, size_t capacity, dnk_error *e
     return DNK_OK;
 }
 
-dnk_status dnk_cl_cache_create(const dnk_cl_context *context, const dnk_graph *graph, dnk_dtype kv, size_t capacity,
-                               dnk_cl_cache **out, dnk_error *err) {
+dnk_status dnk_cl_cache_create(const dnk_cl_context *context, const dnk_graph *graph, dnk_dtype kv, size_t chunk,
+                               size_t capacity, dnk_cl_cache **out, dnk_error *err) {
     *out = NULL;
     dnk_cl_cache *cache = calloc(1, sizeof *cache + 2 * graph->slot_count * sizeof *cache->parts);
     if (!cache) return dnk_fail_memory(err);
-    *cache = (dnk_cl_cache){context, graph, kv};
-    const dnk_status status = place_parts(cache, capacity, err);
+    *cache = (dnk_cl_cache){context, graph, kv, chunk, capacity};
+    const dnk_status status = place_parts(cache, err);
     if (status == DNK_OK) {
         *out = cache;
     } else {
@@ -113,9 +124,9 @@ static void convert(const dnk_cl_cache *cache, const dnk_cache_rows *rows, bool 
     }
 }
 
-static dnk_status transfer(const dnk_cl_cache *cache, const dnk_cache_rows *rows, bool values, bool write,
-                           dnk_error *err) {
-    if (rows->count == 0) return DNK_OK;
+/* Here the position is a row, and the rows do not pass the end of the ring. */
+static dnk_status transfer_run(const dnk_cl_cache *cache, const dnk_cache_rows *rows, bool values, bool write,
+                               dnk_error *err) {
     const dnk_cl_context *context = cache->context;
     const part *place = &cache->parts[2 * rows->layer + values];
     const size_t element = dnk_dtype_size(cache->dtype);
@@ -132,12 +143,28 @@ static dnk_status transfer(const dnk_cl_cache *cache, const dnk_cache_rows *rows
     return dnk_cl_status(code == CL_SUCCESS ? context->cl->Finish(context->queue) : code, "unmap the KV cache", err);
 }
 
+static dnk_status transfer(const dnk_cl_cache *cache, const dnk_cache_rows *rows, bool write, dnk_error *err) {
+    const dnk_slot slot = cache->graph->slots[rows->layer];
+    const size_t ring = page_count(cache, slot) * DNK_CL_PAGE;
+    const size_t width = slot.heads * slot.head_size;
+    for (size_t done = 0; done < rows->count;) {
+        const size_t row = (rows->position + done) % ring;
+        const dnk_cache_rows run = {.layer = rows->layer,
+                                    .position = row,
+                                    .count = dnk_min(rows->count - done, ring - row),
+                                    .keys = rows->keys + done * width,
+                                    .values = rows->values + done * width};
+        DNK_TRY(transfer_run(cache, &run, false, write, err));
+        DNK_TRY(transfer_run(cache, &run, true, write, err));
+        done += run.count;
+    }
+    return DNK_OK;
+}
+
 dnk_status dnk_cl_cache_read(const dnk_cl_cache *cache, const dnk_cache_rows *rows, dnk_error *err) {
-    DNK_TRY(transfer(cache, rows, false, false, err));
-    return transfer(cache, rows, true, false, err);
+    return transfer(cache, rows, false, err);
 }
 
 dnk_status dnk_cl_cache_write(dnk_cl_cache *cache, const dnk_cache_rows *rows, dnk_error *err) {
-    DNK_TRY(transfer(cache, rows, false, true, err));
-    return transfer(cache, rows, true, true, err);
+    return transfer(cache, rows, true, err);
 }

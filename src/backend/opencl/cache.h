@@ -6,9 +6,12 @@
 
 typedef struct dnk_cl_cache dnk_cl_cache;
 
+/* The rows of a slot in a state of this capacity: whole pages, for every position or for a ring. */
+size_t dnk_cl_cache_rows(dnk_slot slot, size_t chunk, size_t capacity);
+
 /* These two may be called while a step runs, so they build no program. The context and the graph outlive the cache. */
-dnk_status dnk_cl_cache_create(const dnk_cl_context *context, const dnk_graph *graph, dnk_dtype kv, size_t capacity,
-                               dnk_cl_cache **out, dnk_error *err);
+dnk_status dnk_cl_cache_create(const dnk_cl_context *context, const dnk_graph *graph, dnk_dtype kv, size_t chunk,
+                               size_t capacity, dnk_cl_cache **out, dnk_error *err);
 void dnk_cl_cache_destroy(dnk_cl_cache *cache);
 
 /* Four arguments: the buffer of a slot's keys and their offset in elements, and the same of its values. */

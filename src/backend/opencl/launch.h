@@ -77,7 +77,7 @@ struct dnk_cl_launch {
     /* May change the grid that the above gives; no groups on an axis skips the launch. `position` is the segment's.
      * May be NULL. */
     void (*resize)(const dnk_cl_launch *launch, size_t rows, size_t position, dnk_cl_grid *grid);
-    size_t detail[4]; /* For `resize`. */
+    size_t detail[5]; /* For `resize`. */
 };
 
 /* For an initializer: {.function = ..., DNK_CL_ARGS(dnk_cl_value(x), dnk_cl_uint(width))} */

@@ -8,6 +8,7 @@
 #include "ops/model.h"
 
 enum { TOKENS = 37, MOST_CHANNELS = 4 * DNK_PANEL + 3, MOST_KV_HEADS = 2 };
+enum { MOST_WINDOW = 29 }; /* The self-check's steps then wrap its ring, and one position too many shows. */
 
 typedef struct probe {
     dnk_graph *graph;
@@ -85,8 +86,9 @@ dnk_status dnk_cl_probe_create(const dnk_graph *model, const dnk_node *node, dnk
                                dnk_error *err) {
     DNK_TRY(dnk_graph_create(out, err));
     const dnk_slot slot = slot_of(model, node);
-    probe p = {*out, dnk_decoder_begin(*out), {1},
-               node, MOST_CHANNELS,           {dnk_min(slot.heads, MOST_KV_HEADS), slot.head_size, slot.window}};
+    probe p = {*out,          dnk_decoder_begin(*out),
+               {1},           node,
+               MOST_CHANNELS, {dnk_min(slot.heads, MOST_KV_HEADS), slot.head_size, dnk_min(slot.window, MOST_WINDOW)}};
     for (size_t i = 0; i < node->input_count; i++) {
         const dnk_value *input = node->inputs[i];
         if (input && input->matrix) p.channels = dnk_min(p.channels, input->matrix->channels);
@@ -95,13 +97,16 @@ dnk_status dnk_cl_probe_create(const dnk_graph *model, const dnk_node *node, dnk
 
     dnk_value **inputs = dnk_graph_alloc(p.graph, node->input_count, sizeof *inputs);
     for (size_t i = 0; inputs && i < node->input_count; i++) inputs[i] = stand_in(&p, i, slot.heads);
-    const void *attrs = node->attrs;
+    /* A model's caps are too wide to change the probe's values. */
+    const dnk_soft_cap_attrs tight = {.cap = 0.5F};
+    const void *attrs = node->op == &dnk_op_soft_cap ? &tight : node->attrs;
     dnk_attention_attrs attention;
     if (slot.heads) {
         /* This scale spreads the scores enough that a wrong one shows. */
         attention = *(const dnk_attention_attrs *)attrs;
         attention.slot = (int64_t)dnk_graph_slot(p.graph, p.slot);
         attention.scale = 4 / sqrtf((float)slot.head_size);
+        if (attention.soft_cap > 0) attention.soft_cap = 3;
         attrs = &attention;
     }
     const dnk_node *copy =
@@ -127,10 +132,12 @@ static uint64_t hash_input(const dnk_value *input, uint64_t seed) {
 }
 
 uint64_t dnk_cl_probe_kind(const dnk_graph *model, const dnk_node *node) {
-    const uint64_t sizes[] = {node->output_count, slot_of(model, node).head_size};
+    const dnk_slot slot = slot_of(model, node);
+    const bool capped = slot.heads && ((const dnk_attention_attrs *)node->attrs)->soft_cap > 0;
+    const uint64_t sizes[] = {node->output_count, slot.head_size, slot.window != 0, capped};
     uint64_t kind = dnk_hash(sizes, sizeof sizes, dnk_hash(node->op->name, strlen(node->op->name), 0));
     for (size_t i = 0; i < node->input_count; i++) kind = hash_input(node->inputs[i], kind);
-    /* Whole numbers among the attributes choose paths in a kernel; real ones are only operands. */
+    /* Whole numbers among the attributes choose paths in a kernel; real ones, but for the cap, are only operands. */
     for (const dnk_field *field = node->op->fields; field && field->name; field++) {
         if (field->kind != DNK_FIELD_INT || strcmp(field->name, "slot") == 0) continue;
         kind = dnk_hash((const char *)node->attrs + field->offset, sizeof(int64_t), kind);

@@ -47,6 +47,7 @@ dnk_status dnk_cl_compile(dnk_cl_context *context, const dnk_graph *graph, const
                                   .vocabulary = program->schedule.placement.decoder.vocabulary,
                                   .chunk = settled.chunk,
                                   .threads = 1,
+                                  .rings = true,
                                   .copied_weights = !context->borrows_host};
     snprintf(program->base.device, sizeof program->base.device, "gpu: %s, %s%s", device->name,
              device->is_gpu ? "" : "OpenCL on the CPU, ", context->variant->name);
@@ -85,8 +86,8 @@ dnk_status dnk_cl_program_create_state(const dnk_program *base, size_t capacity,
     dnk_cl_state *state = calloc(1, sizeof *state + schedule->task_count * sizeof(cl_kernel));
     if (!state) return dnk_fail_memory(err);
     state->schedule = schedule;
-    dnk_status status =
-        dnk_cl_cache_create(builder->context, builder->graph, builder->kv, capacity, &state->cache, err);
+    dnk_status status = dnk_cl_cache_create(builder->context, builder->graph, builder->kv, builder->chunk, capacity,
+                                            &state->cache, err);
     for (size_t i = 0; i < schedule->task_count && status == DNK_OK; i++) {
         if (schedule->tasks[i].kernel) continue;
         status = dnk_cl_task_instantiate(builder->context, &schedule->tasks[i], state->cache, &state->kernels[i], err);

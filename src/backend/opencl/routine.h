@@ -14,6 +14,7 @@ typedef struct dnk_cl_builder {
     const dnk_graph *graph;
     dnk_dtype kv;
     size_t positions;    /* The largest capacity of a state. */
+    size_t chunk;        /* The most tokens in a step. */
     size_t most_rows[2]; /* By DNK_CL_NEW and DNK_CL_WANTED. A larger step reaches the launches in parts. */
     cl_mem step;         /* Starts with a dnk_cl_step. */
     dnk_arena arena;
@@ -27,7 +28,7 @@ typedef struct dnk_cl_routine {
 } dnk_cl_routine;
 
 extern const dnk_cl_routine dnk_cl_attention, dnk_cl_select_rows, dnk_cl_residual, dnk_cl_gate, dnk_cl_activation,
-    dnk_cl_rope_angles, dnk_cl_rope, dnk_cl_rms_norm, dnk_cl_layer_norm;
+    dnk_cl_rope_angles, dnk_cl_rope, dnk_cl_rms_norm, dnk_cl_layer_norm, dnk_cl_scale, dnk_cl_soft_cap;
 
 /* NULL if the op has none. */
 const dnk_cl_routine *dnk_cl_routine_find(const dnk_op *op);

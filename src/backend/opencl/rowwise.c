@@ -45,6 +45,17 @@ static dnk_status build_pairwise(dnk_cl_builder *builder, const dnk_node *node, 
     return add_rowwise(builder, "pairwise", &y, LANES, launch, err);
 }
 
+static dnk_status build_rescale(dnk_cl_builder *builder, const dnk_node *node, dnk_error *err) {
+    const bool caps = node->op == &dnk_op_soft_cap;
+    const float operand =
+        caps ? ((const dnk_soft_cap_attrs *)node->attrs)->cap : ((const dnk_scale_attrs *)node->attrs)->factor;
+    dnk_cl_shape y;
+    DNK_TRY(dnk_cl_shape_of(builder, node->outputs[0], &y, err));
+    const dnk_cl_launch launch = {DNK_CL_ARGS(input(node, 0), dnk_cl_value(node->outputs[0]), dnk_cl_uint(y.width),
+                                              dnk_cl_float(operand), dnk_cl_uint(caps))};
+    return add_rowwise(builder, "rescale", &y, LANES, launch, err);
+}
+
 static dnk_status build_activation(dnk_cl_builder *builder, const dnk_node *node, dnk_error *err) {
     const int64_t kind = ((const dnk_activation_attrs *)node->attrs)->kind;
     dnk_cl_shape y;
@@ -94,6 +105,8 @@ static dnk_status build_norm(dnk_cl_builder *builder, const dnk_node *node, dnk_
 const dnk_cl_routine dnk_cl_select_rows = {&dnk_op_select_rows, build_select_rows};
 const dnk_cl_routine dnk_cl_residual = {&dnk_op_residual, build_pairwise};
 const dnk_cl_routine dnk_cl_gate = {&dnk_op_gate, build_pairwise};
+const dnk_cl_routine dnk_cl_scale = {&dnk_op_scale, build_rescale};
+const dnk_cl_routine dnk_cl_soft_cap = {&dnk_op_soft_cap, build_rescale};
 const dnk_cl_routine dnk_cl_activation = {&dnk_op_activation, build_activation};
 const dnk_cl_routine dnk_cl_rope_angles = {&dnk_op_rope_angles, build_rope_angles};
 const dnk_cl_routine dnk_cl_rope = {&dnk_op_rope, build_rope};

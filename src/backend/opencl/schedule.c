@@ -225,7 +225,11 @@ static void evict_matrices(const dnk_node *node, dnk_bytes mapping) {
 dnk_status dnk_cl_schedule_create(dnk_cl_context *context, const dnk_graph *graph, const dnk_program_options *options,
                                   dnk_cl_schedule *out, dnk_error *err) {
     *out = (dnk_cl_schedule){
-        .builder = {.context = context, .graph = graph, .kv = options->kv, .positions = options->context},
+        .builder = {.context = context,
+                    .graph = graph,
+                    .kv = options->kv,
+                    .positions = options->context,
+                    .chunk = options->chunk},
         .budget_ns = 1e6 * (options->responsiveness > 0 ? options->responsiveness : DEFAULT_RESPONSIVENESS)};
     DNK_TRY(dnk_cl_graph_accept(graph, err));
     DNK_TRY(dnk_cl_placement_create(&out->builder, options->chunk, &out->placement, err));

@@ -5,8 +5,26 @@
  * prefill once for several tokens. For each block of positions, a work-item first scores four positions, and then sums
  * four elements of the values. Either way it holds TILE vectors, and each vector that it loads meets all of them. */
 #include "cached.cl"
+#include "soft_cap.cl"
 
 #define EACH_QUERY _Pragma("unroll") for (uint i = 0; i < TILE; i++)
+
+/* What a work-group sees of the cache. Its runs of four positions start at most one ring after its first. */
+typedef struct {
+    uint window;
+    uint ring;
+    uint lap; /* The multiple of the ring at or before its first position. */
+} view;
+
+static inline uint row_of(view v, uint position) {
+    const uint row = position - v.lap;
+    return row < v.ring ? row : row - v.ring;
+}
+
+/* A later position wraps around, to more than any window. */
+static inline bool sees(view v, uint own, uint other) {
+    return own - other < v.window;
+}
 
 /* Adds the products of the queries with four neighbouring keys. */
 static inline void score(const __global float *queries, const uint *starts, const __global cached *keys, uint depth,
@@ -24,20 +42,22 @@ static inline void score(const __global float *queries, const uint *starts, cons
 }
 
 /* The scores of the four positions from `first` on, as a query at `position` sees them. */
-static inline float4 hide_later(float4 scores, uint first, uint position) {
-    return (float4)(first <= position ? scores.x : -INFINITY, first + 1 <= position ? scores.y : -INFINITY,
-                    first + 2 <= position ? scores.z : -INFINITY, first + 3 <= position ? scores.w : -INFINITY);
+static inline float4 as_seen(view v, float4 s, uint first, uint position, float cap) {
+    if (cap > 0) s = (float4)(capped(s.x, cap), capped(s.y, cap), capped(s.z, cap), capped(s.w, cap));
+    return (float4)(sees(v, position, first) ? s.x : -INFINITY, sees(v, position, first + 1) ? s.y : -INFINITY,
+                    sees(v, position, first + 2) ? s.z : -INFINITY, sees(v, position, first + 3) ? s.w : -INFINITY);
 }
 
 /* Adds the weighted values of the runs of four positions that start at `from`, and every `stride` after, in a block.
- * A position past a query's own is left out rather than weighed by 0, since it may hold a NaN. */
+ * A position that a query does not see is left out rather than weighed by 0, since it may hold a NaN. */
 static inline void mix_values(const __local float4 *weights, const __global cached *values, uint heads, uint depth,
-                              const uint *positions, uint block, uint from, uint stride, float4 *sums) {
+                              view v, const uint *positions, uint block, uint from, uint stride, float4 *sums) {
     const uint end = min(block + DNK_CL_BLOCK, positions[TILE - 1] + 1);
     for (uint first = block + from; first < end; first += stride) {
-        const __global cached *run = values + dnk_cl_page_start(heads, depth, 0, first) + first % DNK_CL_PAGE * depth;
+        const uint row = row_of(v, first);
+        const __global cached *run = values + dnk_cl_page_start(heads, depth, 0, row) + row % DNK_CL_PAGE * depth;
         const __local float4 *weight = weights + (first - block) / 4;
-        if (first + 3 <= positions[0]) {
+        if (first + 3 <= positions[0] && sees(v, positions[TILE - 1], first)) {
             const float4 a = load_cached(run);
             const float4 b = load_cached(run + depth);
             const float4 c = load_cached(run + 2 * depth);
@@ -52,7 +72,7 @@ static inline void mix_values(const __local float4 *weights, const __global cach
             const float4 value = load_cached(run + j * depth);
             EACH_QUERY {
                 const float w = ((const __local float *)(weight + i * DNK_CL_LANES))[j];
-                if (first + j <= positions[i]) sums[i] += w * value;
+                if (sees(v, positions[i], first + j)) sums[i] += w * value;
             }
         }
     }
@@ -63,13 +83,14 @@ static inline void mix_values(const __local float4 *weights, const __global cach
 __kernel __attribute__((reqd_work_group_size(DNK_CL_LANES, 1, 1), vec_type_hint(float4))) void
 attention(const __global dnk_cl_step *step, const __global float *queries, const __global cached *keys,
           uint keys_offset, const __global cached *values, uint values_offset, __global float *partials,
-          __global float *out, uint out_offset, uint heads, uint group, uint size, uint most_splits) {
+          __global float *out, uint out_offset, uint heads, uint group, uint size, uint most_splits, uint window,
+          uint ring, float cap) {
     __local float4 weights[TILE * DNK_CL_LANES];
     __local float peaks[TILE * DNK_CL_LANES];
     __local float tops[TILE], fades[TILE], totals[TILE];
 
     const dnk_cl_segment segment = dnk_segment(step);
-    const uint splits = dnk_cl_splits(most_splits, segment.count, segment.position);
+    const uint splits = dnk_cl_splits(most_splits, segment.count, segment.position, window);
     const uint split = dnk_segment_item();
     const uint lane = get_local_id(0);
     const uint head = (uint)get_global_id(1) % heads;
@@ -93,20 +114,23 @@ attention(const __global dnk_cl_step *step, const __global float *queries, const
         sums[i] = 0;
     }
     const uint last = segment.position + (first_query + query_count - 1) / group;
+    const uint start = (positions[0] + 1 - min(positions[0] + 1, window)) / 4 * 4;
+    const view v = {window, ring, start / ring * ring};
     /* Lane i keeps the softmax of query i. The top is finite, in case a split holds nothing that the query sees. */
     float top = -FLT_MAX;
     float total = 0;
 
-    for (uint block = split * DNK_CL_BLOCK; block <= last; block += splits * DNK_CL_BLOCK) {
+    for (uint block = start + split * DNK_CL_BLOCK; block <= last; block += splits * DNK_CL_BLOCK) {
         const uint first = block + 4 * lane;
         const uint busy = min((uint)DNK_CL_LANES, (last - block) / 4 + 1);
         float4 scores[TILE];
         EACH_QUERY scores[i] = 0;
         if (lane < busy) {
-            score(queries, starts, keys + dnk_cl_page_start(heads, depth, head, first) + first % DNK_CL_PAGE, depth,
+            const uint row = row_of(v, first);
+            score(queries, starts, keys + dnk_cl_page_start(heads, depth, head, row) + row % DNK_CL_PAGE, depth,
                   scores);
             EACH_QUERY {
-                scores[i] = hide_later(scores[i], first, positions[i]);
+                scores[i] = as_seen(v, scores[i], first, positions[i], cap);
                 peaks[lane * TILE + i] = fmax(fmax(scores[i].x, scores[i].y), fmax(scores[i].z, scores[i].w));
             }
         }
@@ -130,7 +154,7 @@ attention(const __global dnk_cl_step *step, const __global float *queries, const
         }
         if (lane < teams * columns) {
             EACH_QUERY sums[i] *= fades[i];
-            mix_values(weights, values, heads, depth, positions, block, lane / columns * 4, teams * 4, sums);
+            mix_values(weights, values, heads, depth, v, positions, block, lane / columns * 4, teams * 4, sums);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);

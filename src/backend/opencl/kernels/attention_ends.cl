@@ -9,7 +9,7 @@ __kernel void attention_append(const __global dnk_cl_step *step, const __global 
                                const __global float *cosines, uint cosines_offset, const __global float *sines,
                                uint sines_offset, __global cached *keys, uint keys_offset, __global cached *values,
                                uint values_offset, __global float *queries, uint heads, uint group, uint size,
-                               uint pairs, uint interleaved, float scale) {
+                               uint pairs, uint interleaved, float scale, uint ring) {
     const dnk_cl_segment segment = dnk_segment(step);
     const uint depth = dnk_cl_head_depth(size);
     const uint index = (uint)get_global_id(0) % depth;
@@ -28,25 +28,27 @@ __kernel void attention_append(const __global dnk_cl_step *step, const __global 
     head -= heads * group;
     if (head >= heads) return;
     const uint position = segment.position + token;
-    const uint page = dnk_cl_page_start(heads, depth, head, position);
+    const uint page = dnk_cl_page_start(heads, depth, head, position % ring);
     const uint source = (row * heads + head) * size;
     const float key = index < size ? turned(k + k_offset + source, index, cosines, sines, pairs, interleaved) : 0;
     const float value = index < size ? v[v_offset + source + index] : 0;
     keys += keys_offset + page + index * DNK_CL_PAGE + position % DNK_CL_PAGE;
     store_cached(key, keys);
-    /* Keys are read four at a time. The last token completes its four, so that no memory is read unwritten. */
-    for (uint i = 1; token == segment.count - 1 && (position + i) % 4 != 0; i++) store_cached(0, keys + i);
+    /* Keys are read four at a time. The last token completes its four, so that no memory is read unwritten. Once the
+     * ring has wrapped, those rows hold older positions. */
+    const bool completes = token == segment.count - 1 && position < ring;
+    for (uint i = 1; completes && (position + i) % 4 != 0; i++) store_cached(0, keys + i);
     store_cached(value, values + values_offset + page + position % DNK_CL_PAGE * depth + index);
 }
 
 /* Joins the splits of a segment's positions. Axis 0 is the elements of a row; axis 1 is the rows. */
 __kernel void attention_merge(const __global dnk_cl_step *step, const __global float *partials, __global float *out,
-                              uint out_offset, uint query_heads, uint size, uint most_splits) {
+                              uint out_offset, uint query_heads, uint size, uint most_splits, uint window) {
     const dnk_cl_segment segment = dnk_segment(step);
     const uint element = get_global_id(0);
     const uint token = get_global_id(1);
     if (element >= query_heads * size) return;
-    const uint splits = dnk_cl_splits(most_splits, segment.count, segment.position);
+    const uint splits = dnk_cl_splits(most_splits, segment.count, segment.position, window);
     const uint record = size + 2;
     partials += (token * query_heads + element / size) * splits * record;
 

@@ -1,4 +1,5 @@
 /* The ops that work on one row at a time, where fusion has left them alone. Axis 1 is the rows. */
+#include "soft_cap.cl"
 #include "turn.cl"
 
 #define LANES 64
@@ -17,6 +18,14 @@ __kernel void pairwise(const __global float *a, uint a_offset, const __global fl
     if (get_global_id(0) >= width) return;
     const uint at = get_global_id(1) * width + get_global_id(0);
     y[y_offset + at] = multiplies ? a[a_offset + at] * b[b_offset + at] : a[a_offset + at] + b[b_offset + at];
+}
+
+/* x * operand or, if `caps`, x capped at it. */
+__kernel void rescale(const __global float *x, uint x_offset, __global float *y, uint y_offset, uint width,
+                      float operand, uint caps) {
+    if (get_global_id(0) >= width) return;
+    const uint at = get_global_id(1) * width + get_global_id(0);
+    y[y_offset + at] = caps ? capped(x[x_offset + at], operand) : x[x_offset + at] * operand;
 }
 
 /* x * sigmoid(linear * x + cubic * x^3) or, if `linear` is 0, the exact GELU. */
