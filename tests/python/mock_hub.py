@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ class Reply:
 
 
 def etag(name: str, data: bytes) -> str:
-    if name.endswith(".safetensors"):
+    if name.endswith((".safetensors", ".gguf")):
         return hashlib.sha256(data).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
 
@@ -39,6 +40,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         revision, _, name = self.path.partition("/resolve/")[2].partition("/")
+        if self.path.startswith("/api/models/"):  # The list of files has no name.
+            revision = self.path.partition("/revision/")[2]
         offset = int(self.headers.get("Range", "0").removeprefix("bytes=").removesuffix("-"))
         request = Request(
             self.command, self.path, unquote(revision), unquote(name), offset, self.headers["Authorization"]
@@ -93,6 +96,9 @@ class MockHub(ThreadingHTTPServer):
         commit = self.refs.get(request.revision, request.revision)
         if commit not in self.commits:
             return Reply(404, {"X-Error-Code": "RevisionNotFound"})
+        if not request.name:
+            siblings = [{"rfilename": name} for name in self.commits[commit]]
+            return Reply(200, body=json.dumps({"id": "org/model", "sha": commit, "siblings": siblings}).encode())
         data = self.commits[commit].get(request.name)
         if data is None:
             return Reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})

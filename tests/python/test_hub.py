@@ -336,9 +336,9 @@ def test_index_may_name_only_safetensors_files_in_the_folder(hub, shard):
         (Reply(404, {"X-Error-Code": "RepoNotFound"}), "no such model", 1),
         (Reply(403, {"X-Error-Code": "GatedRepo"}), "accept its terms", 1),
         (Reply(403, {"X-Error-Message": "Disabled \x1b[2J"}), "refused (HTTP 403 for config.json): Disabled ?[2J", 1),
-        (Reply(404, {"X-Error-Code": "RevisionNotFound"}), "no revision 'main'", 1),
-        (Reply(404, {"X-Error-Code": "EntryNotFound"}), "repository has no config.json", 1),
-        (Reply(404), "HTTP 404", 1),
+        (Reply(404, {"X-Error-Code": "RevisionNotFound"}), "no revision 'main'", 2),
+        (Reply(404, {"X-Error-Code": "EntryNotFound"}), "repository has no config.json", 2),
+        (Reply(404), "HTTP 404", 2),
         (Reply(429, AT_ONCE), "limiting the rate", 6),
         (Reply(429, {"Retry-After": "601"}), "over the limit of 600 s", 1),
         (Reply(503, AT_ONCE), "is failing (HTTP 503", 6),
@@ -354,7 +354,7 @@ def test_each_refusal_has_its_own_error(hub, reply, message, attempts):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (SMALL | UNWANTED, "no safetensors weights"),
+        (SMALL | {"pytorch_model.bin": b"bin"}, "no safetensors weights"),
         (SMALL | {INDEX: index_of("lost.safetensors")}, "repository has no lost.safetensors"),
         (SMALL | {INDEX: b"{"}, f"{INDEX}, line 1"),
         (SMALL | {INDEX: b"{}"}, "no weight_map"),

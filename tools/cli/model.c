@@ -31,7 +31,7 @@ const dnk_cli_flag dnk_cli_model_operand[] = {
     {.name = "MODEL",
      .offset = FIELD(source),
      .required = true,
-     .help = "A Hugging Face id (org/name), a safetensors folder, an ONNX file or folder, a .dnk file or an export"},
+     .help = "A Hugging Face id (org/name[:Q4_K_M]), a safetensors folder, a GGUF, ONNX or .dnk file, or an export"},
     {0},
 };
 

@@ -61,24 +61,28 @@ bool dnk_hub_cache_read_ref(const dnk_hub_cache *cache, const char *revision, ch
     return dnk_hub_is_commit(out);
 }
 
-dnk_status dnk_hub_cache_write_ref(const dnk_hub_cache *cache, const char *revision, const char *commit,
-                                   dnk_error *err) {
-    char known[DNK_HUB_SHA1_DIGITS + 1];
-    if (dnk_hub_cache_read_ref(cache, revision, known) && strcmp(known, commit) == 0) return DNK_OK;
-
-    const dnk_hub_path path = dnk_hub_cache_path(cache, "refs/%s", revision);
-    const dnk_hub_path temporary = dnk_hub_cache_path(cache, "ref.%ld.incomplete", (long)getpid());
+dnk_status dnk_hub_cache_save(const dnk_hub_cache *cache, const dnk_hub_path *path, const char *text, dnk_error *err) {
+    const dnk_hub_path temporary = dnk_hub_cache_path(cache, "text.%ld.incomplete", (long)getpid());
+    const size_t size = strlen(text);
     int descriptor = -1;
-    dnk_status status = make_parents(&path, err);
+    dnk_status status = make_parents(path, err);
     if (status == DNK_OK) status = dnk_hub_open_file(&temporary, &descriptor, err);
     if (status != DNK_OK) return status;
-    if (write(descriptor, commit, DNK_HUB_SHA1_DIGITS) != DNK_HUB_SHA1_DIGITS || fsync(descriptor) != 0 ||
-        rename(temporary.text, path.text) != 0) {
-        status = dnk_hub_fail_file(err, "write", &path);
+    if (ftruncate(descriptor, 0) != 0 || write(descriptor, text, size) != (ssize_t)size || fsync(descriptor) != 0 ||
+        rename(temporary.text, path->text) != 0) {
+        status = dnk_hub_fail_file(err, "write", path);
         unlink(temporary.text);
     }
     close(descriptor);
     return status;
+}
+
+dnk_status dnk_hub_cache_write_ref(const dnk_hub_cache *cache, const char *revision, const char *commit,
+                                   dnk_error *err) {
+    char known[DNK_HUB_SHA1_DIGITS + 1];
+    if (dnk_hub_cache_read_ref(cache, revision, known) && strcmp(known, commit) == 0) return DNK_OK;
+    const dnk_hub_path path = dnk_hub_cache_path(cache, "refs/%s", revision);
+    return dnk_hub_cache_save(cache, &path, commit, err);
 }
 
 static bool is_left_out_of_tree(const dnk_hub_cache *cache, const char *commit, const char *name) {

@@ -5,6 +5,7 @@
  *                              refs/REVISION           a commit, with no newline
  *                              .no_exist/COMMIT/FILE   empty: that commit has no such file
  *                              trees/COMMIT.json       huggingface_hub's list of a commit's files; only read here
+ *                              listings/COMMIT.json    our own such list, where the choice of a file needed one
  *     ROOT/.locks/models--OWNER--NAME/HASH.lock
  *
  * Every commit, hash and name given to these functions has passed the checks of names.h. */
@@ -33,6 +34,9 @@ dnk_status dnk_hub_cache_locate(const dnk_hub_id *id, dnk_hub_cache *out, dnk_er
 
 /* A path inside the repository's folder. */
 dnk_hub_path dnk_hub_cache_path(const dnk_hub_cache *cache, const char *format, ...) DNK_HUB_PRINTF(2);
+
+/* Writes a small file, which appears whole or not at all. */
+dnk_status dnk_hub_cache_save(const dnk_hub_cache *cache, const dnk_hub_path *path, const char *text, dnk_error *err);
 
 /* The commit that a revision last stood for; false if the cache does not say. */
 bool dnk_hub_cache_read_ref(const dnk_hub_cache *cache, const char *revision, char out[DNK_HUB_SHA1_DIGITS + 1]);

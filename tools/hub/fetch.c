@@ -1,75 +1,24 @@
 /* Decides which files a model needs, and whether the cache or the Hub provides them. */
-#include "download.h"
+#include "snapshot.h"
 
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#define WEIGHTS "model.safetensors"
-#define SHARD_INDEX "model.safetensors.index.json"
-
 enum { MAX_INDEX_BYTES = 64 << 20 };
 
-static const char *const small_files[] = {
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "chat_template.jinja",
-    "chat_template.json",
-    "special_tokens_map.json",
-    "additional_chat_templates/tool_use.jinja",
-};
-
-/* What to do about a file of which the cache knows nothing. */
-typedef enum unknown_rule { UNKNOWN_FAILS, UNKNOWN_IS_ABSENT, UNKNOWN_IS_FETCHED } unknown_rule;
-
-typedef struct snapshot {
-    dnk_hub_reporter reporter;
-    dnk_hub_remote remote;
-    dnk_hub_cache cache;
-    char commit[DNK_HUB_SHA1_DIGITS + 1];
-    unknown_rule rule;
-} snapshot;
-
 /* The one small file without which the others are of no use. */
-static const char *main_file(const snapshot *s) {
+static const char *main_file(const dnk_hub_snapshot *s) {
     return s->reporter.options.files == DNK_HUB_TOKENIZER ? "tokenizer.json" : "config.json";
 }
 
-static dnk_status obtain(snapshot *s, const char *name, bool *out_present, dnk_error *err) {
-    const dnk_hub_presence presence = dnk_hub_cache_find(&s->cache, s->commit, name);
-    *out_present = presence == DNK_HUB_PRESENT;
-    if (presence != DNK_HUB_UNKNOWN || s->rule == UNKNOWN_IS_ABSENT) return DNK_OK;
-    if (s->rule == UNKNOWN_FAILS) return dnk_hub_fail(err, DNK_NOT_FOUND, "the cache has no %s", name);
-
-    dnk_hub_file file;
-    const dnk_status status = dnk_hub_remote_describe(&s->remote, s->commit, name, DNK_HUB_MAX_RETRIES, &file, err);
-    if (status == DNK_NOT_FOUND) {
-        dnk_hub_cache_mark_absent(&s->cache, s->commit, name);
-        return DNK_OK;
-    }
-    *out_present = true;
-    return status == DNK_OK ? dnk_hub_download(&s->remote, &s->cache, &file, err) : status;
-}
-
-static dnk_status fail_missing(const snapshot *s, const char *what, dnk_error *err) {
-    return dnk_hub_fail(err, DNK_NOT_FOUND, "the %s has no %s", s->rule == UNKNOWN_IS_FETCHED ? "repository" : "cache",
-                        what);
-}
-
-static dnk_status require(snapshot *s, const char *name, dnk_error *err) {
-    bool present = false;
-    const dnk_status status = obtain(s, name, &present, err);
-    return status != DNK_OK || present ? status : fail_missing(s, name, err);
-}
-
-static dnk_status load_index(const snapshot *s, json_t **out, dnk_error *err) {
-    const dnk_hub_path path = dnk_hub_cache_path(&s->cache, "snapshots/%s/" SHARD_INDEX, s->commit);
+static dnk_status load_index(const dnk_hub_snapshot *s, json_t **out, dnk_error *err) {
+    const dnk_hub_path path = dnk_hub_cache_path(&s->cache, "snapshots/%s/" DNK_HUB_SHARD_INDEX, s->commit);
     struct stat info;
     if (stat(path.text, &info) == 0 && info.st_size > MAX_INDEX_BYTES) {
-        return dnk_hub_fail(err, DNK_LIMIT_EXCEEDED, SHARD_INDEX " is over the limit of %d bytes", MAX_INDEX_BYTES);
+        return dnk_hub_fail(err, DNK_LIMIT_EXCEEDED, DNK_HUB_SHARD_INDEX " is over the limit of %d bytes",
+                            MAX_INDEX_BYTES);
     }
     FILE *file = fopen(path.text, "rbe");
     if (!file) return dnk_hub_fail_file(err, "read", &path);
@@ -78,19 +27,22 @@ static dnk_status load_index(const snapshot *s, json_t **out, dnk_error *err) {
     json_error_t error;
     *out = json_loadf(file, 0, &error);
     fclose(file);
-    return *out ? DNK_OK : dnk_hub_fail(err, DNK_INVALID_MODEL, SHARD_INDEX ", line %d: %s", error.line, error.text);
+    return *out ? DNK_OK
+                : dnk_hub_fail(err, DNK_INVALID_MODEL, DNK_HUB_SHARD_INDEX ", line %d: %s", error.line, error.text);
 }
 
 /* Makes each shard's name a key of `shards`. All are checked before any is fetched. */
 static dnk_status list_shards(const json_t *index, json_t *shards, dnk_error *err) {
     json_t *map = json_object_get(index, "weight_map");
-    if (json_object_size(map) == 0) return dnk_hub_fail(err, DNK_INVALID_MODEL, SHARD_INDEX " has no weight_map");
+    if (json_object_size(map) == 0)
+        return dnk_hub_fail(err, DNK_INVALID_MODEL, DNK_HUB_SHARD_INDEX " has no weight_map");
     for (void *entry = json_object_iter(map); entry; entry = json_object_iter_next(map, entry)) {
         const char *name = json_string_value(json_object_iter_value(entry));
         const char *extension = name ? strrchr(name, '.') : NULL;
         if (!extension || strcmp(extension, ".safetensors") != 0 || !dnk_hub_is_safe_name(name)) {
             return dnk_hub_fail(err, DNK_INVALID_MODEL,
-                                SHARD_INDEX " names '%s', which is not a safetensors file inside the model's folder",
+                                DNK_HUB_SHARD_INDEX
+                                " names '%s', which is not a safetensors file inside the model's folder",
                                 name ? name : "");
         }
         if (json_object_set(shards, name, json_null()) != 0) return dnk_hub_fail_memory(err);
@@ -98,47 +50,57 @@ static dnk_status list_shards(const json_t *index, json_t *shards, dnk_error *er
     return DNK_OK;
 }
 
-static dnk_status require_shards(snapshot *s, dnk_error *err) {
+static dnk_status require_shards(dnk_hub_snapshot *s, dnk_error *err) {
     json_t *index = NULL;
     json_t *shards = json_object();
     dnk_status status = shards ? load_index(s, &index, err) : dnk_hub_fail_memory(err);
     if (status == DNK_OK) status = list_shards(index, shards, err);
     json_decref(index);
     for (void *entry = json_object_iter(shards); entry; entry = json_object_iter_next(shards, entry)) {
-        if (status == DNK_OK) status = require(s, json_object_iter_key(entry), err);
+        if (status == DNK_OK) status = dnk_hub_snapshot_require(s, json_object_iter_key(entry), err);
     }
     json_decref(shards);
     return status;
 }
 
-static dnk_status require_weights(snapshot *s, dnk_error *err) {
-    if (dnk_hub_cache_find(&s->cache, s->commit, WEIGHTS) == DNK_HUB_PRESENT) return DNK_OK;
-    if (dnk_hub_cache_find(&s->cache, s->commit, SHARD_INDEX) != DNK_HUB_PRESENT) {
+static dnk_status require_weights(dnk_hub_snapshot *s, dnk_error *err) {
+    if (dnk_hub_cache_find(&s->cache, s->commit, DNK_HUB_WEIGHTS) == DNK_HUB_PRESENT) return DNK_OK;
+    if (dnk_hub_cache_find(&s->cache, s->commit, DNK_HUB_SHARD_INDEX) != DNK_HUB_PRESENT) {
         bool present = false;
-        dnk_status status = obtain(s, WEIGHTS, &present, err);
+        dnk_status status = dnk_hub_snapshot_obtain(s, DNK_HUB_WEIGHTS, &present, err);
         if (status != DNK_OK || present) return status;
-        status = obtain(s, SHARD_INDEX, &present, err);
+        status = dnk_hub_snapshot_obtain(s, DNK_HUB_SHARD_INDEX, &present, err);
         if (status != DNK_OK) return status;
-        if (!present) return fail_missing(s, "safetensors weights (" WEIGHTS " or " SHARD_INDEX ")", err);
+        if (!present) {
+            return dnk_hub_fail(err, DNK_NOT_FOUND, "the %s has no safetensors weights (%s or %s)",
+                                dnk_hub_snapshot_holder(s), DNK_HUB_WEIGHTS, DNK_HUB_SHARD_INDEX);
+        }
     }
     return require_shards(s, err);
 }
 
+static dnk_status obtain_each(dnk_hub_snapshot *s, const char *const *names, dnk_error *err) {
+    dnk_status status = DNK_OK;
+    bool present = false;
+    for (; *names && status == DNK_OK; names++) status = dnk_hub_snapshot_obtain(s, *names, &present, err);
+    return status;
+}
+
 /* The weights come last, so a snapshot that we left half done never looks usable. */
-static dnk_status gather(snapshot *s, unknown_rule rule, dnk_error *err) {
+static dnk_status gather(dnk_hub_snapshot *s, dnk_hub_rule rule, dnk_error *err) {
     s->rule = rule;
-    dnk_status status = require(s, main_file(s), err);
-    for (size_t i = 0; status == DNK_OK && i < sizeof small_files / sizeof *small_files; i++) {
-        bool present = false;
-        status = obtain(s, small_files[i], &present, err);
+    dnk_status status = dnk_hub_snapshot_require(s, main_file(s), err);
+    if (status == DNK_OK) status = obtain_each(s, dnk_hub_small_files, err);
+    if (status == DNK_OK && dnk_hub_cache_find(&s->cache, s->commit, "tokenizer.json") != DNK_HUB_PRESENT) {
+        status = obtain_each(s, dnk_hub_vocabulary_files, err);
     }
     return status == DNK_OK && s->reporter.options.files == DNK_HUB_MODEL ? require_weights(s, err) : status;
 }
 
 /* `has_fallback`: the cached snapshot has every required file, though perhaps not every optional one. */
-static dnk_status fetch_from_hub(snapshot *s, bool has_fallback, dnk_error *err) {
+static dnk_status fetch_from_hub(dnk_hub_snapshot *s, bool has_fallback, dnk_error *err) {
     const char *revision = s->remote.id.revision;
-    dnk_status status = dnk_hub_http_open(&s->remote.http, &s->reporter, err);
+    dnk_status status = dnk_hub_snapshot_connect(s, err);
     if (status != DNK_OK) return status;
 
     dnk_hub_file first;
@@ -155,31 +117,37 @@ static dnk_status fetch_from_hub(snapshot *s, bool has_fallback, dnk_error *err)
     if (dnk_hub_cache_find(&s->cache, s->commit, first.name) != DNK_HUB_PRESENT) {
         status = dnk_hub_download(&s->remote, &s->cache, &first, err);
     }
-    if (status == DNK_OK) status = gather(s, UNKNOWN_IS_FETCHED, err);
+    if (status == DNK_OK) status = gather(s, DNK_HUB_UNKNOWN_IS_FETCHED, err);
     return status == DNK_OK ? dnk_hub_cache_write_ref(&s->cache, revision, s->commit, err) : status;
 }
 
-static dnk_status find_snapshot(snapshot *s, dnk_error *err) {
+static dnk_status find_snapshot(dnk_hub_snapshot *s, dnk_error *err) {
     dnk_status cached = dnk_hub_fail(err, DNK_NOT_FOUND, "the cache %s does not have it", s->cache.root);
-    if (dnk_hub_cache_read_ref(&s->cache, s->remote.id.revision, s->commit)) {
-        if (gather(s, UNKNOWN_FAILS, err) == DNK_OK) return DNK_OK;
-        cached = gather(s, UNKNOWN_IS_ABSENT, err);
+    const bool tagged = s->remote.id.tag[0] != '\0';
+    if (dnk_hub_listed_is_cached(s)) return DNK_OK;
+    if (!tagged && dnk_hub_cache_read_ref(&s->cache, s->remote.id.revision, s->commit)) {
+        if (gather(s, DNK_HUB_UNKNOWN_FAILS, err) == DNK_OK) return DNK_OK;
+        cached = gather(s, DNK_HUB_UNKNOWN_IS_ABSENT, err);
     }
     const char *offline = dnk_hub_read_switch("HF_HUB_OFFLINE")         ? "HF_HUB_OFFLINE"
                           : dnk_hub_read_switch("TRANSFORMERS_OFFLINE") ? "TRANSFORMERS_OFFLINE"
                                                                         : NULL;
-    if (!offline) return fetch_from_hub(s, cached == DNK_OK, err);
+    if (!offline) {
+        const dnk_status status = tagged ? DNK_NOT_FOUND : fetch_from_hub(s, cached == DNK_OK, err);
+        return status == DNK_NOT_FOUND ? dnk_hub_listed_fetch(s, err) : status;
+    }
+    if (cached == DNK_NOT_FOUND) cached = dnk_hub_listed_offline(s, err);
     if (cached != DNK_NOT_FOUND) return cached;
     return dnk_hub_fail(err, cached, "%s, and %s forbids downloads", err->message, offline);
 }
 
-dnk_status dnk_hub_fetch(const char *id, const dnk_hub_options *options, char **out_folder, dnk_error *err) {
-    *out_folder = NULL;
-    snapshot s = {0};
+dnk_status dnk_hub_fetch(const char *id, const dnk_hub_options *options, char **out_path, dnk_error *err) {
+    *out_path = NULL;
+    dnk_hub_snapshot s = {0};
     if (options) s.reporter.options = *options;
     if (!dnk_hub_parse_id(id, &s.remote.id)) {
-        return dnk_hub_fail(err, DNK_INVALID_ARGUMENT, "'%s' is not a model id, like org/name or org/name@revision",
-                            id);
+        return dnk_hub_fail(err, DNK_INVALID_ARGUMENT,
+                            "'%s' is not a model id, like org/name, org/name@revision or org/name:Q4_K_M", id);
     }
     dnk_error cause = {0};
     dnk_status status = dnk_hub_cache_locate(&s.remote.id, &s.cache, &cause);
@@ -187,7 +155,7 @@ dnk_status dnk_hub_fetch(const char *id, const dnk_hub_options *options, char **
     dnk_hub_http_close(&s.remote.http);
     if (status != DNK_OK) return dnk_hub_fail(err, status, "%s: %s", id, cause.message);
 
-    const dnk_hub_path folder = dnk_hub_cache_path(&s.cache, "snapshots/%s", s.commit);
-    *out_folder = strdup(folder.text);
-    return *out_folder ? DNK_OK : dnk_hub_fail_memory(err);
+    const dnk_hub_path path = dnk_hub_cache_path(&s.cache, "snapshots/%s%s%s", s.commit, s.file[0] ? "/" : "", s.file);
+    *out_path = strdup(path.text);
+    return *out_path ? DNK_OK : dnk_hub_fail_memory(err);
 }

@@ -9,8 +9,8 @@
 #include <stdio.h>
 
 typedef enum dnk_hub_files {
-    DNK_HUB_MODEL,    /* Configuration, safetensors weights, and whichever tokenizer files the model has. */
-    DNK_HUB_TOKENIZER /* The tokenizer and the chat template, with no weights. */
+    DNK_HUB_MODEL,    /* Configuration, weights, and whichever tokenizer files the model has. */
+    DNK_HUB_TOKENIZER /* The tokenizer and the chat template, with no weights unless one file holds both. */
 } dnk_hub_files;
 
 typedef struct dnk_hub_options {
@@ -19,12 +19,13 @@ typedef struct dnk_hub_options {
     const atomic_bool *cancel; /* Set it, even from a signal handler, for DNK_CANCELLED. May be NULL. */
 } dnk_hub_options;
 
-/* Whether `text` has the form `org/name` or `org/name@revision`. A relative path can have that form too, so look for
- * a local file first. */
+/* Whether `text` has the form `org/name`, with perhaps `@revision` and `:tag` in either order. A relative path can
+ * have that form too, so look for a local file first. */
 bool dnk_hub_is_id(const char *text);
 
-/* Gives the folder that holds the files of `id`, and downloads those that the cache lacks. If it lacks none, the
- * network is not used. A cancelled or failed download resumes in the next call. Release *out_folder with free(). */
-dnk_status dnk_hub_fetch(const char *id, const dnk_hub_options *options, char **out_folder, dnk_error *err);
+/* Gives the folder that holds the files of `id`, or its GGUF or ONNX file, and downloads what the cache lacks. If it
+ * lacks nothing, the network is not used. A cancelled or failed download resumes in the next call. Release *out_path
+ * with free(). */
+dnk_status dnk_hub_fetch(const char *id, const dnk_hub_options *options, char **out_path, dnk_error *err);
 
 #endif

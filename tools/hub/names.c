@@ -15,15 +15,26 @@ static const char *parse_part(const char *text, char out[DNK_HUB_MAX_ID_PART + 1
     return text + length;
 }
 
+/* Copies what follows `mark`, up to `other`, if `text` starts with it. Returns the rest; NULL if it is not valid. */
+static const char *parse_suffix(const char *text, char mark, char other, char out[DNK_HUB_MAX_NAME + 1]) {
+    if (!text || *text != mark) return text;
+    const size_t length = strcspn(text + 1, (const char[]){other, '\0'});
+    if (length > DNK_HUB_MAX_NAME) return NULL;
+    memcpy(out, text + 1, length);
+    out[length] = '\0';
+    return dnk_hub_is_safe_name(out) ? text + 1 + length : NULL;
+}
+
 bool dnk_hub_parse_id(const char *text, dnk_hub_id *out) {
     const char *rest = parse_part(text, out->owner);
     if (!rest || *rest != '/') return false;
     rest = parse_part(rest + 1, out->name);
-    if (!rest || (*rest != '\0' && *rest != '@')) return false;
-    const char *revision = *rest == '@' ? rest + 1 : "main";
-    if (!dnk_hub_is_safe_name(revision)) return false;
-    memcpy(out->revision, revision, strlen(revision) + 1);
-    return true;
+    memcpy(out->revision, "main", sizeof "main");
+    out->tag[0] = '\0';
+    rest = parse_suffix(rest, ':', '@', out->tag);
+    rest = parse_suffix(rest, '@', ':', out->revision); /* Git allows no colon in one. */
+    if (!out->tag[0]) rest = parse_suffix(rest, ':', '@', out->tag);
+    return rest && *rest == '\0';
 }
 
 bool dnk_hub_is_id(const char *text) {

@@ -15,6 +15,7 @@ typedef struct dnk_hub_id {
     char owner[DNK_HUB_MAX_ID_PART + 1];
     char name[DNK_HUB_MAX_ID_PART + 1];
     char revision[DNK_HUB_MAX_NAME + 1];
+    char tag[DNK_HUB_MAX_NAME + 1]; /* Empty if there is none. */
 } dnk_hub_id;
 
 bool dnk_hub_parse_id(const char *text, dnk_hub_id *out);

@@ -56,14 +56,16 @@ static dnk_status explain_refusal(const dnk_hub_remote *remote, const char *revi
 
 dnk_status dnk_hub_remote_send(dnk_hub_remote *remote, const char *revision, const char *name, dnk_hub_request request,
                                dnk_hub_reply *reply, dnk_error *err) {
-    char path[2 * DNK_HUB_MAX_ID_PART + 6 * DNK_HUB_MAX_NAME + 16];
-    char *end = path + snprintf(path, sizeof path, "/%s/%s/resolve/", remote->id.owner, remote->id.name);
-    percent_encode(stpcpy(percent_encode(end, revision, false), "/"), name, true);
+    char path[2 * DNK_HUB_MAX_ID_PART + 6 * DNK_HUB_MAX_NAME + 32];
+    char *end = path + snprintf(path, sizeof path, "%s/%s/%s/%s/", name ? "" : "/api/models", remote->id.owner,
+                                remote->id.name, name ? "resolve" : "revision");
+    end = percent_encode(end, revision, false);
+    if (name) percent_encode(stpcpy(end, "/"), name, true);
     request.path = path;
     const dnk_status status = dnk_hub_http_send(&remote->http, &request, reply, err);
     if (status != DNK_OK) return status;
     const bool answered = request.body ? reply->code == 200 || reply->code == 206 : reply->code < 400;
-    return answered ? DNK_OK : explain_refusal(remote, revision, name, reply, err);
+    return answered ? DNK_OK : explain_refusal(remote, revision, name ? name : "list of files", reply, err);
 }
 
 /* The wait that the server asks for, in seconds; negative if it asks for none. */

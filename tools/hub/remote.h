@@ -25,7 +25,8 @@ typedef struct dnk_hub_file {
 dnk_status dnk_hub_remote_describe(dnk_hub_remote *remote, const char *revision, const char *name, int retries,
                                    dnk_hub_file *out, dnk_error *err);
 
-/* One attempt at `request`, whose path this fills in. A reply with an error's code is a failure. */
+/* One attempt at `request`, whose path this fills in. A reply with an error's code is a failure. A NULL `name`
+ * asks for the description of the repository. */
 dnk_status dnk_hub_remote_send(dnk_hub_remote *remote, const char *revision, const char *name, dnk_hub_request request,
                                dnk_hub_reply *reply, dnk_error *err);
 

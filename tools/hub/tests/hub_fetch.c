@@ -1,5 +1,5 @@
 /* Usage: hub_fetch id|model|tokenizer ID
- * Prints whether ID is an id, or the folder that holds its files. SIGINT cancels. */
+ * Prints whether ID is an id, or the path of its model. SIGINT cancels. */
 #include "hub.h"
 
 #include <signal.h>
