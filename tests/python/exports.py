@@ -10,13 +10,16 @@ import fcntl
 import hashlib
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 STYLES = ("optimum", "optimum-q4", "genai-f32", "genai-q4", "dynamo", "dynamo-23")
+WINDOWED = "genai-windowed"  # The builder's default in f32: a local layer's cache holds little more than its window.
 BASE = (
     "torch==2.16.0",
     "transformers==5.27.1",
@@ -76,7 +79,9 @@ def optimum(model: str, out: str) -> None:
             config["rope_local_base_freq"] = local_rope["rope_theta"]
         rope = rope.get("full_attention", rope)
         config |= {key: rope.pop(key) for key in ("rope_theta", "partial_rotary_factor") if key in rope}
-        config["rope_scaling"] = None if rope["rope_type"] == "default" else rope
+        if rope["rope_type"] == "longrope":  # Phi-3's configuration takes just these.
+            rope = {"type": "longrope"} | {key: rope[key] for key in ("short_factor", "long_factor")}
+        config["rope_scaling"] = None if rope.get("rope_type") == "default" else rope
         model = shutil.copytree(
             model, f"{out}-input", copy_function=os.symlink, ignore=shutil.ignore_patterns("config.json")
         )
@@ -99,12 +104,14 @@ def quantize(source: str, out: str) -> None:
 def dynamo(model: str, out: str, opset: str = "") -> None:
     """Runs in the venv: torch.onnx.export of a wrapper that has Optimum's inputs and outputs."""
     import torch
-    from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
     class Decoder(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.lm = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+            capped = getattr(AutoConfig.from_pretrained(model), "attn_logit_softcapping", None)
+            attention = "eager" if capped else None  # SDPA would drop the cap.
+            self.lm = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32, attn_implementation=attention)
 
         def forward(
             self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, past: list[torch.Tensor]
@@ -143,41 +150,60 @@ def dynamo(model: str, out: str, opset: str = "") -> None:
     AutoTokenizer.from_pretrained(model).save_pretrained(out)
 
 
-def call(pins: tuple[str, ...], function: str, *arguments: str | Path) -> None:
-    """Run one of this file's functions in a venv."""
-    code = "import runpy, sys; runpy.run_path(sys.argv[1])[sys.argv[2]](*sys.argv[3:])"
-    run(python_with(pins), "-c", code, __file__, function, *arguments)
+def genai(model: str, out: str, variant: str) -> None:
+    """Runs in the venv: ONNX Runtime GenAI's model builder, as from its command line."""
+    source = ("-i" if Path(model).is_dir() else "-m", model)
+    target = ("-o", out, "-p", "int4" if variant == "q4" else "fp32", "-e", "cpu", "-c", f"{out}-scratch")
+    extras = ("--extra_options", "hf_token=false", f"windowed_kv_cache={str(variant == 'windowed').lower()}")
+    sys.argv = ["builder", *source, *target, *extras]
+    runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__", alter_sys=True)
 
 
-def write_export(style: str, model: str, out: Path) -> None:
-    if style == "optimum":
-        call(OPTIMUM, "optimum", model, out)
-    elif style == "optimum-q4":
-        call(BASE, "quantize", export("optimum", model), out)
-    elif style.startswith("genai"):
-        source = ("-i" if Path(model).is_dir() else "-m", model)
-        target = ("-o", out, "-p", "int4" if style == "genai-q4" else "fp32", "-e", "cpu", "-c", out.parent / "scratch")
-        extras = ("--extra_options", "hf_token=false", "windowed_kv_cache=false")
-        run(python_with(BASE), "-m", "onnxruntime_genai.models.builder", *source, *target, *extras)
-    else:
-        call(BASE, "dynamo", model, out, style.partition("-")[2])
+def write_exports(jobs: str) -> None:
+    """Runs in the venv: each [style, model, destination] of a JSON list. A failure does not stop the others."""
+    failed = False
+    for style, model, done in json.loads(jobs):
+        work = CACHE / "unfinished" / Path(done).name
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir(parents=True)
+        out, (tool, _, variant) = str(work / "out"), style.partition("-")
+        try:
+            if tool == "optimum":
+                (quantize if variant else optimum)(model, out)
+            else:
+                (genai if tool == "genai" else dynamo)(model, out, variant)
+            Path(out).rename(done)
+        except Exception:
+            print(f"exports.py: {style} of {model}:", traceback.format_exc(), file=sys.stderr)
+            failed = True
+        shutil.rmtree(work)
+    sys.exit(failed)
+
+
+def entry_of(style: str, model: str) -> Path:
+    """A folder is exported anew when its files change."""
+    local = Path(model).is_dir()
+    files = sorted((p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in Path(model).glob("*") if local)
+    return CACHE / f"{Path(model).name}-{style}-{digest(model, files, BASE, OPTIMUM)}"
+
+
+def export_all(style: str, models: Iterable[str | Path]) -> list[Path]:
+    """Return the cached exports. One process makes those that are missing, as starting it costs more than a tiny one."""
+    names = [str(Path(model).resolve() if Path(model).is_dir() else model) for model in models]
+    entries = [entry_of(style, name) for name in names]
+    with contextlib.ExitStack() as locks:
+        for entry in sorted(set(entries)):
+            locks.enter_context(locked(entry))
+        missing = {entry: name for entry, name in zip(entries, names, strict=True) if not entry.exists()}
+        sources = export_all("optimum", missing.values()) if style == "optimum-q4" else missing.values()
+        if jobs := [(style, str(source), str(entry)) for entry, source in zip(missing, sources, strict=True)]:
+            code = "import runpy, sys; runpy.run_path(sys.argv[1])['write_exports'](sys.argv[2])"
+            run(python_with(OPTIMUM if style == "optimum" else BASE), "-c", code, __file__, json.dumps(jobs))
+    return entries
 
 
 def export(style: str, model: str | Path) -> Path:
-    """Return the cached export, made first if need be. A folder is exported anew when its files change."""
-    local = Path(model).is_dir()
-    model = str(Path(model).resolve() if local else model)
-    files = sorted((p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in Path(model).glob("*") if local)
-    done = CACHE / f"{Path(model).name}-{style}-{digest(model, files, BASE, OPTIMUM)}"
-    with locked(done):
-        if not done.exists():
-            work = CACHE / "unfinished" / done.name
-            shutil.rmtree(work, ignore_errors=True)
-            work.mkdir(parents=True)
-            write_export(style, model, work / "out")
-            (work / "out").rename(done)
-            shutil.rmtree(work)
-    return done
+    return export_all(style, [model])[0]
 
 
 def lasting_copy(folder: Path) -> Path:
@@ -192,7 +218,7 @@ def lasting_copy(folder: Path) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("style", choices=STYLES)
+    parser.add_argument("style", choices=(*STYLES, WINDOWED))
     parser.add_argument("model")
     args = parser.parse_args()
     try:
