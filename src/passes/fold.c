@@ -79,6 +79,21 @@ static bool fold_constants(dnk_graph *graph, const dnk_node *node, dnk_value **o
     return true;
 }
 
+/* The size of the result is then known too, so it needs no symbol. This is how PyTorch spells repeat_interleave. */
+static dnk_value *fold_non_zero(dnk_graph *graph, const char *name, const dnk_value *value) {
+    dnk_tensor x;
+    size_t count = 0;
+    if (!value || !value->data || value->type.rank == 0 || graph->folding_work >= MAX_FOLDING_WORK) return NULL;
+    if (!dnk_type_is_small(&value->type, DNK_MAX_FOLDED / value->type.rank, &count)) return NULL;
+    dnk_value_tensor(value, &x);
+    dnk_tensor y = {DNK_I64, 2, {x.rank, 0}, NULL, NULL};
+    const dnk_call call = {NULL, (const dnk_tensor *[]){&x}, 1, (const dnk_tensor *[]){&y}, .output_count = 1};
+    y.dims[1] = dnk_op_non_zero.measure(&call);
+    y.data = dnk_graph_alloc(graph, dnk_tensor_bytes(&y), 1);
+    graph->folding_work += count + dnk_tensor_count(&y);
+    return y.data && dnk_op_non_zero.reference(&call, NULL) == DNK_OK ? dnk_graph_constant(graph, name, &y) : NULL;
+}
+
 /* ---- The builders ---- */
 
 static bool simplify(dnk_graph *graph, const dnk_node *node, dnk_value **outputs) {
@@ -96,6 +111,10 @@ bool dnk_fold_node(dnk_graph *graph, const dnk_op *op, const char *name, dnk_val
     const dnk_dim *found = NULL;
     const dnk_non_zero_attrs measured = {{&found, 1}};
     if (op == &dnk_op_non_zero) {
+        if (input_count == 1 && output_count == 1) {
+            outputs[0] = fold_non_zero(graph, name, inputs[0]);
+            if (outputs[0]) return true;
+        }
         found = dnk_dim_symbol(graph->dims, dnk_str_of("found"), (dnk_range){0, INT64_MAX});
         attrs = &measured;
     }

@@ -174,6 +174,18 @@ static bool reduce_sum(dnk_graph *graph, const dnk_node *node, const dnk_value_r
     return true;
 }
 
+/* Also of all of a rising Range, which is how a graph learns a length from its positions. */
+static bool reduce_max(dnk_graph *graph, const dnk_node *node, const dnk_value_rule *rule, const dnk_dim **out) {
+    const dnk_value *x = node->inputs[0];
+    while (x->producer && x->producer->op == &dnk_op_reshape) x = dnk_input(x->producer, 0);
+    if (x->elements || !x->producer || x->producer->op != &dnk_op_range) return reduce(graph, node, rule, out);
+    const dnk_dim *const *limit = dnk_input(x->producer, 1)->elements;
+    const dnk_dim *const *delta = dnk_input(x->producer, 2)->elements;
+    if (!limit || !delta || !dnk_dim_is(delta[0], 1) || dnk_dim_range(x->type.dims[0]).low < 1) return false;
+    out[0] = dnk_dim_sub(graph->dims, limit[0], delta[0]);
+    return count_of(node->outputs[0]) == 1;
+}
+
 /* ---- The table ---- */
 
 static const dnk_value_rule rules[] = {
@@ -211,7 +223,7 @@ static const dnk_value_rule rules[] = {
     {&dnk_op_reduce_sum, reduce_sum, dnk_scalar_add},
     {&dnk_op_reduce_prod, reduce, dnk_scalar_mul},
     {&dnk_op_reduce_min, reduce, dnk_scalar_min},
-    {&dnk_op_reduce_max, reduce, dnk_scalar_max},
+    {&dnk_op_reduce_max, reduce_max, dnk_scalar_max},
 };
 
 /* Whether the results are integers or bools, and together few enough. */
