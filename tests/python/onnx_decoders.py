@@ -1,16 +1,17 @@
 """Small ONNX decoders whose attention can be spelled in many ways, and changed in many."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto
-from onnx.helper import tensor_dtype_to_np_dtype
+from onnx.helper import make_graph, tensor_dtype_to_np_dtype
 
 from onnx_graphs import constant, graph_of, node, save, session, value
 
 VOCABULARY, HIDDEN, LAYERS, CONTEXT = 40, 24, 2, 160
+ORIGINAL = 24  # The longest text that gets the first angles of a switch.
 LOWEST = float(np.finfo(np.float32).min)
 END = 2**62
 
@@ -26,7 +27,7 @@ class Decoder:
     # Spellings, which leave it causal attention with RoPE.
     positions: str = "input"  # Or "cumsum" or "range".
     angles: str = "product"  # Or "table", "doubled table", "sliced table", "learned" (and no RoPE) or "none".
-    rope: str = "rotate half"  # Or "halves" or "interleaved".
+    rope: str = "rotate half"  # Or "halves", "interleaved" or "rotate pairs".
     pairs: int = 4
     gain: float = 1  # Of cos and sin.
     repeat: str = "expand"  # Or "tile", "gather" or "broadcast".
@@ -37,9 +38,15 @@ class Decoder:
     stacked: bool = False  # Keys and values come as one tensor.
     fused: dict | None = None  # The attributes of a GroupQueryAttention that does it all.
 
+    # What some families add.
+    switch: str = ""  # "positions" or "length": which of them tells that the text is too long for the first angles.
+    embedding_gain: float = 0
+    logit_cap: tuple[float, float] | None = None  # logits = second * tanh(logits / first)
+
     # Changes of meaning, made to the last layer alone.
     shift: int = 0  # A query sees this many keys after its own.
     window: int = 0
+    cap: tuple[float, float] | None = None  # As logit_cap, for the scores.
     penalty: float = -np.inf
     nudge: float = 0  # Is added to one of RoPE's frequencies, or one entry of its table.
     change: str = ""
@@ -101,7 +108,28 @@ class Builder:
             rows = np.tile(rows, 2) if d.angles == "doubled table" else rows
             rows[5, -1] += d.nudge
             self.tables[key] = self.constant(rows)
+            if d.switch:
+                stretched = function(np.outer(np.arange(CONTEXT - 10), frequencies(d) / 3)) * 1.1
+                self.tables[key] = self.choose(d, stretched, rows[: ORIGINAL - (d.switch == "past its table")])
         return self.tables[key]
+
+    def is_long(self, d):
+        if d.switch == "positions":
+            return self.op("Greater", self.op("Add", self.op("ReduceMax", self.positions, keepdims=0), 1), ORIGINAL)
+        if d.switch == "a span":
+            return self.op("And", self.op("Greater", self.total, ORIGINAL), self.op("Less", self.total, 62))
+        if d.switch == "a gap":
+            return self.op("Xor", self.op("Greater", self.total, ORIGINAL), self.op("Equal", self.total, 39))
+        return self.op("Greater", {"past": self.past, "step": self.new}.get(d.switch, self.total), ORIGINAL)
+
+    def choose(self, d, long, short):
+        """An If between two constants."""
+        branches = {}
+        for name, rows in (("then_branch", long), ("else_branch", short)):
+            result = f"{name}{len(self.nodes)}"
+            given = node("Constant", [], [result], value=constant(result, rows, tensor_dtype_to_np_dtype(self.real)))
+            branches[name] = make_graph([given], name, [], [value(result, None, self.real)])
+        return self.op("If", self.is_long(d), **branches)
 
     def cos_and_sin(self, d):
         """Each [1, 1, new, pairs], or with 2 * pairs for "rotate half"."""
@@ -111,7 +139,10 @@ class Builder:
         if d.angles == "product":
             rates = frequencies(d) + d.nudge * (np.arange(d.pairs) == 1)
             rows = self.op("Cast", self.op("Unsqueeze", positions, [2]), to=self.real)
-            angles = self.op("MatMul", rows, rates[None, :])
+            rates = (
+                self.op("Where", self.is_long(d), rates[None, :] / 3, rates[None, :]) if d.switch else rates[None, :]
+            )
+            angles = self.op("MatMul", rows, rates)
             waves = [self.op("Mul", self.op(kind, angles), float(d.gain)) for kind in ("Cos", "Sin")]
         elif d.angles == "sliced table":
             waves = [self.step_rows(self.table(d, function), self.past) for function in (np.cos, np.sin)]
@@ -120,19 +151,30 @@ class Builder:
             waves = [self.op("Gather", self.table(d, function), positions) for function in (np.cos, np.sin)]
         if d.rope == "rotate half" and d.angles != "doubled table":
             waves = [self.op("Concat", wave, wave, axis=-1) for wave in waves]
+        if d.rope == "rotate pairs":
+            waves = [self.each_twice(wave, d.pairs) for wave in waves]
         return [self.op("Unsqueeze", wave, [1]) for wave in waves]
+
+    def each_twice(self, x, count):
+        """repeat_interleave along the last of three axes, as PyTorch traces it."""
+        copies = self.op("Expand", self.op("Unsqueeze", self.op("Transpose", x), [1]), [1, 2, 1, 1])
+        kept = self.op("NonZero", self.op("Less", np.arange(2), np.full((count, 1), 2)))
+        return self.op("Transpose", self.op("GatherND", copies, self.op("Transpose", kept)))
 
     def rotate(self, d, x):
         if d.angles in ("none", "learned"):
             return x
         cos, sin = self.cos_and_sin(d)
         width = 2 * d.pairs
-        if d.rope == "interleaved":
+        if d.rope in ("interleaved", "rotate pairs"):
             a, b = self.cut(x, 0, width, step=2), self.cut(x, 1, width, step=2)
         else:
             a, b = self.op("Split", self.cut(x, 0, width), results=2, axis=-1, num_outputs=2)
-        if d.rope == "rotate half":
-            across = self.op("Concat", b if d.change == "no minus" else self.op("Neg", b), a, axis=-1)
+        if d.rope.startswith("rotate"):
+            parts = [b if d.change == "no minus" else self.op("Neg", b), a]
+            if d.rope == "rotate pairs":
+                parts = [self.op("Unsqueeze", each, [-1]) for each in parts]
+            across = self.op("Reshape", self.op("Concat", *parts, axis=-1), [0, 0, 0, width])
             combine = "Sub" if d.change == "turned backward" else "Add"
             turned = self.op(combine, self.op("Mul", self.cut(x, 0, width), cos), self.op("Mul", across, sin))
         else:
@@ -157,6 +199,24 @@ class Builder:
         x = self.op({"expand": "Expand", "tile": "Tile"}[d.repeat], x, [1, 1, group, 1, 1])
         return self.op("Reshape", x, [1, d.heads, -1, d.size])
 
+    def near(self, d, queries, keys):
+        distances = self.op("Sub", queries, keys)
+        width = {
+            "one wider in the step": lambda: self.op("Where", self.op("Less", keys, self.past), d.window, d.window + 1),
+            "one wider later": lambda: self.op("Where", self.op("Less", keys, 30), d.window, d.window + 1),
+            "one wider in a head": lambda: d.window + (np.arange(d.heads) == 3)[:, None, None],
+            "blocks": lambda: self.op("Add", self.op("Mod", queries, d.window), 1),
+        }.get(d.change, lambda: d.window)()
+        near = self.op("Less", distances, width)
+        if d.change == "first key kept":
+            return self.op("Or", near, self.op("Equal", keys, 0))
+        if d.change == "far keys kept":
+            return self.op("Or", near, self.op("Greater", distances, 50))
+        return self.op("And", near, self.op("Not", self.op("Equal", distances, 3))) if d.change == "hole" else near
+
+    def capped(self, x, cap):
+        return self.op("Mul", self.op("Tanh", self.op("Div", x, cap[0])), cap[1]) if cap else x
+
     def allowed(self, d):
         """BOOL [1, 1, new, total]"""
         queries = self.op("Unsqueeze", self.op("Range", self.past, self.total, 1), [1])
@@ -173,7 +233,7 @@ class Builder:
         else:
             allowed = self.op("Not", self.op("Greater", keys, self.op("Add", queries, d.shift)))
         if d.window:
-            allowed = self.op("And", allowed, self.op("Less", self.op("Sub", queries, keys), d.window))
+            allowed = self.op("And", allowed, self.near(d, queries, keys))
         if d.change == "first key hidden":
             allowed = self.op("And", allowed, self.op("Or", self.op("Greater", keys, 0), self.op("Equal", queries, 0)))
         if d.change == "step hidden":
@@ -184,8 +244,11 @@ class Builder:
 
     def hide(self, d, scores):
         allowed = self.allowed(d)
-        if d.change == "soft cap":
-            scores = self.op("Tanh", scores)
+        if d.change == "cap after the mask":
+            return self.capped(self.op("Where", allowed, scores, d.penalty), d.cap)
+        if d.change == "cap of shifted scores":
+            scores = self.op("Add", scores, 0.5)
+        scores = self.capped(scores, d.cap)
         if d.change == "alibi":
             keys = self.op("Cast", self.op("Range", 0, self.total, 1), to=self.real)
             scores = self.op("Add", scores, self.op("Mul", keys, np.linspace(0.01, 0.1, d.heads)[:, None, None]))
@@ -259,7 +322,15 @@ class Builder:
         weights = self.op("Where", self.op("IsNaN", weights), 0.0, weights)
         if d.change == "weights halved":
             weights = self.op("Mul", weights, 0.5)
-        mixed = self.op("Reshape", self.op("MatMul", weights, v), [1, d.heads, -1, d.size])
+        mixed = self.op("MatMul", weights, v)
+        if d.change == "all values read too":
+            mixed = self.op("Add", mixed, self.op("ReduceMax", v, [-2]))
+        if d.change.startswith("attended "):
+            whole = self.op("MatMul", self.op("Softmax", self.hide(replace(d, window=0), scores)), v)
+            if d.change == "attended whole before":  # The last MatMul comes again, after the other.
+                mixed = self.op("MatMul", weights, v)
+            mixed = self.op("Add", mixed, whole)
+        mixed = self.op("Reshape", mixed, [1, d.heads, -1, d.size])
         mixed = mixed if d.change == "heads not merged" else self.swap(mixed)
         return self.op("Reshape", mixed, [1, -1, d.heads * d.size])
 
@@ -277,6 +348,8 @@ class Builder:
     def graph(self):
         self.begin()
         x = self.op("Gather", self.random.normal(size=(VOCABULARY, HIDDEN)), "input_ids")
+        if self.d.embedding_gain:
+            x = self.op("Mul", self.d.embedding_gain, x)
         if self.d.angles == "learned":
             x = self.op("Add", x, self.op("Gather", self.random.normal(size=(CONTEXT - 10, HIDDEN)), self.positions))
         usual = Decoder(**{key: item for key, item in vars(self.d).items() if key not in CHANGES})
@@ -285,12 +358,12 @@ class Builder:
             parts = [self.linear(x, HIDDEN, heads * d.size) for heads in (d.heads, d.kv_heads, d.kv_heads)]
             mixed = (self.attend if d.fused is None else self.attend_fused)(d, layer, *parts)
             x = self.op("Add", x, self.linear(mixed, d.heads * d.size, HIDDEN))
-        self.output("logits", self.linear(x, HIDDEN, VOCABULARY))
+        self.output("logits", self.capped(self.linear(x, HIDDEN, VOCABULARY), self.d.logit_cap))
         return graph_of(self.nodes, self.inputs, self.outputs, self.constants)
 
 
 INDEX_INPUTS = [("input_ids", "new"), ("attention_mask", "total"), ("position_ids", "new")]
-CHANGES = ("shift", "window", "penalty", "nudge", "change")
+CHANGES = ("shift", "window", "cap", "penalty", "nudge", "change")
 
 
 def frequencies(decoder: Decoder) -> np.ndarray:
@@ -303,12 +376,15 @@ def write_decoder(folder: Path, decoder: Decoder) -> Path:
     return folder
 
 
-def runtime_logits(folder: Path, steps: list[tuple[int, list[int]]]) -> np.ndarray:
-    """ONNX Runtime's logits. Each step cuts the cache back to a length, and appends its tokens."""
+def runtime_logits(folder: Path, steps: list[tuple[int, list[int]]], room: int = 0) -> np.ndarray:
+    """ONNX Runtime's logits. Each step cuts the cache back to a length, and appends its tokens.
+
+    With `room`, the cache is instead a buffer of that many rows, which the graph manages.
+    """
     judge = session(folder / "model.onnx")
     pasts = judge.get_inputs()[len(INDEX_INPUTS) :]
     dtype = np.float16 if "float16" in pasts[0].type else np.float32
-    cache = [np.zeros([{"batch": 1, "past": 0}.get(size, size) for size in past.shape], dtype) for past in pasts]
+    cache = [np.zeros([{"batch": 1, "past": room}.get(size, size) for size in past.shape], dtype) for past in pasts]
     rows = []
     for length, tokens in steps:
         total = length + len(tokens)
@@ -317,7 +393,7 @@ def runtime_logits(folder: Path, steps: list[tuple[int, list[int]]]) -> np.ndarr
             "attention_mask": np.ones((1, total), np.int64),
             "position_ids": np.arange(length, total)[None],
         }
-        feeds |= {past.name: kept[..., :length, :].copy() for past, kept in zip(pasts, cache, strict=True)}
+        feeds |= {past.name: kept[..., : room or length, :].copy() for past, kept in zip(pasts, cache, strict=True)}
         logits, *cache = judge.run(None, feeds)
         rows.append(logits[0])
     return np.concatenate(rows)

@@ -75,6 +75,7 @@ def assert_raised(report):
         {"scale": 0.9},
         {"stacked": True},
         {"window": CONTEXT},
+        {"window": 9, "cap": (1.5, 1.5)},
     ],
     ids=label,
 )
@@ -91,6 +92,7 @@ def test_every_spelling_is_raised_and_fused(tmp_path, spelling, changes):
         {"angles": "none"},
         {"angles": "learned"},
         {"angles": "learned", "positions": "cumsum"},
+        {"rope": "rotate pairs", "pairs": 2},
         {"repeat": "tile"},
         {"scaled": "queries"},
         {"scaled": "projection", "pairs": 2},
@@ -108,7 +110,9 @@ def test_other_spellings(tmp_path, changes):
     assert count(report, "RoPE") == 0
 
 
-@pytest.mark.parametrize("fused", [{}, {"rotary_interleaved": 1}, {"scale": 0.7}], ids=label)
+@pytest.mark.parametrize(
+    "fused", [{}, {"rotary_interleaved": 1}, {"scale": 0.7}, {"local_window_size": 5}, {"softcap": 1.5}], ids=label
+)
 def test_group_query_attention(tmp_path, fused):
     assert_raised(check(tmp_path, replace(FUSED, fused=fused)))
 
@@ -117,11 +121,17 @@ def test_lengths_that_come_from_the_mask_alone(tmp_path):
     assert_raised(check(tmp_path, replace(FUSED, positions="cumsum")))
 
 
-@pytest.mark.parametrize("fused", [{"local_window_size": 5}, {"softcap": 1.5}, {"smooth_softmax": 1}], ids=label)
-def test_group_query_attention_that_is_not_plain(tmp_path, fused):
-    report = check(tmp_path, replace(FUSED, fused=fused))
+def test_group_query_attention_with_a_sink(tmp_path):
+    report = check(tmp_path, replace(FUSED, fused={"smooth_softmax": 1}))
     assert (count(report, "Attention"), count(report, "CacheAppend")) == (0, 2 * LAYERS)
     check_matters(tmp_path, FUSED)
+
+
+def test_a_windowed_cache_changes_no_result(tmp_path):
+    windowed = replace(FUSED, fused={"local_window_size": 5, "sliding_window_cache": 1})
+    expected = runtime_logits(write_decoder(tmp_path, windowed), STEPS[:6], room=40)
+    assert distance(our_logits(tmp_path, "cpu")[: len(expected)], expected) < 2e-5
+    assert_raised(dunnock_json("inspect", tmp_path))
 
 
 def assert_last_layer_unraised(report):
@@ -135,11 +145,9 @@ def assert_last_layer_unraised(report):
     [
         {"shift": 1},
         {"shift": CONTEXT},
-        {"window": 9},
         {"penalty": -3.0},
         {"change": "first key hidden"},
         {"change": "step hidden"},
-        {"change": "soft cap"},
         {"change": "keys for values"},
         {"change": "weights halved"},
     ],
@@ -168,9 +176,66 @@ def test_more_near_misses(tmp_path, changes):
     check_matters(tmp_path, TRACED)
 
 
-@pytest.mark.parametrize("changes", [{"penalty": -10000.0}, {"penalty": -65504.0}, {"window": CONTEXT - 1}], ids=label)
+@pytest.mark.parametrize("changes", [{"penalty": -10000.0}, {"penalty": -65504.0}], ids=label)
 def test_what_only_seems_equal_stays_in_primitives(tmp_path, changes):
     assert_last_layer_unraised(check(tmp_path, replace(TRACED, **changes)))
+
+
+@pytest.mark.parametrize("window", [1, 2, 8, 31])
+def test_a_window_is_raised_to_the_key(tmp_path, window):
+    assert_raised(check(tmp_path, replace(TRACED, window=window)))
+    check_matters(tmp_path, replace(TRACED, window=window + 1))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"shift": 1},
+        {"change": "one wider in the step"},
+        {"change": "one wider later"},
+        {"change": "one wider in a head"},
+        {"change": "blocks"},
+        {"change": "first key kept"},
+        {"change": "far keys kept"},
+        {"change": "hole"},
+        {"change": "all values read too"},
+    ],
+    ids=label,
+)
+def test_what_is_nearly_a_window_stays_in_primitives(tmp_path, changes):
+    assert_last_layer_unraised(check(tmp_path, replace(TRACED, window=9, **changes)))
+    check_matters(tmp_path, replace(TRACED, window=9))
+
+
+@pytest.mark.parametrize("change", ["attended whole before", "attended whole after"])
+def test_a_cache_that_is_also_read_whole_gets_no_window(tmp_path, change):
+    assert count(check(tmp_path, replace(TRACED, window=9, change=change)), "Softmax") == 1
+
+
+def test_unequal_factors_around_capped_scores_are_a_scale(tmp_path):
+    assert_raised(check(tmp_path, replace(TRACED, cap=(1.5, 2.0))))
+    check_matters(tmp_path, replace(TRACED, cap=(2.0, 2.0)))
+
+
+@pytest.mark.parametrize(
+    "changes", [{"cap": (2.0, -2.0)}, {"change": "cap after the mask"}, {"change": "cap of shifted scores"}], ids=label
+)
+def test_what_is_nearly_a_cap_of_scores_stays_in_primitives(tmp_path, changes):
+    capped = replace(TRACED, cap=(2.0, 2.0))
+    assert_last_layer_unraised(check(tmp_path, replace(capped, **changes)))
+    check_matters(tmp_path, capped)
+
+
+def test_a_scaled_embedding_and_capped_logits(tmp_path):
+    report = check(tmp_path, replace(TRACED, embedding_gain=1.7, logit_cap=(3.0, 3.0)))
+    assert_raised(report)
+    assert (count(report, "Scale"), count(report, "SoftCap")) == (1, 1)
+
+
+@pytest.mark.parametrize("factors", [(3.0, 3.001), (-3.0, -3.0), (3.0, -3.0)], ids=str)
+def test_other_factors_around_the_logits_are_no_cap(tmp_path, factors):
+    report = check(tmp_path, replace(TRACED, logit_cap=factors))
+    assert (count(report, "Tanh"), count(report, "SoftCap")) == (1, 0)
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -208,7 +273,7 @@ def test_the_lowest_half_hides_a_key_in_a_half_model(tmp_path, penalty, raised):
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])
 def test_unraised_attention_with_a_half_cache(tmp_path, device):
-    expected = runtime_logits(write_decoder(tmp_path, replace(TRACED, window=9)), STEPS)
+    expected = runtime_logits(write_decoder(tmp_path, replace(TRACED, change="alibi")), STEPS)
     assert 1e-5 < distance(our_logits(tmp_path, device, "f16"), expected) < 5e-3
 
 

@@ -2,6 +2,7 @@
 #include "graph/print.h"
 #include "import/onnx/importer.h"
 #include "ops/math.h"
+#include "ops/movement.h"
 
 /* ---- If ---- */
 
@@ -18,6 +19,29 @@ static void import_branch(const dnk_onnx_call *call, const dnk_onnx_graph *body,
     dnk_onnx_scope_finish(&scope, outputs);
 }
 
+/* Whether they are float matrices that differ just in their fixed counts of rows, as LongRoPE's tables do. */
+static bool are_unequal_tables(const dnk_type *a, const dnk_type *b) {
+    return a->dtype == b->dtype && dnk_dtype_is_float(a->dtype) && a->rank == 2 && b->rank == 2 &&
+           a->dims[1] == b->dims[1] && a->dims[0] != b->dims[0] && dnk_dim_is_constant(a->dims[0], NULL) &&
+           dnk_dim_is_constant(b->dims[0], NULL);
+}
+
+/* The shorter table is padded for Where, and the result is cut to the rows of the one that the condition picks. The
+ * padding is not folded in, so that raising can see where that table ends. */
+static dnk_value *pick_table(const dnk_onnx_call *call, dnk_value *condition, dnk_value *then, dnk_value *other) {
+    dnk_graph *graph = call->graph;
+    dnk_dims *dims = graph->dims;
+    const dnk_dim *surplus = dnk_dim_sub(dims, then->type.dims[0], other->type.dims[0]);
+    const dnk_dim *rows = dnk_dim_add(dims, other->type.dims[0], dnk_dim_mul(dims, condition->elements[0], surplus));
+    const dnk_dim *zero = dnk_dim_constant(dims, 0);
+    const dnk_dim *gap[] = {dnk_dim_max(dims, surplus, dnk_dim_sub(dims, zero, surplus)), then->type.dims[1]};
+    dnk_value *padding = dnk_expand_to(graph, call->name, dnk_scalar(graph, then->type.dtype, 0), 2, gap);
+    dnk_value **shorter = gap[0] == surplus ? &other : &then;
+    *shorter = DNK_APPLY(graph, &dnk_op_concat, call->name, &(dnk_axis_attrs){0}, *shorter, padding);
+    dnk_value *padded = DNK_FOLD(graph, &dnk_op_where, call->name, NULL, condition, then, other);
+    return padded ? dnk_slice(graph, call->name, padded, 0, zero, rows) : NULL;
+}
+
 static void import_both(dnk_onnx_call *call, const dnk_onnx_graph *then_body, const dnk_onnx_graph *else_body) {
     dnk_onnx_importer *importer = call->scope->importer;
     const size_t count = call->node->outputs.count;
@@ -29,6 +53,10 @@ static void import_both(dnk_onnx_call *call, const dnk_onnx_graph *then_body, co
     import_branch(call, else_body, others);
     for (size_t i = 0; i < count && !dnk_onnx_failed(importer); i++) {
         const dnk_type *type = &call->outputs[i]->type;
+        if (condition->elements && are_unequal_tables(type, &others[i]->type)) {
+            call->outputs[i] = pick_table(call, condition, call->outputs[i], others[i]);
+            continue;
+        }
         if (!dnk_type_equal(type, &others[i]->type)) {
             dnk_onnx_refuse(call, DNK_UNSUPPORTED,
                             "its condition is not known at load, and its branches give %s and %s",

@@ -1,11 +1,13 @@
 /* softmax(scale * Q . K + causal mask) . V, over the keys and values of one slot  ->  Attention
  *
- * The proof starts at the second MatMul and works back, for any head, query, key and column at once. */
+ * The scores may have a soft cap, and the mask a window. The proof starts at the second MatMul and works back, for any
+ * head, query, key and column at once. */
 #include <math.h>
 
 #include "ops/infer.h"
 #include "ops/math.h"
 #include "passes/fold.h"
+#include "passes/raise/band.h"
 #include "passes/raise/heads.h"
 
 typedef struct proof {
@@ -19,6 +21,8 @@ typedef struct proof {
     dnk_value *scores;          /* Q . K */
     dnk_value *queries;
     double scale;
+    float cap;     /* 0: none. */
+    size_t window; /* 0: none. */
 } proof;
 
 static const dnk_node *made_by(const dnk_value *value, const dnk_op *op) {
@@ -69,23 +73,38 @@ static bool match_mixing(proof *p, dnk_value *result) {
            is_pair_entry(p, &weight.load);
 }
 
-/* masked = scale * scores where the key is not after the query, and is hidden elsewhere. */
-static bool match_mask(proof *p, dnk_key_case where) {
-    dnk_tracer *tracer = &p->tracer;
-    dnk_tracer_assume(tracer, where);
-    const dnk_place place = dnk_head_place(tracer, p->masked, p->head, tracer->query, tracer->key);
-    const dnk_element entry = dnk_trace(tracer, &place);
-    const bool hidden = where == DNK_KEY_LATER;
-    if (hidden ? !(entry.constant <= p->raiser->hiding) : entry.constant != 0) return false;
-    if (entry.count != 1) return hidden && entry.count == 0;
+/* masked = scale * scores in the query's band, and is hidden elsewhere. */
+static bool match_entry(void *context, const dnk_element *entry, bool in_band) {
+    proof *p = context;
+    if (in_band ? entry->constant != 0 : !(entry->constant <= p->raiser->hiding)) return false;
+    if (entry->count != 1) return !in_band && entry->count == 0;
 
-    const dnk_product *score = entry.products;
+    const dnk_product *score = entry->products;
     if (!p->scores) {
         p->scores = score->load.value;
         p->scale = score->factor;
     }
     return score->wave.kind == DNK_WAVE_NONE && score->load.value == p->scores && is_pair_entry(p, &score->load) &&
-           (score->factor == p->scale || (hidden && score->factor == 0));
+           (score->factor == p->scale || (!in_band && score->factor == 0));
+}
+
+static bool match_mask(proof *p) {
+    const dnk_place place = dnk_head_place(&p->tracer, p->masked, p->head, p->tracer.query, p->tracer.key);
+    return dnk_prove_band(&p->tracer, &place, match_entry, p, &p->window);
+}
+
+/* cap * tanh(factor * x) is SoftCap(cap * factor * x). So a factor that is not 1 / cap is part of the scale. */
+static bool match_cap(proof *p) {
+    dnk_tracer *tracer = &p->tracer;
+    const dnk_node *curve = made_by(p->scores, &dnk_op_tanh);
+    if (!curve) return true;
+    dnk_tracer_assume(tracer, DNK_KEY_ANY);
+    const dnk_place place = dnk_head_place(tracer, dnk_input(curve, 0), p->head, tracer->query, tracer->key);
+    const dnk_product view = dnk_trace_view(tracer, &place);
+    p->cap = (float)p->scale;
+    p->scale *= view.factor;
+    p->scores = view.load.value;
+    return isnormal(p->cap) && p->cap > 0 && is_pair_entry(p, &view.load);
 }
 
 /* scores = Q . K */
@@ -118,20 +137,23 @@ static bool prove(proof *p, const dnk_node *root) {
     if (!dnk_tracer_begin(&p->tracer, p->raiser->graph)) return false;
     p->head = dnk_any_head(&p->tracer, p->heads.count);
     p->column = dnk_any_head(&p->tracer, p->heads.size);
-    bool holds = match_mixing(p, result);
-    for (dnk_key_case where = DNK_KEY_PAST; holds && where <= DNK_KEY_LATER; where++) holds = match_mask(p, where);
-    holds = holds && match_scores(p) && slot_of(p, DNK_PORT_KEY) == slot_of(p, DNK_PORT_VALUE);
+    const bool holds = match_mixing(p, result) && match_mask(p) && match_cap(p) && match_scores(p) &&
+                       slot_of(p, DNK_PORT_KEY) == slot_of(p, DNK_PORT_VALUE);
     return dnk_tracer_end(&p->tracer) && holds && isfinite((float)p->scale);
 }
 
-static void raise_at(dnk_raiser *raiser, dnk_node *root) {
+static void raise_at(dnk_raiser *raiser, dnk_node *root, bool *attended) {
     dnk_graph *graph = raiser->graph;
     proof p = {.raiser = raiser};
     if (!prove(&p, root)) return;
+    const int64_t slot = slot_of(&p, DNK_PORT_KEY);
+    if (p.window && (attended[slot] || !dnk_is_only_reader(root, p.appends))) return; /* Others may need older keys. */
+    attended[slot] = true;
+    graph->slots[slot].window = p.window;
     graph->cursor = root;
     double factor = 1;
     dnk_value *queries = dnk_raise_heads(raiser, p.queries, p.heads, &factor);
-    const dnk_attention_attrs attrs = {.slot = slot_of(&p, DNK_PORT_KEY), .scale = (float)(p.scale * factor)};
+    const dnk_attention_attrs attrs = {.slot = slot, .scale = (float)(p.scale * factor), .soft_cap = p.cap};
     dnk_value *mixed = DNK_APPLY(graph, &dnk_op_attention, root->name, &attrs, queries,
                                  dnk_input(p.appends[DNK_PORT_KEY], 0), dnk_input(p.appends[DNK_PORT_VALUE], 0));
 
@@ -145,8 +167,9 @@ static void raise_at(dnk_raiser *raiser, dnk_node *root) {
 
 void dnk_raise_attention(dnk_raiser *raiser) {
     dnk_graph *graph = raiser->graph;
+    bool *attended = dnk_graph_alloc(graph, graph->slot_count, sizeof *attended);
     for (dnk_node *node = graph->first; node && graph->status == DNK_OK; node = node->next) {
-        if (!node->removed && node->op == &dnk_op_mat_mul) raise_at(raiser, node);
+        if (!node->removed && node->op == &dnk_op_mat_mul) raise_at(raiser, node, attended);
     }
     dnk_graph_tidy(graph);
 }

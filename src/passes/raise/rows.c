@@ -11,7 +11,8 @@ static const dnk_rule *const early[] = {
     &dnk_raise_layer_norm,     &dnk_raise_bias,           &dnk_raise_activation,
 };
 
-static const dnk_rule *const late[] = {&dnk_raise_split, &dnk_raise_gate, &dnk_raise_residual};
+static const dnk_rule *const late[] = {&dnk_raise_split, &dnk_raise_gate, &dnk_raise_residual, &dnk_raise_soft_cap,
+                                       &dnk_raise_scale};
 
 dnk_status dnk_raise_rows(dnk_graph *graph, dnk_error *err) {
     DNK_TRY(dnk_rules_apply(graph, early, DNK_COUNT_OF(early), err));

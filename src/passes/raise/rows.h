@@ -10,8 +10,8 @@
  * A norm of each head is an RMSNorm with a short gain on [rows, heads * head_size], if its input was that before. */
 dnk_status dnk_raise_rows(dnk_graph *graph, dnk_error *err);
 
-/* Gate and Residual, for each Mul and Add of two computed F32 tensors of one shape, and two Linears for a packed gate
- * and up. It comes last, as RoPE and attention are made of such products, sums and halves too. */
+/* Gate and Residual, for each Mul and Add of two computed F32 tensors of one shape, two Linears for a packed gate
+ * and up, SoftCap and Scale. It comes last, as RoPE and attention are made of such products, sums and halves too. */
 dnk_status dnk_raise_pairwise(dnk_graph *graph, dnk_error *err);
 
 #endif

@@ -34,6 +34,17 @@ bool dnk_tracer_end(dnk_tracer *tracer) {
     return status == DNK_OK && !tracer->lost && dnk_graph_status(tracer->graph, NULL) == DNK_OK;
 }
 
+static void assume(dnk_tracer *tracer, const dnk_dim *past, const dnk_dim *query, const dnk_dim *rest,
+                   const dnk_dim *key) {
+    tracer->query = query;
+    tracer->key = key;
+    tracer->position = dnk_dim_add(tracer->dims, past, query);
+    tracer->meanings[DNK_TRACER_NEW] = dnk_dim_add(tracer->dims, query, rest);
+    tracer->meanings[DNK_TRACER_PAST] = past;
+    tracer->fact = NULL;
+    tracer->size_count = 0;
+}
+
 void dnk_tracer_assume(dnk_tracer *tracer, dnk_key_case where) {
     dnk_dims *dims = tracer->dims;
     const dnk_dim *past = tracer->variables[0];
@@ -54,12 +65,11 @@ void dnk_tracer_assume(dnk_tracer *tracer, dnk_key_case where) {
         break;
     case DNK_KEY_ANY: key = tracer->variables[3]; break;
     }
-    tracer->query = query;
-    tracer->key = key;
-    tracer->position = dnk_dim_add(dims, past, query);
-    tracer->meanings[DNK_TRACER_NEW] = dnk_dim_add(dims, query, rest);
-    tracer->meanings[DNK_TRACER_PAST] = past;
-    tracer->size_count = 0;
+    assume(tracer, past, query, rest, key);
+}
+
+void dnk_tracer_assume_distance(dnk_tracer *tracer, size_t distance) {
+    assume(tracer, dnk_trace_number(tracer, distance), tracer->zero, tracer->one, tracer->zero);
 }
 
 /* ---- Indices ---- */
@@ -156,6 +166,7 @@ bool dnk_place_factors(dnk_tracer *tracer, const dnk_place *place, const dnk_dim
 static bool at_most(dnk_tracer *tracer, const dnk_dim *a, const dnk_dim *b) {
     dnk_dims *dims = tracer->dims;
     if (dnk_dim_at_most(dims, a, b)) return true;
+    if (tracer->fact && dnk_dim_at_most(dims, dnk_dim_add(dims, a, tracer->fact), b)) return true;
     if (tracer->graph->context_limit == 0) return false;
     const dnk_dim *total = dnk_dim_add(dims, tracer->meanings[DNK_TRACER_PAST], tracer->meanings[DNK_TRACER_NEW]);
     const dnk_dim *room = dnk_dim_sub(dims, dnk_trace_number(tracer, tracer->graph->context_limit), total);

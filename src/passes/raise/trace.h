@@ -61,6 +61,15 @@ typedef enum dnk_key_case {
 enum { DNK_TRACER_NEW, DNK_TRACER_PAST };
 enum { DNK_TRACER_VARIABLES = 4, DNK_TRACER_SIZES = 32 };
 
+/* A choice that a graph makes by the length of the text, as LongRoPE does. */
+typedef enum dnk_text_case { DNK_TEXT_ANY, DNK_TEXT_SHORT, DNK_TEXT_LONG } dnk_text_case;
+
+typedef struct dnk_length_switch {
+    const dnk_dim *condition; /* Of the graph. NULL until one is met. */
+    size_t length;            /* The condition is one truth while past + new <= length, and the other beyond. */
+    bool when_long;
+} dnk_length_switch;
+
 /* Serves one proof. */
 typedef struct dnk_tracer {
     dnk_graph *graph;
@@ -73,6 +82,10 @@ typedef struct dnk_tracer {
     bool views_only;          /* Stop at arithmetic that makes more of a load than a multiple. */
     bool softmax_is_finite;   /* Take IsNaN of one Softmax for false, and record which in `assumed`. */
     const dnk_value *assumed; /* It is for the rule to prove that. */
+
+    const dnk_dim *fact;     /* If set, it is assumed not to be negative. A new case clears it. */
+    dnk_text_case text;      /* Unless any, Where is followed through one switch by length, */
+    dnk_length_switch found; /* which is this. */
 
     const dnk_dim *variables[DNK_TRACER_VARIABLES];
     const dnk_dim *symbols[2], *meanings[2]; /* The graph's two symbols, and what they are here. */
@@ -89,6 +102,9 @@ bool dnk_tracer_begin(dnk_tracer *tracer, dnk_graph *graph);
 bool dnk_tracer_end(dnk_tracer *tracer);
 
 void dnk_tracer_assume(dnk_tracer *tracer, dnk_key_case where);
+
+/* One pair: the step is one token at this position, and the key is the first. */
+void dnk_tracer_assume_distance(dnk_tracer *tracer, size_t distance);
 
 dnk_element dnk_trace(dnk_tracer *tracer, const dnk_place *place);
 
@@ -125,6 +141,9 @@ typedef enum dnk_truth { DNK_FALSE, DNK_TRUE, DNK_UNDECIDED } dnk_truth;
 
 /* a <= b */
 dnk_truth dnk_trace_order(dnk_tracer *tracer, const dnk_dim *a, const dnk_dim *b);
+
+/* What the one element of `condition` is in the tracer's case of text, if it is a switch by length. */
+dnk_truth dnk_trace_switch(dnk_tracer *tracer, const dnk_value *condition);
 
 /* The element of input number `input` that broadcasting pairs with `place`. */
 bool dnk_place_operand(dnk_tracer *tracer, const dnk_place *place, size_t input, dnk_place *out);

@@ -105,8 +105,9 @@ static bool follow_not(dnk_tracer *tracer, const dnk_node *node, const dnk_place
 }
 
 static bool follow_where(dnk_tracer *tracer, const dnk_node *node, const dnk_place *place, dnk_element *out) {
-    (void)node;
-    if (!operand(tracer, place, 0, out)) return false;
+    if (!give_truth(tracer, dnk_trace_switch(tracer, dnk_input(node, 0)), out) && !operand(tracer, place, 0, out)) {
+        return false;
+    }
     if (out->integer != tracer->zero && out->integer != tracer->one) return false;
     return operand(tracer, place, out->integer == tracer->one ? 1 : 2, out);
 }

@@ -1,11 +1,14 @@
 #include "passes/raise/traced.h"
 
+#include <math.h>
+
 #include "base/size.h"
 #include "graph/decoder.h"
 #include "ops/infer.h"
 #include "ops/math.h"
 #include "ops/movement.h"
 #include "passes/fold.h"
+#include "passes/raise/band.h"
 #include "passes/raise/heads.h"
 
 /* Any element, where an axis of the size `new` has the query as its index. */
@@ -27,19 +30,20 @@ static void drop_requirement(dnk_graph *graph, dnk_node *root) {
     if (dnk_tracer_end(&tracer) && holds) dnk_graph_replace(graph, root->outputs[0], dnk_input(root, 0));
 }
 
+/* `maximum` is NaN until the first entry sets it. */
+static bool is_within(void *context, const dnk_element *entry, bool in_band) {
+    (void)in_band;
+    double *maximum = context;
+    if (isnan(*maximum)) *maximum = entry->constant;
+    return entry->count == 0 && entry->constant <= *maximum;
+}
+
 /* Every row has the query's own key, so its entry is the maximum if no other is greater. */
 static bool prove_row_maximum(dnk_tracer *tracer, dnk_value *mask, double *out) {
-    static const dnk_key_case cases[] = {DNK_KEY_SAME, DNK_KEY_PAST, DNK_KEY_EARLIER, DNK_KEY_LATER};
-    dnk_place place = dnk_any_place(tracer, mask);
-    for (size_t i = 0; i < DNK_COUNT_OF(cases); i++) {
-        dnk_tracer_assume(tracer, cases[i]);
-        place.at[mask->type.rank - 2] = tracer->query;
-        place.at[mask->type.rank - 1] = tracer->key;
-        const dnk_element entry = dnk_trace(tracer, &place);
-        if (i == 0) *out = entry.constant;
-        if (entry.count != 0 || !(entry.constant <= *out)) return false;
-    }
-    return true;
+    const dnk_place place = dnk_any_place(tracer, mask);
+    size_t window = 0;
+    *out = NAN;
+    return dnk_prove_band(tracer, &place, is_within, out, &window);
 }
 
 static void fold_row_maximum(dnk_graph *graph, dnk_node *root) {

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/size.h"
+#include "graph/decoder.h"
 #include "import/onnx/expand/heads.h"
 
 enum {
@@ -47,9 +48,19 @@ static dnk_status check_options(dnk_composite *node, dnk_error *err) {
     DNK_TRY(dnk_operand_refuse(node, VALUE_SCALE, "v_scale", err));
     DNK_TRY(dnk_operand_refuse(node, QUERY_LENGTHS, "query_seqlens", err));
     DNK_TRY(dnk_attribute_fixed(node, "kv_cache_bit_width", 0, err));
-    DNK_TRY(dnk_attribute_fixed(node, "sliding_window_cache", 0, err));
     DNK_TRY(dnk_attribute_fixed(node, "causal", 1, err));
     return dnk_attribute_fixed(node, "qk_output", 0, err);
+}
+
+/* A windowed cache changes which rows the caller's buffers hold, and not what is attended to. A decoder's cache is
+ * ours to lay out, so it may go on as if the past were whole. */
+static dnk_status check_windowed_cache(dnk_composite *node, int64_t window, const dnk_dim *past, dnk_error *err) {
+    if (dnk_attribute_int(node, "sliding_window_cache", 0) == 0) return DNK_OK;
+    const dnk_dim *total = dnk_dim_add(node->graph->dims, past, node->inputs[QUERY]->type.dims[1]);
+    if (window > 0 && !dnk_operand(node, BIAS) && dnk_decoder_is_total(node->graph, total)) return DNK_OK;
+    return dnk_fail(err, DNK_UNSUPPORTED,
+                    "sliding_window_cache is supported only in a language model, with a local_window_size and no "
+                    "attention_bias; GenAI's builder leaves it out with windowed_kv_cache=false");
 }
 
 static dnk_value *equals(const dnk_composite *node, dnk_value *numbers, const dnk_dim *size) {
@@ -155,6 +166,7 @@ dnk_status dnk_expand_group_query_attention(dnk_composite *node, dnk_error *err)
     DNK_TRY(check_options(node, err));
     dnk_attend attend = {.past_keys = node->inputs[PAST_KEY], .past_values = node->inputs[PAST_VALUE]};
     const dnk_dim *past = attend.past_keys ? attend.past_keys->type.dims[DNK_AXIS_TOKENS] : dnk_fixed(node, 0);
+    DNK_TRY(check_windowed_cache(node, window, past, err));
     DNK_TRY(split(node, &attend, err));
     attend.keys = check_lengths(node, attend.keys, past);
     attend.values = check_lengths(node, attend.values, past);

@@ -10,7 +10,8 @@
 
 extern const dnk_rule dnk_raise_linear, dnk_raise_linear_nbits, dnk_raise_bias, dnk_raise_token_table,
     dnk_raise_position_table, dnk_raise_split_in_three, dnk_raise_split, dnk_raise_rms_norm,
-    dnk_raise_rms_norm_without_gain, dnk_raise_layer_norm, dnk_raise_activation, dnk_raise_gate, dnk_raise_residual;
+    dnk_raise_rms_norm_without_gain, dnk_raise_layer_norm, dnk_raise_activation, dnk_raise_gate, dnk_raise_residual,
+    dnk_raise_soft_cap, dnk_raise_scale;
 
 /* Makes one value of matrices that read the same bytes, and of an embedding and a head that are equal. */
 void dnk_share_matrices(dnk_graph *graph);
