@@ -35,9 +35,19 @@ typedef struct dnk_panel_set {
     size_t group;
     size_t block_bytes;
     size_t header_bytes;
-    bool wide;       /* The scales are F32. */
-    float zero_step; /* 0 if there are no zero points. */
+    size_t section_bytes;
+    dnk_format format;
 } dnk_panel_set;
+
+/* An empty set, for panels like those of `matrix`. */
+static inline dnk_panel_set dnk_panel_set_for(const dnk_matrix *matrix) {
+    const dnk_panels panels = dnk_panels_measure(matrix->format, matrix->group, matrix->channels, matrix->depth);
+    return (dnk_panel_set){.group = matrix->group,
+                           .block_bytes = panels.block_bytes,
+                           .header_bytes = panels.header_bytes,
+                           .section_bytes = panels.section_bytes,
+                           .format = *matrix->format};
+}
 
 /* Spans [first, first + count) of some rows, and where their products with a panel set go. */
 typedef struct dnk_integer_product {
@@ -101,6 +111,7 @@ typedef struct dnk_kernels {
     void (*quantize)(const float *x, size_t depth, size_t span, uint8_t *records);
     dnk_integer_kernels bits_4;
     dnk_integer_kernels bits_8;
+    dnk_integer_kernels any_bits; /* For the formats that are not plain. */
 
     void (*multiply_f16)(const dnk_float_product *product);
     void (*multiply_f32)(const dnk_float_product *product);
@@ -126,13 +137,32 @@ typedef struct dnk_kernels {
 /* Best first, and portable last; NULL ends the list. */
 extern const dnk_kernels *const dnk_kernel_sets[];
 
-/* The block that holds span number `index`, and where in it that span's codes start. */
+static inline const dnk_integer_kernels *dnk_kernels_for(const dnk_kernels *kernels, const dnk_format *format) {
+    return !dnk_format_is_plain(format) ? &kernels->any_bits : format->bits == 4 ? &kernels->bits_4 : &kernels->bits_8;
+}
+
+/* The block that holds span number `index` in a format without sections, and where in it that span's codes start. */
 static inline const uint8_t *dnk_span_block(const dnk_panel_set *weights, size_t panel, size_t span, size_t index) {
     return weights->panels[panel] + (index * span >> __builtin_ctzl(weights->group)) * weights->block_bytes;
 }
 
 static inline size_t dnk_span_codes(const dnk_panel_set *weights, size_t bits, size_t span, size_t index) {
     return weights->header_bytes + (index * span & (weights->group - 1)) * DNK_PANEL * bits / 8;
+}
+
+/* Where the parts of a span lie, in any format. */
+typedef struct dnk_span_parts {
+    const uint8_t *section; /* The header of its section or, if there are none, `block`. */
+    const uint8_t *block;
+    const uint8_t *codes;
+} dnk_span_parts;
+
+static inline dnk_span_parts dnk_span_find(const dnk_panel_set *weights, size_t panel, size_t span, size_t index) {
+    const size_t section = index * span / DNK_SECTION;
+    const uint8_t *block = dnk_span_block(weights, panel, span, index) + (section + 1) * weights->section_bytes;
+    const uint8_t *header = dnk_span_block(weights, panel, DNK_SECTION, section) + section * weights->section_bytes;
+    return (dnk_span_parts){weights->section_bytes ? header : block, block,
+                            block + dnk_span_codes(weights, weights->format.bits, span, index)};
 }
 
 #endif

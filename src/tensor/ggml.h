@@ -11,8 +11,8 @@ typedef struct dnk_ggml_type {
     size_t block_bytes;
     const dnk_format *format; /* NULL for plain numbers, and for a type that is not supported. */
     size_t group;
-    /* Fills one channel's part of `out` with group number `index` of a block. */
-    void (*read)(const uint8_t *block, size_t index, size_t channel, dnk_block *out);
+    /* Fills one lane of `out` with group number `index` of a block. */
+    void (*read)(const uint8_t *block, size_t index, size_t lane, dnk_block *out);
     dnk_dtype dtype; /* Of plain numbers. */
     bool supported;  /* F32, F16, BF16 and every type that has a format. */
 } dnk_ggml_type;

@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "tensor/half.h"
+#include "tensor/planes.h"
 
 dnk_panels dnk_panels_measure(const dnk_format *format, size_t group, size_t channels, size_t depth) {
     dnk_panels panels = {.count = dnk_divide_up(channels, DNK_PANEL)};
@@ -12,9 +13,12 @@ dnk_panels dnk_panels_measure(const dnk_format *format, size_t group, size_t cha
         return panels;
     }
     panels.groups = dnk_divide_up(depth, group);
-    panels.header_bytes = DNK_PANEL * (dnk_dtype_size(format->dtype) + (format->zero_step != 0));
+    const size_t parts = DNK_PANEL * (format->has_offsets ? 2U : 1U);
+    panels.section_bytes = format->has_sections ? parts * dnk_dtype_size(format->dtype) : 0;
+    panels.header_bytes =
+        parts * (format->has_sections ? 1 : dnk_dtype_size(format->dtype)) + (format->zero_step != 0 ? DNK_PANEL : 0);
     panels.block_bytes = panels.header_bytes + DNK_PANEL * group * format->bits / 8;
-    panels.panel_bytes = panels.groups * panels.block_bytes;
+    panels.panel_bytes = panels.groups * panels.block_bytes + dnk_divide_up(depth, DNK_SECTION) * panels.section_bytes;
     return panels;
 }
 
@@ -24,7 +28,7 @@ dnk_status dnk_panels_open(const dnk_format *format, size_t group, size_t channe
         return dnk_fail(err, DNK_INVALID_MODEL, "a matrix of %zu by %zu; each side must be from 1 to %d", channels,
                         depth, DNK_MAX_MATRIX_SIDE);
     }
-    if (format->bits ? !dnk_group_is_valid(group) : group != 0) {
+    if (!dnk_format_takes_group(format, group)) {
         return dnk_fail(err, DNK_INVALID_MODEL, "%s weights cannot have groups of %zu", format->name, group);
     }
     const dnk_panels panels = dnk_panels_measure(format, group, channels, depth);
@@ -40,72 +44,129 @@ dnk_status dnk_panels_open(const dnk_format *format, size_t group, size_t channe
     return DNK_OK;
 }
 
-/* ---- Blocks ---- */
+/* ---- Codes ---- */
 
-static size_t code_offset(size_t bits, size_t lane, size_t depth) {
-    return depth / (32 / bits) * 64 + lane * 4 + depth % 4;
-}
-
-static int load_code(size_t bits, const uint8_t *codes, size_t lane, size_t depth) {
-    const uint8_t byte = codes[code_offset(bits, lane, depth)];
-    return bits == 8 ? (int8_t)byte : (depth & 4 ? byte >> 4 : byte & 15) - 8;
-}
-
-static int load_zero(const dnk_format *format, const uint8_t *block, size_t lane) {
-    return format->zero_step != 0 ? (int8_t)block[DNK_PANEL * dnk_dtype_size(format->dtype) + lane] : 0;
-}
-
-static void store_block(const dnk_format *format, size_t group, const dnk_block *block, uint8_t *out) {
-    dnk_floats_store(format->dtype, out, 0, DNK_PANEL, block->scales);
-    out += DNK_PANEL * dnk_dtype_size(format->dtype);
-    if (format->zero_step != 0) {
-        memcpy(out, block->zeros, DNK_PANEL);
-        out += DNK_PANEL;
-    }
-    for (size_t first = 0; first < group; first += 32 / format->bits) {
+/* Writes `plane_bits` of each of a run's codes, from bit `lowest` of code + bias. Returns the plane's end. */
+static inline uint8_t *store_plane(const int8_t (*codes)[DNK_PANEL], int bias, size_t lowest, size_t plane_bits,
+                                   uint8_t *plane) {
+    const size_t size = DNK_RUN * DNK_PANEL / 8 * plane_bits;
+    memset(plane, 0, size);
+    for (size_t depth = 0; depth < DNK_RUN; depth++) {
         for (size_t lane = 0; lane < DNK_PANEL; lane++) {
-            for (size_t k = first; k < first + 4; k++) {
-                const int8_t code = block->codes[k][lane];
-                *out++ = (uint8_t)(format->bits == 8 ? code : (code + 8) | (block->codes[k + 4][lane] + 8) << 4);
-            }
+            const dnk_bit_field f = dnk_plane_field(plane_bits, lane, depth);
+            plane[f.byte] |=
+                (uint8_t)(((uint8_t)(codes[depth][lane] + bias) >> lowest & ((1 << plane_bits) - 1)) << f.shift);
         }
     }
+    return plane + size;
+}
+
+/* The calls with constants are there for the compiler to specialise. */
+static void store_codes(size_t bits, size_t group, const dnk_block *block, uint8_t *out) {
+    const int bias = bits == 8 ? 0 : 1 << (bits - 1);
+    const size_t low = bits == 8 ? 8 : dnk_low_bits(bits);
+    for (size_t first = 0; first < group; first += DNK_RUN) {
+        const int8_t(*run)[DNK_PANEL] = block->codes + first;
+        out = low == 8   ? store_plane(run, bias, 0, 8, out)
+              : low == 4 ? store_plane(run, bias, 0, 4, out)
+                         : store_plane(run, bias, 0, 2, out);
+        if (bits > low)
+            out = bits - low == 1 ? store_plane(run, bias, low, 1, out) : store_plane(run, bias, low, 2, out);
+    }
+}
+
+/* ---- Headers ---- */
+
+/* Where a block and its section's header lie in their panel. */
+typedef struct place {
+    size_t section;
+    size_t block;
+} place;
+
+static place place_of(const dnk_panels *panels, size_t group, size_t index) {
+    const size_t section = index * group / DNK_SECTION;
+    return (place){section * (panels->section_bytes + DNK_SECTION / group * panels->block_bytes),
+                   (section + 1) * panels->section_bytes + index * panels->block_bytes};
+}
+
+/* Part 0 of a header is its scales, and part 1 its offsets. */
+static float load_part(const dnk_format *format, const uint8_t *panel, place at, size_t part, size_t lane,
+                       dnk_factors *factors) {
+    float value = 0;
+    dnk_floats_load(format->dtype, panel + (format->has_sections ? at.section : at.block), part * DNK_PANEL + lane, 1,
+                    &value);
+    if (!format->has_sections) return value;
+    factors->section[lane] = value;
+    factors->group[lane] = (int8_t)panel[at.block + part * DNK_PANEL + lane];
+    return value * (float)factors->group[lane];
+}
+
+static void store_part(const dnk_format *format, const float *values, const dnk_factors *factors, place at, size_t part,
+                       uint8_t *panel) {
+    if (format->has_sections) {
+        dnk_floats_store(format->dtype, panel + at.section, part * DNK_PANEL, DNK_PANEL, factors->section);
+        memcpy(panel + at.block + part * DNK_PANEL, factors->group, DNK_PANEL);
+    } else {
+        dnk_floats_store(format->dtype, panel + at.block, part * DNK_PANEL, DNK_PANEL, values);
+    }
+}
+
+static void store_block(const dnk_packing *packing, const dnk_panels *panels, size_t index, const dnk_block *block,
+                        uint8_t *panel) {
+    const dnk_format *format = packing->format;
+    const place at = place_of(panels, packing->group, index);
+    uint8_t *codes = panel + at.block + panels->header_bytes;
+    store_part(format, block->scales, &block->scale_factors, at, 0, panel);
+    if (format->has_offsets) store_part(format, block->offsets, &block->offset_factors, at, 1, panel);
+    if (format->zero_step != 0) memcpy(codes - DNK_PANEL, block->zeros, DNK_PANEL);
+    store_codes(format->bits, packing->group, block, codes);
 }
 
 /* ---- Reading ---- */
 
+/* One channel's header of block number `index`, and its codes at depths [first, end) of the group. */
+static void load_lane(const dnk_matrix *matrix, const dnk_panels *panels, size_t channel, size_t index, size_t first,
+                      size_t end, dnk_block *out) {
+    const dnk_format *format = matrix->format;
+    const size_t lane = channel % DNK_PANEL;
+    const uint8_t *panel = matrix->data.data + channel / DNK_PANEL * panels->panel_bytes;
+    const place at = place_of(panels, matrix->group, index);
+    const uint8_t *codes = panel + at.block + panels->header_bytes;
+    out->scales[lane] = load_part(format, panel, at, 0, lane, &out->scale_factors);
+    if (format->has_offsets) out->offsets[lane] = load_part(format, panel, at, 1, lane, &out->offset_factors);
+    out->zeros[lane] = (int8_t)(format->zero_step != 0 ? (codes - DNK_PANEL)[lane] : 0);
+    const size_t bits = format->bits;
+    for (size_t k = first; k < end; k++) {
+        out->codes[k][lane] =
+            (int8_t)(bits == 4 ? dnk_run_code(4, codes, lane, k) : dnk_run_code(bits, codes, lane, k));
+    }
+}
+
 static void read_values(const dnk_matrix *matrix, size_t channel, size_t first, size_t count, float *out) {
     const dnk_format *format = matrix->format;
     const dnk_panels panels = dnk_panels_measure(format, matrix->group, matrix->channels, matrix->depth);
-    const uint8_t *panel = matrix->data.data + channel / DNK_PANEL * panels.panel_bytes;
     const size_t lane = channel % DNK_PANEL;
     if (format->bits == 0) {
+        const uint8_t *panel = matrix->data.data + channel / DNK_PANEL * panels.panel_bytes;
         for (size_t i = 0; i < count; i++) {
             dnk_floats_load(format->dtype, panel, (first + i) * DNK_PANEL + lane, 1, &out[i]);
         }
         return;
     }
     for (size_t done = 0; done < count;) {
-        const uint8_t *block = panel + (first + done) / matrix->group * panels.block_bytes;
-        float scale;
-        dnk_floats_load(format->dtype, block, lane, 1, &scale);
-        const float zero = (float)load_zero(format, block, lane) * format->zero_step;
-        for (size_t k = (first + done) % matrix->group; k < matrix->group && done < count; k++) {
-            out[done++] = scale * ((float)load_code(format->bits, block + panels.header_bytes, lane, k) - zero);
-        }
+        const size_t start = (first + done) % matrix->group;
+        const size_t taken = dnk_min(count - done, matrix->group - start);
+        dnk_block block;
+        load_lane(matrix, &panels, channel, (first + done) / matrix->group, start, start + taken, &block);
+        dnk_block_read(format, &block, lane, start, taken, out + done);
+        done += taken;
     }
 }
 
 static void read_block(const dnk_matrix *matrix, size_t panel, size_t index, dnk_block *out) {
-    const dnk_format *format = matrix->format;
-    const dnk_panels panels = dnk_panels_measure(format, matrix->group, matrix->channels, matrix->depth);
-    const uint8_t *block = matrix->data.data + panel * panels.panel_bytes + index * panels.block_bytes;
-    dnk_floats_load(format->dtype, block, 0, DNK_PANEL, out->scales);
+    const dnk_panels panels = dnk_panels_measure(matrix->format, matrix->group, matrix->channels, matrix->depth);
     for (size_t lane = 0; lane < DNK_PANEL; lane++) {
-        out->zeros[lane] = (int8_t)load_zero(format, block, lane);
-        for (size_t k = 0; k < matrix->group; k++) {
-            out->codes[k][lane] = (int8_t)load_code(format->bits, block + panels.header_bytes, lane, k);
-        }
+        load_lane(matrix, &panels, panel * DNK_PANEL + lane, index, 0, matrix->group, out);
     }
 }
 
@@ -159,7 +220,8 @@ bool dnk_panels_pack(const dnk_matrix *source, const dnk_packing *packing, size_
             return false;
         }
         if (!all_below(block.scales, DNK_PANEL, INFINITY)) return false;
-        store_block(format, packing->group, &block, out + index * panels.block_bytes);
+        if (format->has_offsets && !all_below(block.offsets, DNK_PANEL, INFINITY)) return false;
+        store_block(packing, &panels, index, &block, out);
     }
     return true;
 }

@@ -12,12 +12,21 @@ const dnk_block *coded_matrix_block(const dnk_matrix *matrix, size_t channel, si
     return &blocks[channel / DNK_PANEL * dnk_divide_up(matrix->depth, matrix->group) + depth / matrix->group];
 }
 
-static void read_values(const dnk_matrix *matrix, size_t channel, size_t first, size_t count, float *out) {
+double coded_matrix_weight(const dnk_matrix *matrix, size_t channel, size_t depth) {
+    const dnk_format *format = matrix->format;
+    const dnk_block *block = coded_matrix_block(matrix, channel, depth);
     const size_t lane = channel % DNK_PANEL;
+    const double scale = block->scales[lane];
+    const int code = (int)block->codes[depth % matrix->group][lane];
+    const int level = code + (1 << (format->bits - 1));
+    if (format->table) return scale * format->table[level];
+    if (format->has_offsets) return scale * level + block->offsets[lane];
+    return scale * (code - (double)block->zeros[lane] * format->zero_step);
+}
+
+static void read_values(const dnk_matrix *matrix, size_t channel, size_t first, size_t count, float *out) {
     for (size_t k = first; k < first + count; k++) {
-        const dnk_block *block = coded_matrix_block(matrix, channel, k);
-        *out++ = block->scales[lane] *
-                 ((float)block->codes[k % matrix->group][lane] - (float)block->zeros[lane] * matrix->format->zero_step);
+        *out++ = (float)coded_matrix_weight(matrix, channel, k);
     }
 }
 
@@ -27,12 +36,32 @@ static void read_block(const dnk_matrix *matrix, size_t panel, size_t index, dnk
 
 static const dnk_layout layout = {.read = read_values, .read_block = read_block};
 
+static float to_half(float value) {
+    return dnk_f32_from_f16(dnk_f16_from_f32(value));
+}
+
+/* A scale or an offset of about `wanted`. `before` has the factors of an earlier block of the same section, or is NULL.
+ */
+static float choose_part(const dnk_format *format, float wanted, size_t lane, const dnk_factors *before,
+                         dnk_random *random, dnk_factors *out) {
+    if (!format->has_sections) return format->dtype == DNK_F16 ? to_half(wanted) : wanted;
+    out->section[lane] = before ? before->section[lane] : to_half(wanted / 100);
+    out->group[lane] = (int8_t)random_between(random, INT8_MIN, INT8_MAX);
+    return out->section[lane] * (float)out->group[lane];
+}
+
 static void fill_lane(const dnk_format *format, size_t depth, size_t lane, bool extreme, dnk_random *random,
-                      dnk_block *block) {
+                      const dnk_block *before, dnk_block *block) {
     const int most = (1 << (format->bits - 1)) - 1;
     const int steps = format->zero_step != 0 ? (int)(1 / format->zero_step) : 0;
-    const float scale = (float)(0.1 + 0.2 * dnk_random_unit(random)) / (float)most * (lane % 5 == 4 ? -1.0F : 1.0F);
-    block->scales[lane] = format->dtype == DNK_F16 ? dnk_f32_from_f16(dnk_f16_from_f32(scale)) : scale;
+    const float scale = (float)(0.1 + 0.2 * dnk_random_unit(random)) / (float)(format->table ? 127 : most) *
+                        (lane % 5 == 4 ? -1.0F : 1.0F);
+    block->scales[lane] =
+        choose_part(format, scale, lane, before ? &before->scale_factors : NULL, random, &block->scale_factors);
+    if (format->has_offsets) {
+        block->offsets[lane] = choose_part(format, -scale * (float)most, lane, before ? &before->offset_factors : NULL,
+                                           random, &block->offset_factors);
+    }
     block->zeros[lane] = (int8_t)(extreme ? (lane & 2 ? most : -most - 1) * steps
                                           : random_between(random, (-most - 1) * steps, most * steps));
     for (size_t k = 0; k < depth; k++) {
@@ -49,8 +78,9 @@ dnk_matrix coded_matrix_create(const dnk_format *format, size_t group, size_t ch
     require(blocks);
     for (size_t channel = 0; channel < channels; channel++) {
         for (size_t index = 0; index < groups; index++) {
+            dnk_block *block = &blocks[channel / DNK_PANEL * groups + index];
             fill_lane(format, dnk_min(group, depth - index * group), channel % DNK_PANEL, extreme, random,
-                      &blocks[channel / DNK_PANEL * groups + index]);
+                      index * group % DNK_SECTION ? block - 1 : NULL, block);
         }
     }
     const dnk_bytes data = {(const uint8_t *)blocks, count * sizeof *blocks};

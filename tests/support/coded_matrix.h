@@ -12,6 +12,9 @@ dnk_matrix coded_matrix_create(const dnk_format *format, size_t group, size_t ch
 /* The block that holds a weight. */
 const dnk_block *coded_matrix_block(const dnk_matrix *matrix, size_t channel, size_t depth);
 
+/* One weight, by the formulas of tensor/format.h. */
+double coded_matrix_weight(const dnk_matrix *matrix, size_t channel, size_t depth);
+
 /* A view of F32 [channels][depth]. */
 dnk_matrix plain_matrix(const float *values, size_t channels, size_t depth);
 

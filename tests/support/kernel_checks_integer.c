@@ -85,11 +85,7 @@ typedef struct problem {
 
 static void pack_weights(problem *p, const dnk_matrix *matrix) {
     const dnk_panels panels = dnk_panels_measure(p->format, p->group, CHANNELS, p->depth);
-    p->weights = (dnk_panel_set){.group = p->group,
-                                 .block_bytes = panels.block_bytes,
-                                 .header_bytes = panels.header_bytes,
-                                 .wide = p->format->dtype == DNK_F32,
-                                 .zero_step = p->format->zero_step};
+    p->weights = dnk_panel_set_for(matrix);
     for (size_t panel = 0; panel < DNK_STREAM_PANELS; panel++) {
         uint8_t *bytes = guarded_create(panels.panel_bytes);
         require(dnk_panels_pack(matrix, &(dnk_packing){p->format, p->group, NULL}, panel, bytes));
@@ -114,14 +110,15 @@ static void expect_span(problem *p, const dnk_matrix *matrix, size_t row, size_t
     const uint8_t *record = p->records + (first / p->span * p->kernels->tile_rows + row) * dnk_record_bytes(p->span);
     const double scale = trailer_of(record, p->span).scale;
     const size_t count = dnk_min(p->span, p->depth - first);
+    const double levels = p->format->table ? 256 : 1 << p->format->bits;
     for (size_t channel = 0; channel < CHANNELS; channel++) {
         const dnk_block *block = coded_matrix_block(matrix, channel, first);
         const size_t lane = channel % DNK_PANEL;
-        const double zero = (double)block->zeros[lane] * p->format->zero_step;
         double dot = 0;
-        for (size_t k = 0; k < count; k++) dot += (int8_t)record[k] * (block->codes[first % p->group + k][lane] - zero);
-        p->expected[row][channel] += scale * block->scales[lane] * dot;
-        p->magnitude[row][channel] += fabs(scale * block->scales[lane]) * (double)(count * 127 << p->format->bits);
+        for (size_t k = 0; k < count; k++) dot += (int8_t)record[k] * coded_matrix_weight(matrix, channel, first + k);
+        p->expected[row][channel] += scale * dot;
+        p->magnitude[row][channel] +=
+            fabs(scale) * (double)(count * 127) * (fabsf(block->scales[lane]) * levels + fabsf(block->offsets[lane]));
     }
 }
 
@@ -218,8 +215,9 @@ static void sweep(const dnk_kernels *kernels, depth_rule *depth, filling fill, b
     dnk_random random = {2};
     for (const dnk_format *const *format = dnk_formats; *format; format++) {
         if ((*format)->bits == 0) continue;
-        const dnk_integer_kernels *integer = (*format)->bits == 4 ? &kernels->bits_4 : &kernels->bits_8;
+        const dnk_integer_kernels *integer = dnk_kernels_for(kernels, *format);
         for (size_t group = DNK_MIN_GROUP; group <= DNK_MAX_GROUP; group *= 2) {
+            if (!dnk_format_takes_group(*format, group)) continue;
             for (size_t span = 16; span <= dnk_min(group, DNK_MAX_SPAN); span *= 2) {
                 problem p = {.kernels = kernels, .integer = integer, .format = *format, .group = group, .span = span};
                 p.depth = depth(&p, &random);

@@ -12,6 +12,7 @@ static void check_limits(const dnk_kernels *kernels) {
     assert_in_range(kernels->tile_panels, 1, DNK_TILE_PANELS);
     require(kernels->bits_4.unpack_depth > 0 && kernels->bits_4.unpack_depth % DNK_MAX_GROUP == 0);
     require(kernels->bits_8.unpack_depth > 0 && kernels->bits_8.unpack_depth % DNK_MAX_GROUP == 0);
+    require(kernels->any_bits.unpack_depth > 0 && kernels->any_bits.unpack_depth % DNK_MAX_GROUP == 0);
 }
 
 static const struct {

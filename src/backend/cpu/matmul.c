@@ -30,14 +30,9 @@ static void multiply_floats(const dnk_kernels *kernels, const dnk_activations *a
 
 static void add_panels(dnk_panel_set *set, const dnk_panel_run *run) {
     const dnk_matrix *matrix = run->matrix;
-    const dnk_panels panels = dnk_panels_measure(matrix->format, matrix->group, matrix->channels, matrix->depth);
-    set->group = matrix->group;
-    set->block_bytes = panels.block_bytes;
-    set->header_bytes = panels.header_bytes;
-    set->wide = matrix->format->dtype == DNK_F32;
-    set->zero_step = matrix->format->zero_step;
+    const size_t panel_bytes = matrix->data.size / dnk_divide_up(matrix->channels, DNK_PANEL);
     for (size_t i = 0; i < run->count; i++) {
-        set->panels[set->count++] = matrix->data.data + (run->first + i * run->step) * panels.panel_bytes;
+        set->panels[set->count++] = matrix->data.data + (run->first + i * run->step) * panel_bytes;
     }
 }
 
@@ -62,9 +57,9 @@ static void multiply_tiles(const dnk_kernels *kernels, const dnk_integer_kernels
     }
 }
 
-static void multiply_integers(const dnk_kernels *kernels, const dnk_activations *acts, size_t bits,
-                              const dnk_panel_set *set, void *unpacked, float *out) {
-    const dnk_integer_kernels *integer = bits == 4 ? &kernels->bits_4 : &kernels->bits_8;
+static void multiply_integers(const dnk_kernels *kernels, const dnk_activations *acts, const dnk_panel_set *set,
+                              void *unpacked, float *out) {
+    const dnk_integer_kernels *integer = dnk_kernels_for(kernels, &set->format);
     const size_t panel_stride = acts->rows * DNK_PANEL;
     memset(out, 0, set->count * panel_stride * sizeof *out);
     if (acts->rows <= kernels->stream_rows) {
@@ -89,11 +84,11 @@ void dnk_cpu_multiply(const dnk_kernels *kernels, const dnk_activations *acts, c
             out += runs[i++].count * acts->rows * DNK_PANEL;
             continue;
         }
-        dnk_panel_set set = {0};
+        dnk_panel_set set = dnk_panel_set_for(matrix);
         while (i < run_count && runs[i].matrix->format == matrix->format && runs[i].matrix->group == matrix->group) {
             add_panels(&set, &runs[i++]);
         }
-        multiply_integers(kernels, acts, matrix->format->bits, &set, unpacked, out);
+        multiply_integers(kernels, acts, &set, unpacked, out);
         out += set.count * acts->rows * DNK_PANEL;
     }
 }

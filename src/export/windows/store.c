@@ -25,6 +25,7 @@ typedef enum zero_points { NO_ZEROS, WHOLE_ZEROS, FRACTIONAL_ZEROS } zero_points
 
 static zero_points survey_zeros(const dnk_matrix *source) {
     const float step = source->format->zero_step;
+    if (source->format->has_offsets) return FRACTIONAL_ZEROS;
     if (step == 0) return NO_ZEROS;
     if (source->layout == &dnk_layout_nbits || source->layout == &dnk_layout_nbits_signed) {
         return source->zeros.size ? WHOLE_ZEROS : NO_ZEROS;
@@ -51,8 +52,8 @@ static bool is_quantized(const dnk_matrix *matrix) {
 static bool is_wanted_as_is(const dnk_stored *stored, const dnk_store_rules *rules) {
     const dnk_matrix *source = &stored->source;
     if (!is_quantized(source) || (rules->group && rules->group != source->group)) return false;
-    return source->format->bits == stored->packing.format->bits ||
-           (rules->format && source->format->bits == rules->format->bits);
+    const size_t bits = dnk_format_plain_bits(source->format);
+    return bits == dnk_format_plain_bits(stored->packing.format) || (rules->format && bits == rules->format->bits);
 }
 
 /* ---- Forms ---- */
@@ -97,30 +98,31 @@ static bool keep_codes(dnk_stored *stored) {
     const size_t block = dividing_block(source->depth, source->group);
     const zero_points zeros = survey_zeros(source);
     stored->kept = block && zeros != FRACTIONAL_ZEROS;
-    if (stored->kept) choose_blocks(stored, source->format->bits, block, zeros == WHOLE_ZEROS);
+    if (stored->kept) choose_blocks(stored, dnk_format_plain_bits(source->format), block, zeros == WHOLE_ZEROS);
     return stored->kept;
 }
 
 static void choose_form(dnk_stored *stored, const dnk_store_rules *rules, changes *changed) {
     dnk_matrix *source = &stored->source;
     const dnk_format *format = stored->packing.format;
+    const size_t bits = dnk_format_plain_bits(format);
     const bool of_positions = !stored->multiplied && !stored->by_token;
     const size_t channels = of_positions ? dnk_min(source->channels, rules->positions) : source->channels;
     stored->matrix = (dnk_matrix){.channels = channels, .depth = source->depth, .dtype = DNK_F32, .stride = channels};
-    if (of_positions || format->bits == 0) {
+    if (of_positions || bits == 0) {
         choose_floats(stored, of_positions ? DNK_F32 : format->dtype);
         return;
     }
     if (is_wanted_as_is(stored, rules) && keep_codes(stored)) return;
     const size_t block = dividing_block(source->depth, rules->group ? rules->group : stored->packing.group);
-    if (rules->per_channel && stored->multiplied && (format->bits == 8 || !block)) {
+    if (rules->per_channel && stored->multiplied && (bits == 8 || !block)) {
         choose_per_channel(stored);
     } else if (block) {
-        choose_blocks(stored, format->bits, block, format->bits == 4);
+        choose_blocks(stored, bits, block, bits == 4);
     } else {
         choose_floats(stored, DNK_F16);
     }
-    if (!block && stored->bits != format->bits) {
+    if (!block && stored->bits != bits) {
         count(&changed->unblocked, stored);
     } else if (is_quantized(source)) {
         count(&changed->requantized, stored);
@@ -138,8 +140,8 @@ static void place(dnk_store *store, dnk_part *part) {
 static void report(const changes *changed, dnk_buffer *notes) {
     const dnk_stored *example = changed->requantized.example;
     if (example) {
-        const bool resized =
-            example->bits != example->source.format->bits || example->matrix.group != example->source.group;
+        const bool resized = example->bits != dnk_format_plain_bits(example->source.format) ||
+                             example->matrix.group != example->source.group;
         dnk_buffer_printf(notes,
                           "%zu matrices arrived as %s and are quantized twice, because %s; the original model would "
                           "give better ones\n",

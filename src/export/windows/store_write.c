@@ -147,6 +147,10 @@ static bool copy_blocks(const writer *w, size_t panel) {
         for (size_t lane = 0; lane < DNK_PANEL; lane++) {
             if (!isfinite(block.scales[lane])) return false;
         }
+        for (size_t i = 0; first % source->group == 0 && source->format->table && i < source->group * DNK_PANEL; i++) {
+            int8_t *code = &block.codes[i / DNK_PANEL][i % DNK_PANEL];
+            *code = (int8_t)dnk_code_value(source->format, *code);
+        }
         put_block(w, panel, first / group, &block, first % source->group, source->format->zero_step);
     }
     return true;

@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "tensor/half.h"
+#include "tensor/planes.h"
 #include "tensor/quantizers.h"
 
 enum { TILE_ROWS = 4 };
@@ -36,21 +37,44 @@ static void quantize(const float *x, size_t depth, size_t span, uint8_t *records
 /* One span of one panel. Each channel's codes lie in a row, which suits the compilers' dot-product patterns. */
 typedef struct unpacked_span {
     float scales[DNK_PANEL];
-    float zeros[DNK_PANEL];
-    int16_t codes[]; /* [channel][span] */
+    float offsets[DNK_PANEL]; /* A weight is scale * code + offset. */
+    int16_t codes[];          /* [channel][span] */
 } unpacked_span;
 
 static size_t unpacked_bytes(size_t span) {
     return sizeof(unpacked_span) + DNK_PANEL * span * sizeof(int16_t);
 }
 
-static void unpack_span(const dnk_panel_set *weights, size_t bits, size_t panel, size_t span, size_t index,
-                        unpacked_span *out) {
-    const uint8_t *block = dnk_span_block(weights, panel, span, index);
-    const uint8_t *codes = block + dnk_span_codes(weights, bits, span, index);
-    const int8_t *zeros = (const int8_t *)block + weights->header_bytes - DNK_PANEL;
-    dnk_floats_load(weights->wide ? DNK_F32 : DNK_F16, block, 0, DNK_PANEL, out->scales);
-    for (size_t lane = 0; lane < DNK_PANEL; lane++) out->zeros[lane] = (float)zeros[lane] * weights->zero_step;
+/* Part 0 of a header is its scales, and part 1 its offsets. */
+static void load_part(const dnk_format *format, const dnk_span_parts *at, size_t part, float *out) {
+    const int8_t *factors = (const int8_t *)at->block + part * DNK_PANEL;
+    dnk_floats_load(format->dtype, at->section, part * DNK_PANEL, DNK_PANEL, out);
+    for (size_t lane = 0; lane < DNK_PANEL && format->has_sections; lane++) out[lane] *= (float)factors[lane];
+}
+
+static void unpack_header(const dnk_panel_set *weights, const dnk_span_parts *at, unpacked_span *out) {
+    const dnk_format *format = &weights->format;
+    const int8_t *zeros = (const int8_t *)at->block + weights->header_bytes - DNK_PANEL;
+    load_part(format, at, 0, out->scales);
+    if (format->has_offsets) load_part(format, at, 1, out->offsets);
+    for (size_t lane = 0; lane < DNK_PANEL; lane++) {
+        out->offsets[lane] = format->has_offsets
+                                 ? out->offsets[lane] + out->scales[lane] * (float)dnk_format_middle(format)
+                                 : -out->scales[lane] * (float)zeros[lane] * format->zero_step;
+    }
+}
+
+static void unpack_span(const dnk_panel_set *weights, size_t panel, size_t span, size_t index, unpacked_span *out) {
+    const dnk_span_parts at = dnk_span_find(weights, panel, span, index);
+    const size_t bits = weights->format.bits;
+    unpack_header(weights, &at, out);
+    if (!dnk_format_is_plain(&weights->format)) {
+        for (size_t i = 0; i < DNK_PANEL * span; i++) {
+            out->codes[i] = (int16_t)dnk_code_value(&weights->format, dnk_run_code(bits, at.codes, i / span, i % span));
+        }
+        return;
+    }
+    const uint8_t *codes = at.codes;
     for (size_t first = 0; first < span; first += 32 / bits) {
         for (size_t lane = 0; lane < DNK_PANEL; lane++, codes += 4) {
             int16_t *to = &out->codes[lane * span + first];
@@ -71,28 +95,29 @@ static void multiply_span(const unpacked_span *weights, const uint8_t *record, s
         for (size_t lane = 0; lane < DNK_PANEL; lane++) {
             int32_t dot = 0;
             for (size_t k = 0; k < span; k++) dot += acts[k] * weights->codes[lane * span + k];
-            out[lane] += weights->scales[lane] * ((float)dot * trailer.scale - weights->zeros[lane] * trailer.sum);
+            out[lane] += (float)dot * trailer.scale * weights->scales[lane] + weights->offsets[lane] * trailer.sum;
         }
     }
 }
 
-static void stream(const dnk_panel_set *weights, size_t bits, const dnk_integer_product *product) {
+static void stream(const dnk_panel_set *weights, const dnk_integer_product *product) {
     union {
         unpacked_span span;
         uint8_t room[sizeof(unpacked_span) + sizeof(int16_t) * DNK_PANEL * DNK_MAX_SPAN];
     } unpacked;
     for (size_t panel = 0; panel < weights->count; panel++) {
         for (size_t i = 0; i < product->count; i++) {
-            unpack_span(weights, bits, panel, product->span, product->first + i, &unpacked.span);
+            unpack_span(weights, panel, product->span, product->first + i, &unpacked.span);
             multiply_span(&unpacked.span, product->acts + i * TILE_ROWS * dnk_record_bytes(product->span),
                           product->rows, product->span, product->out + panel * product->panel_stride);
         }
     }
 }
 
-static void unpack(const dnk_panel_set *weights, size_t bits, const dnk_integer_product *product, uint8_t *out) {
+static void unpack(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked) {
+    uint8_t *out = unpacked;
     for (size_t i = 0; i < product->count; i++, out += unpacked_bytes(product->span)) {
-        unpack_span(weights, bits, 0, product->span, product->first + i, (void *)out);
+        unpack_span(weights, 0, product->span, product->first + i, (void *)out);
     }
 }
 
@@ -103,22 +128,6 @@ static void tile(const void *unpacked, size_t panels, const dnk_integer_product 
                       product->acts + i * TILE_ROWS * dnk_record_bytes(product->span), product->rows, product->span,
                       product->out);
     }
-}
-
-static void stream_4(const dnk_panel_set *weights, const dnk_integer_product *product) {
-    stream(weights, 4, product);
-}
-
-static void stream_8(const dnk_panel_set *weights, const dnk_integer_product *product) {
-    stream(weights, 8, product);
-}
-
-static void unpack_4(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked) {
-    unpack(weights, 4, product, unpacked);
-}
-
-static void unpack_8(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked) {
-    unpack(weights, 8, product, unpacked);
 }
 
 /* ---- Floats ---- */
@@ -203,8 +212,9 @@ const dnk_kernels dnk_kernels_portable = {
     .tile_panels = 1,
     .stream_rows = TILE_ROWS,
     .quantize = quantize,
-    .bits_4 = {stream_4, unpack_4, tile, 512},
-    .bits_8 = {stream_8, unpack_8, tile, 512},
+    .bits_4 = {stream, unpack, tile, 512},
+    .bits_8 = {stream, unpack, tile, 512},
+    .any_bits = {stream, unpack, tile, 512},
     .multiply_f16 = multiply_f16,
     .multiply_f32 = multiply_f32,
     .softmax = softmax,

@@ -11,9 +11,8 @@ enum { DNK_AVX2_TILE_ROWS = 6, DNK_AVX2_STREAM_ROWS = 4 };
 void dnk_quantize_avx2(const float *x, size_t depth, size_t span, uint8_t *records);
 void dnk_stream_4_avx2(const dnk_panel_set *weights, const dnk_integer_product *product);
 void dnk_stream_8_avx2(const dnk_panel_set *weights, const dnk_integer_product *product);
-void dnk_unpack_4_avx2(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
-void dnk_unpack_8_avx2(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
-void dnk_tile_4_avx2(const void *unpacked, size_t panels, const dnk_integer_product *product);
-void dnk_tile_8_avx2(const void *unpacked, size_t panels, const dnk_integer_product *product);
+void dnk_stream_any_avx2(const dnk_panel_set *weights, const dnk_integer_product *product);
+void dnk_unpack_avx2(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
+void dnk_tile_avx2(const void *unpacked, size_t panels, const dnk_integer_product *product);
 
 #endif

@@ -177,6 +177,7 @@ const dnk_kernels dnk_kernels_avx512 = {
     .quantize = dnk_quantize_avx512,
     .bits_4 = {dnk_stream_4_avx512, dnk_unpack_4_avx512, dnk_tile_4_avx512, DNK_AVX512_UNPACK_DEPTH_4},
     .bits_8 = {dnk_stream_8_avx512, dnk_unpack_8_avx512, dnk_tile_8_avx512, DNK_AVX512_UNPACK_DEPTH_8},
+    .any_bits = {dnk_stream_any_avx512, dnk_unpack_any_avx512, dnk_tile_8_avx512, DNK_AVX512_UNPACK_DEPTH_8},
     .multiply_f16 = multiply_f16,
     .multiply_f32 = multiply_f32,
     .softmax = softmax,

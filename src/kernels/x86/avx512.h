@@ -16,8 +16,10 @@ enum {
 void dnk_quantize_avx512(const float *x, size_t depth, size_t span, uint8_t *records);
 void dnk_stream_4_avx512(const dnk_panel_set *weights, const dnk_integer_product *product);
 void dnk_stream_8_avx512(const dnk_panel_set *weights, const dnk_integer_product *product);
+void dnk_stream_any_avx512(const dnk_panel_set *weights, const dnk_integer_product *product);
 void dnk_unpack_4_avx512(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
 void dnk_unpack_8_avx512(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
+void dnk_unpack_any_avx512(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
 void dnk_tile_4_avx512(const void *unpacked, size_t panels, const dnk_integer_product *product);
 void dnk_tile_8_avx512(const void *unpacked, size_t panels, const dnk_integer_product *product);
 
