@@ -83,6 +83,16 @@ TEST(r63_every_format_on_1_2_and_33_rows) {
     }
 }
 
+TEST(sections_and_plain_formats_in_one_node) {
+    static const dnk_packing packings[] = {
+        {&dnk_format_q4_k, 32, NULL}, {&dnk_format_q4, 64, NULL}, {&dnk_format_q6_k, 16, NULL}};
+    for (size_t part = 0; part < DNK_COUNT_OF(packings); part++) {
+        sketch s = sketch_begin(packings, DNK_COUNT_OF(packings));
+        const dnk_node *node = add_node(&s, &dnk_op_split_linear, 3 * DNK_SECTION, (size_t[]){20, 5, 33, 0}, 0);
+        expect(&s, node->outputs[part], one_and_five, tolerance());
+    }
+}
+
 TEST(every_group_and_the_smallest_matrix) {
     for (size_t group = DNK_MIN_GROUP; group <= DNK_MAX_GROUP; group *= 2) {
         check_linear((dnk_packing){&dnk_format_q4, group, NULL}, 2 * group + 1, 18, one_and_five);
@@ -140,8 +150,9 @@ TEST(extreme_codes_meet_rows_of_1e5) {
         if (!(*format)->bits) continue;
         name_case("%s", (*format)->name);
         sketch s = sketch_begin(NULL, 0);
-        dnk_matrix source = coded_matrix_create(*format, 128, 20, 128, true, &s.random);
-        dnk_matrix packed = packed_matrix_create(&source, &(dnk_packing){*format, 128, NULL});
+        const size_t group = dnk_format_is_plain(*format) ? 128 : (*format)->default_group;
+        dnk_matrix source = coded_matrix_create(*format, group, 20, 128, true, &s.random);
+        dnk_matrix packed = packed_matrix_create(&source, &(dnk_packing){*format, group, NULL});
         test_matrix_free(&source);
         dnk_value *y =
             DNK_APPLY(s.graph, &dnk_op_linear, "", NULL, sketch_lookup(&s, table, 128), keep_matrix(&s, &packed));
@@ -260,7 +271,8 @@ static dnk_status choose(const char *requests, size_t weights, const char *faste
     require(setenv("DUNNOCK_OPENCL_TILES", requests, 1) == 0);
     memset(context->tiles, 0, sizeof context->tiles);
     timings = 0;
-    return dnk_cl_tiles_choose(context, &(dnk_cl_matmul){true, true, weights, favour, fastest}, out, &test_error);
+    return dnk_cl_tiles_choose(context, &(dnk_cl_matmul){true, {.coded = true}, weights, favour, fastest}, out,
+                               &test_error);
 }
 
 static void expect_choice(const char *requests, size_t weights, const char *fastest, const char *chosen, size_t count) {
@@ -308,6 +320,7 @@ int main(int argc, char **argv) {
     if (argc > 3) cmocka_set_test_filter(argv[3]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(r63_every_format_on_1_2_and_33_rows),
+        cmocka_unit_test(sections_and_plain_formats_in_one_node),
         cmocka_unit_test(every_group_and_the_smallest_matrix),
         cmocka_unit_test(more_depths_and_channels_than_a_work_group_takes_at_once),
         cmocka_unit_test(each_activation_gates_matrices_of_different_formats),

@@ -52,10 +52,9 @@ TEST(linear_ops_in_every_format) {
 
 TEST(linear_in_every_group_and_deeper_than_one_slice) {
     static const cue cues[] = {{.count = 1, .wanted = 1}, {.count = 7, .wanted = 7}, {0}};
-    static const dnk_packing packings[] = {{&dnk_format_q4, 16, NULL},
-                                           {&dnk_format_q8, 32, NULL},
-                                           {&dnk_format_q4, 128, NULL},
-                                           {&dnk_format_q8, 256, NULL},
+    static const dnk_packing packings[] = {{&dnk_format_q4, 16, NULL},   {&dnk_format_q8, 32, NULL},
+                                           {&dnk_format_q4, 128, NULL},  {&dnk_format_q8, 256, NULL},
+                                           {&dnk_format_q4_k, 32, NULL}, {&dnk_format_q6_k, 16, NULL},
                                            {&dnk_format_f16, 0, NULL}};
     for (size_t i = 0; i < DNK_COUNT_OF(packings); i++) {
         conform_linear(packings[i].format->name, &packings[i], 1, 2100, 19, cues);

@@ -88,6 +88,7 @@ TEST(quantized_weights_keep_their_values_and_their_bytes) {
     float actual[COUNT];
     for (const dnk_format *const *format = dnk_formats; *format; format++) {
         for (size_t group = DNK_MIN_GROUP; (*format)->bits && group <= DNK_MAX_GROUP; group *= 2) {
+            if (!dnk_format_takes_group(*format, group)) continue;
             const dnk_packing packing = {*format, group, NULL};
             dnk_matrix coded = coded_matrix_create(*format, group, CHANNELS, DEPTH, false, &random);
             dnk_matrix packed = packed_matrix_create(&coded, &packing);

@@ -18,7 +18,7 @@ typedef struct dnk_cl_context {
     bool halves_launches;   /* Even short ones are cut, so that the self-check meets global offsets. */
 
     struct dnk_cl_built *programs;
-    const struct dnk_cl_tiles *tiles[2][2]; /* Those chosen so far: see tiles.h. */
+    const struct dnk_cl_tiles *tiles[2][2][2]; /* Those chosen so far: see tiles.h. */
     dnk_arena arena;
 } dnk_cl_context;
 

@@ -19,7 +19,7 @@ typedef struct job {
     dnk_cl_shape shape; /* Of x. */
     const dnk_cl_weights *weights[DNK_CL_MAX_PARTS];
     size_t part_count;
-    bool coded;
+    dnk_cl_operands operands;
     dnk_cl_linear op; /* Without its parts. */
 } job;
 
@@ -45,13 +45,14 @@ static dnk_status describe(job *j, dnk_error *err) {
     const dnk_linear_attrs *attrs = node->attrs;
     DNK_TRY(dnk_cl_shape_of(j->builder, dnk_input(node, DNK_LINEAR_X), &j->shape, err));
     size_t span = DNK_CL_MAX_SPAN;
-    j->coded = true;
+    j->operands.coded = true;
     for (; j->part_count < DNK_CL_MAX_PARTS; j->part_count++) {
         const dnk_value *value = dnk_input(node, dnk_split_weights(j->part_count));
         if (!value || !value->matrix) break;
         DNK_TRY(dnk_cl_weights_get(j->builder, value->matrix, &j->weights[j->part_count], err));
         const size_t group = j->weights[j->part_count]->matrix.group;
-        j->coded &= group != 0;
+        j->operands.coded &= group != 0;
+        j->operands.any_codes |= group != 0 && !dnk_format_is_plain(j->weights[j->part_count]->matrix.format);
         if (group) span = dnk_min(span, group);
     }
     j->op = (dnk_cl_linear){.depth = (unsigned)j->shape.width,
@@ -180,7 +181,7 @@ static dnk_status multiply(const pass *p, const share *s, dnk_error *err) {
 }
 
 static dnk_status run_pass(const job *j, const dnk_cl_tiles *tiles, uint64_t *ns, dnk_error *err) {
-    pass p = {j, tiles, dnk_cl_tiles_apply(j->builder->context, tiles, j->coded), .ns = ns};
+    pass p = {j, tiles, dnk_cl_tiles_apply(j->builder->context, tiles, j->operands), .ns = ns};
     if (tiles->rows > 1) DNK_TRY(stage(&p, err));
     size_t next[DNK_CL_MAX_PARTS] = {0};
     for (share s; take_share(j, next, &s);) DNK_TRY(multiply(&p, &s, err));
@@ -193,7 +194,7 @@ static dnk_status time_pass(const void *closure, const dnk_cl_tiles *tiles, uint
 }
 
 static dnk_status add_pass(const job *j, bool prefill, dnk_error *err) {
-    dnk_cl_matmul matmul = {prefill, j->coded, 0, time_pass, j};
+    dnk_cl_matmul matmul = {prefill, j->operands, 0, time_pass, j};
     for (size_t i = 0; i < j->part_count; i++) matmul.weights += j->weights[i]->matrix.channels * j->shape.width;
     const dnk_cl_tiles *tiles = NULL;
     DNK_TRY(dnk_cl_tiles_choose(j->builder->context, &matmul, &tiles, err));

@@ -93,8 +93,9 @@ static arithmetic arithmetic_of(const dnk_cl_context *context, const dnk_cl_tile
     return (arithmetic){"", sizeof(float)};
 }
 
-dnk_cl_tiled dnk_cl_tiles_apply(const dnk_cl_context *context, const dnk_cl_tiles *tiles, bool coded) {
+dnk_cl_tiled dnk_cl_tiles_apply(const dnk_cl_context *context, const dnk_cl_tiles *tiles, dnk_cl_operands operands) {
     const bool prefill = tiles->rows > 1;
+    const bool coded = operands.coded;
     const arithmetic products = arithmetic_of(context, tiles, coded);
     dnk_cl_tiled out = {.file = prefill ? "linear_prefill.cl" : "linear_decode.cl",
                         .name = prefill ? "linear_prefill" : "linear_decode",
@@ -108,14 +109,15 @@ dnk_cl_tiled dnk_cl_tiles_apply(const dnk_cl_context *context, const dnk_cl_tile
                  tiles->local[0] * tiles->width / DNK_PANEL, tiles->panels, chunk_of(tiles, out.staged_bytes),
                  is_simd(tiles) && dnk_cl_has(context, DNK_CL_SIMD) ? " -DPREFETCH" : "");
     }
-    snprintf(out.options, sizeof out.options, "-DWIDTH=%zu %s%s%s", tiles->width, shape, products.option,
-             out.reads_images ? " -DTEXELS" : "");
+    snprintf(out.options, sizeof out.options, "-DWIDTH=%zu %s%s%s%s", tiles->width, shape, products.option,
+             out.reads_images ? " -DTEXELS" : "", operands.any_codes ? " -DANY_CODES" : "");
     return out;
 }
 
 /* Builds the kernel, unless the device's own limits rule it out. */
-static dnk_status check_fit(dnk_cl_context *context, const dnk_cl_tiles *tiles, bool coded, bool *out, dnk_error *err) {
-    const dnk_cl_tiled tiled = dnk_cl_tiles_apply(context, tiles, coded);
+static dnk_status check_fit(dnk_cl_context *context, const dnk_cl_tiles *tiles, dnk_cl_operands operands, bool *out,
+                            dnk_error *err) {
+    const dnk_cl_tiled tiled = dnk_cl_tiles_apply(context, tiles, operands);
     const size_t items = tiles->local[0] * tiles->local[1];
     const size_t local_bytes =
         chunk_of(tiles, tiled.staged_bytes) * ((DNK_CL_MAX_SPAN + 8) * tiled.staged_bytes + DNK_CL_SPAN_BYTES) +
@@ -167,7 +169,7 @@ static dnk_status pick(dnk_cl_context *context, const dnk_cl_matmul *matmul, con
     for (size_t i = 0; i < list->count && (!*out || (timed && dnk_clock_ns() < deadline)); i++) {
         bool fits = false;
         uint64_t ns = 0;
-        DNK_TRY(check_fit(context, list->items[i], matmul->coded, &fits, err));
+        DNK_TRY(check_fit(context, list->items[i], matmul->operands, &fits, err));
         if (!fits) continue;
         if (timed) DNK_TRY(matmul->time(matmul->closure, list->items[i], &ns, err));
         if (!*out) deadline = dnk_clock_ns() + TUNING_NS;
@@ -184,8 +186,8 @@ static dnk_status tune(dnk_cl_context *context, const dnk_cl_matmul *matmul, con
                        const dnk_cl_tiles **out, dnk_error *err) {
     char question[64];
     char answer[32] = {0};
-    snprintf(question, sizeof question, "tiles prefill=%d coded=%d weights=%zu", matmul->prefill, matmul->coded,
-             matmul->weights);
+    snprintf(question, sizeof question, "tiles prefill=%d coded=%d any=%d weights=%zu", matmul->prefill,
+             matmul->operands.coded, matmul->operands.any_codes, matmul->weights);
     const bool known = dnk_cl_recall(context, question, answer, sizeof answer - 1);
     for (size_t i = 0; known && i < list->count; i++) {
         const candidates one = {{list->items[i]}, 1};
@@ -202,7 +204,7 @@ static dnk_status tune(dnk_cl_context *context, const dnk_cl_matmul *matmul, con
 
 dnk_status dnk_cl_tiles_choose(dnk_cl_context *context, const dnk_cl_matmul *matmul, const dnk_cl_tiles **out,
                                dnk_error *err) {
-    const dnk_cl_tiles **chosen = &context->tiles[matmul->prefill][matmul->coded];
+    const dnk_cl_tiles **chosen = &context->tiles[matmul->prefill][matmul->operands.coded][matmul->operands.any_codes];
     *out = *chosen;
     if (*out) return DNK_OK;
     DNK_TRY(find_forced(matmul->prefill, out, err));

@@ -18,10 +18,16 @@ typedef struct dnk_cl_tiles {
 /* A NULL name ends the list. */
 extern const dnk_cl_tiles dnk_cl_all_tiles[];
 
+/* What a node's matrices ask of a kernel. */
+typedef struct dnk_cl_operands {
+    bool coded;     /* None of them is of floats. */
+    bool any_codes; /* One has codes in a format that is not plain. */
+} dnk_cl_operands;
+
 /* A node's matmul, for one of the two kernels. */
 typedef struct dnk_cl_matmul {
     bool prefill;
-    bool coded;     /* None of its matrices is of floats. */
+    dnk_cl_operands operands;
     size_t weights; /* In all. */
     /* Gives the time that it takes with these tiles. */
     dnk_status (*time)(const void *closure, const dnk_cl_tiles *tiles, uint64_t *out_ns, dnk_error *err);
@@ -41,7 +47,7 @@ typedef struct dnk_cl_tiled {
     bool reads_images;
 } dnk_cl_tiled;
 
-dnk_cl_tiled dnk_cl_tiles_apply(const dnk_cl_context *context, const dnk_cl_tiles *tiles, bool coded);
+dnk_cl_tiled dnk_cl_tiles_apply(const dnk_cl_context *context, const dnk_cl_tiles *tiles, dnk_cl_operands operands);
 
 static inline dnk_cl_function dnk_cl_tiled_function(const dnk_cl_tiled *tiled) {
     return (dnk_cl_function){tiled->file, tiled->options, tiled->name};

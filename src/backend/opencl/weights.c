@@ -92,7 +92,7 @@ dnk_cl_matrix dnk_cl_weights_from(const dnk_cl_weights *weights, size_t first) {
     const dnk_panels panels = panels_of(matrix);
     const size_t skipped = first % weights->shard_channels;
     const size_t element = dnk_dtype_size(format->dtype);
-    return (dnk_cl_matrix){
+    dnk_cl_matrix out = {
         .first_channel = (unsigned)first,
         .channels = (unsigned)dnk_min(weights->shard_channels - skipped, matrix->channels - first),
         .start = (unsigned)(skipped / DNK_PANEL * panels.panel_bytes / DNK_CL_UNIT),
@@ -103,7 +103,12 @@ dnk_cl_matrix dnk_cl_weights_from(const dnk_cl_weights *weights, size_t first) {
         .header_units = (unsigned)(panels.header_bytes / DNK_CL_UNIT),
         .scale_units = (unsigned)(DNK_PANEL * element / DNK_CL_UNIT),
         .zero_step = format->zero_step,
+        .section_units = (unsigned)(panels.section_bytes / DNK_CL_UNIT),
+        .has_offsets = format->has_offsets,
+        .has_table = format->table != NULL,
     };
+    if (format->table) memcpy(out.table, format->table, sizeof out.table);
+    return out;
 }
 
 dnk_status dnk_cl_description_create(dnk_cl_builder *builder, const void *description, size_t size, cl_mem *out,

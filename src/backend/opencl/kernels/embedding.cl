@@ -1,13 +1,12 @@
 /* Looks up rows in one buffer's channels of a matrix, in the form that a tied head multiplies. */
 #define WIDTH 4
+#define ANY_CODES
 #include "weights.cl"
 
 INLINE floats load_weights(__global const uint4 *weights, dnk_cl_matrix m, strip s, uint depth) {
     if (m.bits > 8) return load_floats(weights, m.bits, s, depth);
-    const block b = block_at(weights, m, s, depth / 8 * 8);
-    const uint k = depth % 8;
-    if (m.bits == 4) return b.scale * (nibble_at(load_words(weights, 0, b.codes), k) - 8 - b.zero);
-    return b.scale * (byte_at(load_words(weights, 0, b.codes + k / 4 * LINE), k % 4) - b.zero);
+    const block b = block_at(weights, m, s, depth / 16 * 16);
+    return b.scale * (byte_at(load_bytes(weights, 0, b, depth % 16 / 4), depth % 4) - b.zero) + b.offset;
 }
 
 /* A work-item for each element. An id that is in no buffer, of `count` channels in all, gives NaNs. */

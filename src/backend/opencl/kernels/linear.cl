@@ -85,8 +85,16 @@ INLINE void add_span(OP, WEIGHTS, dnk_cl_matrix m, strip at, uint index, STAGED 
         return;
     }
 #endif
-    const block b = block_at(weights, m, at, depth);
-    if (m.bits == 4) {
+    block b = block_at(weights, m, at, depth);
+#ifdef ANY_CODES
+    /* With the offset taken about code 0, the terms of the sum have both signs, and a sum of halves stays small. */
+    if (m.has_offsets) {
+        b.offset -= b.scale * b.zero;
+        b.zero = 0;
+    }
+    EACH_ROW (row) totals[row] += b.offset * (spans[row].sum * spans[row].scale);
+#endif
+    if (has_nibbles(m)) {
         multiply_nibbles(PASS_WEIGHTS, b, op->span / 8, x, spans, sums);
     } else {
         multiply_bytes(PASS_WEIGHTS, b, op->span / 8, x, spans, sums);

@@ -15,12 +15,16 @@ typedef struct dnk_cl_matrix {
     unsigned channels;
     unsigned start; /* In its buffer. */
     unsigned panel_units;
-    unsigned bits; /* 4 or 8 for codes; 16 or 32 for floats, which have none of the rest. */
+    unsigned bits; /* 2 to 8 for codes; 16 or 32 for floats, which have none of the rest. */
     unsigned group_shift;
     unsigned block_units;
     unsigned header_units;
     unsigned scale_units;
     float zero_step;
+    unsigned section_units;
+    unsigned has_offsets;
+    unsigned has_table;
+    unsigned table[4]; /* 16 signed bytes. */
 } dnk_cl_matrix;
 
 typedef struct dnk_cl_part {

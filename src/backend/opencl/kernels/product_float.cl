@@ -50,7 +50,7 @@ INLINE void multiply_bytes(WEIGHTS, block b, uint octets, STAGED const octet *x,
     for (uint i = 0; i < octets; i++, x += ROWS) {
 #pragma unroll
         for (uint first = 0; first < 8; first += 4) {
-            const words word = load_words(PASS_WEIGHTS, b.codes + (2 * i + first / 4) * LINE);
+            const words word = load_bytes(PASS_WEIGHTS, b, 2 * i + first / 4);
 #pragma unroll
             for (uint k = 0; k < 4; k++) {
                 const floats codes = byte_at(word, k);

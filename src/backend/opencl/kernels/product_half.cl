@@ -8,6 +8,9 @@
 typedef uint4 octet;
 
 INLINE octet encode(float8 x, float8 *sums) {
+#ifdef ANY_CODES
+    *sums += convert_float8(convert_half8(x));
+#endif
     return as_uint4(convert_half8(x.s02461357));
 }
 
@@ -70,8 +73,8 @@ INLINE void multiply_bytes(WEIGHTS, block b, uint octets, STAGED const octet *x,
     half8 sums[ROWS];
     EACH_ROW (row) sums[row] = 0;
     for (uint i = 0; i < octets; i++, x += ROWS) {
-        const uint4 low = load_words(PASS_WEIGHTS, b.codes + 2 * i * LINE);
-        const uint4 high = load_words(PASS_WEIGHTS, b.codes + (2 * i + 1) * LINE);
+        const uint4 low = load_bytes(PASS_WEIGHTS, b, 2 * i);
+        const uint4 high = load_bytes(PASS_WEIGHTS, b, 2 * i + 1);
         const half8 w[4] = {byte_pairs(low) - zero, byte_pairs(high) - zero, byte_pairs(low >> 8) - zero,
                             byte_pairs(high >> 8) - zero};
         EACH_ROW (row) {

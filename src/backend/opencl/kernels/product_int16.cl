@@ -80,7 +80,7 @@ INLINE void multiply_bytes(WEIGHTS, block b, uint octets, STAGED const octet *x,
     for (place i = 0; i < octets; i++, x += ROWS) {
 #pragma unroll
         for (uint line = 0; line < 2; line++) {
-            const words word = load_words(PASS_WEIGHTS, b.codes + (2 * i + line) * LINE);
+            const words word = load_bytes(PASS_WEIGHTS, b, 2 * i + line);
             add_pairs(byte_pairs(word.lo, 0), byte_pairs(word.hi, 0), x, line, sums);
             add_pairs(byte_pairs(word.lo, 8), byte_pairs(word.hi, 8), x, line + 2, sums);
         }

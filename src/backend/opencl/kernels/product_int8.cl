@@ -49,8 +49,7 @@ INLINE void multiply_bytes(WEIGHTS, block b, uint octets, STAGED const octet *x,
     int4 sums[ROWS];
     EACH_ROW (row) sums[row] = 0;
     for (uint i = 0; i < octets; i++, x += ROWS) {
-        const uint at = b.codes + 2 * i * LINE;
-        add_octet(load_words(PASS_WEIGHTS, at), load_words(PASS_WEIGHTS, at + LINE), x, sums);
+        add_octet(load_bytes(PASS_WEIGHTS, b, 2 * i), load_bytes(PASS_WEIGHTS, b, 2 * i + 1), x, sums);
     }
     EACH_ROW (row) out[row] = convert_float4(sums[row]) - b.zero * spans[row].sum;
 }

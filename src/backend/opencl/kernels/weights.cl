@@ -3,6 +3,7 @@
  *
  * WIDTH     4 for a GPU, or 16 for a CPU
  * TEXELS    Codes come through an image. WIDTH is then 4.
+ * ANY_CODES Formats need not be plain.
  * PREFETCH  Weights come from memory, and not from a cache. */
 #include "linear.h"
 
@@ -59,32 +60,70 @@ INLINE uint lane_of(strip s) {
     return WIDTH == PANEL ? 0 : s.lane;
 }
 
-/* A strip's part of a group, from some depth on. A weight is scale * (code - zero), for a signed code. */
+/* A strip's part of a group, from some depth on. A weight is scale * (code - zero) + offset, for a signed code. */
 typedef struct {
     floats scale;
     floats zero;
     place codes; /* Where the first words are. Each next ones are a line further. */
+#ifdef ANY_CODES
+    floats offset;
+    uint4 table;
+    uint bits; /* 0 if there is a table. */
+    uint lane;
+#endif
 } block;
 
-/* `depth` is a multiple of 8. */
+INLINE floats load_steps(__global const uint4 *unit, strip s) {
+    return WIDE(convert_float)(*(__global const WIDE(char) *)((__global const char *)unit + lane_of(s)));
+}
+
+INLINE floats load_halves(__global const uint4 *units, strip s) {
+    return WIDE(vload_half)(0, (__global const half *)units + lane_of(s));
+}
+
+#ifdef ANY_CODES
+/* Part 0 of a header is its scales, and part 1 its offsets. */
+INLINE floats load_part(__global const uint4 *section, __global const uint4 *header, uint part, strip s) {
+    const floats values = load_halves(section + 2 * part, s);
+    return section == header ? values : values * load_steps(header + part, s);
+}
+
+INLINE void load_any_header(__global const uint4 *weights, dnk_cl_matrix m, strip s, uint depth, uint start, block *b) {
+    const uint number = depth / 256;
+    const uint section = s.panel + number * (m.section_units + (256 >> m.group_shift) * m.block_units);
+    __global const uint4 *header = weights + start;
+    __global const uint4 *first = m.section_units ? weights + section : header;
+    b->scale = load_part(first, header, 0, s);
+    if (!m.has_offsets) return;
+    b->offset = load_part(first, header, 1, s);
+    b->zero = -(float)(1 << (m.bits - 1));
+}
+#endif
+
+/* `depth` is a multiple of 16. */
 INLINE block block_at(__global const uint4 *weights, dnk_cl_matrix m, strip s, uint depth) {
     const uint group = depth >> m.group_shift;
-    const uint start = s.panel + group * m.block_units;
+    uint start = s.panel + group * m.block_units;
+    block b;
+    b.zero = 0;
+#ifdef ANY_CODES
+    start += (depth / 256 + 1) * m.section_units;
+    b.offset = 0;
+    b.table = (uint4)(m.table[0], m.table[1], m.table[2], m.table[3]);
+    b.bits = m.has_table ? 0 : m.bits;
+    b.lane = lane_of(s);
+#endif
     __global const uint4 *header = weights + start;
     READ_AHEAD(header);
-    block b;
-    if (m.scale_units == 2) {
-        b.scale = WIDE(vload_half)(0, (__global const half *)header + lane_of(s));
-    } else {
-        b.scale = WIDE(vload)(0, (__global const float *)header + lane_of(s));
-    }
-    b.zero = 0;
-    if (m.header_units > m.scale_units) {
-        const WIDE(char) steps =
-            *(__global const WIDE(char) *)((__global const char *)(header + m.scale_units) + lane_of(s));
-        b.zero = WIDE(convert_float)(steps) * m.zero_step;
-    }
     b.codes = start + m.header_units + (depth - (group << m.group_shift)) * m.bits / 8 + lane_of(s) / 4;
+#ifdef ANY_CODES
+    if (m.section_units || m.has_offsets) {
+        load_any_header(weights, m, s, depth, start, &b);
+        return b;
+    }
+#endif
+    b.scale = m.scale_units == 2 ? load_halves(header, s) : WIDE(vload)(0, (__global const float *)header + lane_of(s));
+    if (m.header_units > m.scale_units) b.zero = load_steps(header + m.scale_units, s) * m.zero_step;
     return b;
 }
 
@@ -100,6 +139,56 @@ INLINE words load_words(WEIGHTS, place at) {
     typedef words __attribute__((aligned(16))) loose;
     return *(__global const loose *)(weights + at);
 #endif
+}
+
+#ifdef ANY_CODES
+INLINE words look_up(uint4 table, words levels) {
+    words out = 0;
+#pragma unroll
+    for (uint shift = 0; shift < 32; shift += 8) {
+        const words level = levels >> shift;
+        const words low = select((words)table.x, (words)table.y, level << 29);
+        const words high = select((words)table.z, (words)table.w, level << 29);
+        out |= (select(low, high, level << 28) >> (level & 3) * 8 & 255) << shift;
+    }
+    return out;
+}
+
+/* The lowest bit of each byte is this strip's, for the first four depths of the plane at `at`. */
+INLINE words load_bit_plane(WEIGHTS, block b, place at) {
+#if WIDTH == 4
+    return load_words(PASS_WEIGHTS, at - b.lane / 8 * 2) >> b.lane / 8 * 4;
+#else
+    const uint8 plane = (uint8)(weights[at], weights[at + 1]);
+    return (words)(plane, plane >> 4);
+#endif
+}
+#endif
+
+/* Whether the block's codes are the nibbles that load_words gives. */
+INLINE bool has_nibbles(dnk_cl_matrix m) {
+#ifdef ANY_CODES
+    if (m.has_table) return false;
+#endif
+    return m.bits == 4;
+}
+
+/* Depths 4 * quad to 4 * quad + 3 of a block, as signed bytes. */
+INLINE words load_bytes(WEIGHTS, block b, place quad) {
+#ifdef ANY_CODES
+    if (b.bits != 8) {
+        const uint bits = b.bits ? b.bits : 4;
+        const uint low = bits < 4 ? 2 : 4;
+        const uint q = quad % 4;
+        const place run = b.codes + quad / 4 * 2 * bits;
+        words levels = load_words(PASS_WEIGHTS, run + q * low / 8 * LINE) >> q * low % 8 & (low == 2 ? 0x03030303U : 0x0F0F0F0FU);
+        if (b.bits == 0) return look_up(b.table, levels);
+        if (bits == low + 1) levels |= (load_bit_plane(PASS_WEIGHTS, b, run + 2 * low) >> q & 0x01010101U) << low;
+        if (bits == low + 2) levels |= (load_words(PASS_WEIGHTS, run + 2 * low) >> 2 * q & 0x03030303U) << low;
+        return (levels + (0x80808080U - (0x01010101U << (bits - 1)))) ^ 0x80808080U;
+    }
+#endif
+    return load_words(PASS_WEIGHTS, b.codes + quad * LINE);
 }
 
 /* The lowest bit of depth k's code in a word of 4-bit codes. */
