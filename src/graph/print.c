@@ -133,7 +133,10 @@ void dnk_graph_print(const dnk_graph *graph, dnk_buffer *out) {
     print_ports(graph, "input", graph->inputs, graph->input_count, out);
     print_ports(graph, "output", graph->outputs, graph->output_count, out);
     for (size_t i = 0; i < graph->slot_count; i++) {
-        dnk_buffer_printf(out, "slot %zu: %zu heads of %zu\n", i, graph->slots[i].heads, graph->slots[i].head_size);
+        const dnk_slot slot = graph->slots[i];
+        dnk_buffer_printf(out, "slot %zu: %zu heads of %zu", i, slot.heads, slot.head_size);
+        if (slot.window) dnk_buffer_printf(out, ", window %zu", slot.window);
+        dnk_buffer_printf(out, "\n");
     }
     for (const dnk_node *node = graph->first; node; node = node->next) print_node(graph, node, out);
     uselocale(host);
