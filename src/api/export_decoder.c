@@ -72,6 +72,15 @@ static dnk_status read_sizes(const dnk_tool_exporting *exporting, size_t model_l
                     out->contexts[0]);
 }
 
+/* The graphs of a ladder share one cache, so its largest context fixes RoPE for all of them. */
+static dnk_status choose_sizes(dnk_export_job *job, dnk_windows_options *out, dnk_error *err) {
+    dnk_imported *imported = &job->packer.imported;
+    const size_t original = dnk_original_context(imported->graph);
+    const bool named = job->exporting->context_count > 0 || job->exporting->window > original;
+    DNK_TRY(read_sizes(job->exporting, named ? imported->graph->context_limit : original, out, err));
+    return dnk_pass_fix_rope(imported->graph, named ? out->contexts[out->context_count - 1] : 0, &imported->notes, err);
+}
+
 /* A packed model keeps whatever the options leave open, float weights included, unless activations are integers. */
 static dnk_status choose_formats(const dnk_export_job *job, bool integers, dnk_windows_options *out, dnk_error *err) {
     const dnk_model_settings *settings = job->packer.settings;
@@ -149,7 +158,7 @@ dnk_status dnk_export_decoder(dnk_export_job *job, dnk_error *err) {
     DNK_TRY(dnk_window_layout_find(job->exporting->layout, &options.layout, err));
     DNK_TRY(read_activations(job, options.layout, &integers, err));
     if (!packer->imported.graph) DNK_TRY(packer->source.kind->import(&packer->source, &packer->imported, err));
-    DNK_TRY(read_sizes(job->exporting, packer->imported.graph->context_limit, &options, err));
+    DNK_TRY(choose_sizes(job, &options, err));
     DNK_TRY(choose_formats(job, integers, &options, err));
     dnk_tokenizer *tokenizer = NULL;
     dnk_status status = dnk_export_text(job, &tokenizer, err);

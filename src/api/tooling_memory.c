@@ -34,7 +34,8 @@ dnk_status dnk_memory_of_decoder(dnk_graph *graph, const dnk_model_settings *set
     DNK_TRY(dnk_decoder_find(graph, &decoder, err));
     *out = (dnk_memory_needs){.weights = weights.bytes, .format = weights.format ? weights.format->name : "f32"};
     dnk_program_options *program = &out->program;
-    DNK_TRY(dnk_model_settings_program(settings, graph->context_limit, weights.format, program, err));
+    const size_t limit = settings->options.context ? graph->context_limit : dnk_original_context(graph);
+    DNK_TRY(dnk_model_settings_program(settings, limit, weights.format, program, err));
     for (size_t i = 0; i < graph->slot_count; i++) {
         const uint64_t width = graph->slots[i].heads * graph->slots[i].head_size;
         out->cache += 2 * width * program->context * dnk_dtype_size(program->kv);

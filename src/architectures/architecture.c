@@ -6,9 +6,10 @@
 #include "graph/decoder.h"
 
 static const dnk_architecture *const architectures[] = {
-    &dnk_architecture_llama,
-    &dnk_architecture_qwen2,
-    &dnk_architecture_qwen3,
+    &dnk_architecture_chatglm,     &dnk_architecture_gemma,   &dnk_architecture_gemma2,  &dnk_architecture_gemma3,
+    &dnk_architecture_gemma3_text, &dnk_architecture_glm,     &dnk_architecture_glm4,    &dnk_architecture_gpt2,
+    &dnk_architecture_llama,       &dnk_architecture_mistral, &dnk_architecture_phi,     &dnk_architecture_phi3,
+    &dnk_architecture_qwen2,       &dnk_architecture_qwen3,   &dnk_architecture_smollm3,
 };
 
 static const struct {
@@ -22,13 +23,18 @@ static const struct {
 static void fail_unknown(dnk_config config, dnk_str model_type, dnk_str class_name) {
     dnk_buffer known = {0};
     for (size_t i = 0; i < DNK_COUNT_OF(architectures); i++) {
-        dnk_buffer_printf(&known, "%s%s", i ? ", " : "", architectures[i]->class_name);
+        dnk_buffer_printf(&known, "%s%s", i ? ", " : "", architectures[i]->class_names[0]);
     }
     const bool both = model_type.size && class_name.size;
     dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "the architecture %.*s%s%.*s%s is not supported; these are: %s",
                    DNK_STR_ARG(class_name), both ? " (" : "", DNK_STR_ARG(model_type), both ? ")" : "",
                    dnk_buffer_str(&known).data);
     dnk_buffer_free(&known);
+}
+
+static bool has_class(const dnk_architecture *architecture, const char *name) {
+    const char *const *names = architecture->class_names;
+    return strcasecmp(name, names[0]) == 0 || (names[1] && strcasecmp(name, names[1]) == 0);
 }
 
 /* The class matters too: a classifier or a reward model has its family's model_type. */
@@ -42,7 +48,7 @@ static const dnk_architecture *find_architecture(dnk_config config) {
     }
     for (size_t i = 0; i < DNK_COUNT_OF(architectures); i++) {
         if ((model_type.size == 0 || dnk_str_is(model_type, architectures[i]->model_type)) &&
-            (class_name.size == 0 || strcasecmp(class_name.data, architectures[i]->class_name) == 0)) {
+            (class_name.size == 0 || has_class(architectures[i], class_name.data))) {
             return architectures[i];
         }
     }
@@ -61,61 +67,71 @@ static void refuse_unsupported(dnk_config config) {
     if (!dnk_config_flag(config, "is_causal", true)) {
         dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "is_causal is false; only causal attention is supported");
     }
+    dnk_config_expect_flag(config, "use_bidirectional_attention", false);
     if (json_object_size(dnk_config_section(config, "per_layer_config").json) > 0) {
         dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "per_layer_config is not supported");
     }
 }
 
-static void read_activation(dnk_config config, dnk_transformer *model) {
-    if (!dnk_config_has(config, "hidden_act")) return;
-    const dnk_str name = dnk_config_text(config, "hidden_act", "");
+static const char *key_of(dnk_config config, const char *own, const char *usual) {
+    return own && dnk_config_has(config, own) ? own : usual;
+}
+
+static void read_activation(dnk_config config, const char *key, dnk_transformer *model) {
+    if (!dnk_config_has(config, key)) return;
+    const dnk_str name = dnk_config_text(config, key, "");
     for (size_t i = 0; i < DNK_COUNT_OF(activations); i++) {
         if (!dnk_str_is(name, activations[i].name)) continue;
         model->activation = activations[i].kind;
         return;
     }
-    dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "hidden_act '%.*s' is not supported; SiLU and GELU are",
+    dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "%s '%.*s' is not supported; SiLU and GELU are", key,
                    DNK_STR_ARG(name));
 }
 
-static void read_heads(dnk_config config, dnk_transformer *model) {
-    model->heads = dnk_config_size(config, "num_attention_heads", model->heads, 1, DNK_MAX_HEADS);
+static void read_heads(dnk_config config, const dnk_config_keys *keys, dnk_transformer *model) {
+    const char *heads = key_of(config, keys->heads, "num_attention_heads");
+    const char *kv_heads = key_of(config, keys->kv_heads, "num_key_value_heads");
+    const char *head_size = key_of(config, keys->head_size, "head_dim");
+    model->heads = dnk_config_size(config, heads, model->heads, 1, DNK_MAX_HEADS);
     /* An explicit null means one for each head, even where an absent key does not. */
-    if (!model->kv_heads || json_object_get(config.json, "num_key_value_heads")) model->kv_heads = model->heads;
-    model->kv_heads = dnk_config_size(config, "num_key_value_heads", model->kv_heads, 1, DNK_MAX_HEADS);
+    if (!model->kv_heads || json_object_get(config.json, kv_heads)) model->kv_heads = model->heads;
+    model->kv_heads = dnk_config_size(config, kv_heads, model->kv_heads, 1, DNK_MAX_HEADS);
     if (model->heads % model->kv_heads != 0) {
-        dnk_graph_fail(config.graph, DNK_INVALID_MODEL,
-                       "num_attention_heads (%zu) is not a multiple of num_key_value_heads (%zu)", model->heads,
-                       model->kv_heads);
+        dnk_graph_fail(config.graph, DNK_INVALID_MODEL, "%s (%zu) is not a multiple of %s (%zu)", heads, model->heads,
+                       kv_heads, model->kv_heads);
     }
     if (!model->head_size) model->head_size = model->hidden / model->heads;
-    model->head_size = dnk_config_size(config, "head_dim", model->head_size, 2, DNK_MAX_HEAD_SIZE);
-    if (model->head_size % 2 != 0) {
-        dnk_graph_fail(config.graph, DNK_INVALID_MODEL, "head_dim is %zu, but RoPE needs an even number",
+    model->head_size = dnk_config_size(config, head_size, model->head_size, 2, DNK_MAX_HEAD_SIZE);
+    if (model->head_size % 2 != 0 && !model->learned_positions) {
+        dnk_graph_fail(config.graph, DNK_INVALID_MODEL, "%s is %zu, but RoPE needs an even number", head_size,
                        model->head_size);
     }
 }
 
-void dnk_refuse_local_attention(dnk_config config, const dnk_transformer *model, size_t window, size_t first_layer) {
-    const json_t *types = dnk_config_get(config, "layer_types", JSON_ARRAY);
-    if (types && json_array_size(types) != model->layers) {
-        dnk_graph_fail(config.graph, DNK_INVALID_MODEL, "layer_types lists %zu layers, but num_hidden_layers is %zu",
-                       json_array_size(types), model->layers);
+static void read_size(dnk_config config, const char *own, const char *usual, size_t limit, size_t *size) {
+    *size = dnk_config_size(config, key_of(config, own, usual), *size, 1, limit);
+}
+
+static void read_shared(dnk_config config, const dnk_config_keys *keys, dnk_transformer *model) {
+    read_size(config, keys->vocabulary, "vocab_size", DNK_MAX_MATRIX_SIDE, &model->vocabulary);
+    read_size(config, keys->hidden, "hidden_size", DNK_MAX_HIDDEN, &model->hidden);
+    if (!model->feed_forward) model->feed_forward = 4 * model->hidden;
+    read_size(config, keys->feed_forward, "intermediate_size", DNK_MAX_FEED_FORWARD, &model->feed_forward);
+    read_size(config, keys->layers, "num_hidden_layers", DNK_MAX_LAYERS, &model->layers);
+    read_size(config, keys->context, "max_position_embeddings", DNK_MAX_CONTEXT, &model->context);
+    model->epsilon = (float)dnk_config_number(config, key_of(config, keys->epsilon, "rms_norm_eps"), model->epsilon);
+    read_activation(config, key_of(config, keys->activation, "hidden_act"), model);
+    read_heads(config, keys, model);
+    model->layer_traits = dnk_graph_alloc(config.graph, model->layers, sizeof *model->layer_traits);
+}
+
+static void read_rope(dnk_config config, const dnk_rope_defaults *defaults, dnk_transformer *model) {
+    dnk_rope_configure(config, defaults, false, model->head_size, model->context, &model->rope);
+    if (defaults->local_theta > 0) {
+        dnk_rope_configure(config, defaults, true, model->head_size, model->context, &model->local_rope);
     }
-    for (size_t layer = 0; layer < model->layers; layer++) {
-        const dnk_str type = types
-                                 ? dnk_config_string_of(json_array_get(types, layer))
-                                 : dnk_str_of(window && layer >= first_layer ? "sliding_attention" : "full_attention");
-        if (dnk_str_is(type, "full_attention")) continue;
-        if (!window || !dnk_str_is(type, "sliding_attention")) {
-            dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "layer_types has '%.*s', which is not supported",
-                           DNK_STR_ARG(type));
-        } else if (window < model->rope.context) {
-            dnk_graph_fail(config.graph, DNK_UNSUPPORTED,
-                           "layer %zu has a sliding_window of %zu tokens, and local attention is not supported", layer,
-                           window);
-        }
-    }
+    model->context = model->rope.context;
 }
 
 dnk_status dnk_architecture_configure(dnk_config config, dnk_transformer *out, dnk_error *err) {
@@ -124,20 +140,16 @@ dnk_status dnk_architecture_configure(dnk_config config, dnk_transformer *out, d
     if (!architecture) return dnk_graph_status(config.graph, err);
     *out = *architecture->defaults;
     out->architecture = architecture->model_type;
-    refuse_unsupported(config);
-
-    out->vocabulary = dnk_config_size(config, "vocab_size", out->vocabulary, 1, DNK_MAX_MATRIX_SIDE);
-    out->hidden = dnk_config_size(config, "hidden_size", out->hidden, 1, DNK_MAX_HIDDEN);
-    out->feed_forward = dnk_config_size(config, "intermediate_size", out->feed_forward, 1, DNK_MAX_FEED_FORWARD);
-    out->layers = dnk_config_size(config, "num_hidden_layers", out->layers, 1, DNK_MAX_LAYERS);
-    out->context = dnk_config_size(config, "max_position_embeddings", out->context, 1, DNK_MAX_CONTEXT);
-    out->epsilon = (float)dnk_config_number(config, "rms_norm_eps", out->epsilon);
     out->tied = dnk_config_flag(config, "tie_word_embeddings", out->tied);
-    read_activation(config, out);
-    read_heads(config, out);
+    refuse_unsupported(config);
+    if (architecture->section) {
+        config = dnk_config_section(config, architecture->section);
+        refuse_unsupported(config);
+    }
+    read_shared(config, &architecture->keys, out);
     DNK_TRY(dnk_graph_status(config.graph, err));
-
-    dnk_rope_configure(config, out->head_size, out->context, &out->rope);
+    if (!out->learned_positions) read_rope(config, &architecture->rope, out);
+    DNK_TRY(dnk_graph_status(config.graph, err));
     architecture->configure(config, out);
     return dnk_graph_status(config.graph, err);
 }

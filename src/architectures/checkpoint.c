@@ -20,6 +20,14 @@ dnk_status dnk_checkpoint_add(dnk_checkpoint *checkpoint, const char *name, cons
     return DNK_OK;
 }
 
+dnk_status dnk_checkpoint_add_matrix(dnk_checkpoint *checkpoint, const char *name, const dnk_matrix *matrix,
+                                     dnk_error *err) {
+    const dnk_tensor shape = {.dtype = DNK_F32, .rank = 2, .dims = {matrix->channels, matrix->depth}};
+    DNK_TRY(dnk_checkpoint_add(checkpoint, name, &shape, err));
+    checkpoint->last->matrix = *matrix;
+    return DNK_OK;
+}
+
 void dnk_checkpoint_free(dnk_checkpoint *checkpoint) {
     dnk_map_free(&checkpoint->by_name);
     dnk_arena_free(&checkpoint->arena);
@@ -34,12 +42,19 @@ static bool same_shape(const dnk_tensor *a, const dnk_tensor *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0;
 }
 
+static dnk_bytes bytes_of(const dnk_weight *weight) {
+    return weight->matrix.layout ? weight->matrix.data
+                                 : (dnk_bytes){weight->tensor.data, dnk_tensor_bytes(&weight->tensor)};
+}
+
 bool dnk_weight_is_copy(const dnk_weight *a, const dnk_weight *b) {
-    bool same = a->tensor.dtype == b->tensor.dtype && same_shape(&a->tensor, &b->tensor);
-    const size_t size = dnk_tensor_bytes(&a->tensor);
+    const size_t size = bytes_of(a).size;
+    bool same = a->tensor.dtype == b->tensor.dtype && same_shape(&a->tensor, &b->tensor) && size == bytes_of(b).size &&
+                a->matrix.layout == b->matrix.layout && a->matrix.dtype == b->matrix.dtype &&
+                a->matrix.detail == b->matrix.detail;
     for (size_t done = 0; done < size && same; done += COMPARED_BYTES) {
-        const dnk_bytes left = {(const uint8_t *)a->tensor.data + done, dnk_min(COMPARED_BYTES, size - done)};
-        const dnk_bytes right = {(const uint8_t *)b->tensor.data + done, left.size};
+        const dnk_bytes left = {bytes_of(a).data + done, dnk_min(COMPARED_BYTES, size - done)};
+        const dnk_bytes right = {bytes_of(b).data + done, left.size};
         same = memcmp(left.data, right.data, left.size) == 0;
         dnk_file_evict(left);
         dnk_file_evict(right);
@@ -65,7 +80,7 @@ static void fail_shape(dnk_graph *graph, const dnk_weight *weight, const dnk_ten
     dnk_buffer_free(&shapes);
 }
 
-static const dnk_tensor *take(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name,
+static const dnk_weight *take(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name,
                               const dnk_tensor *expected) {
     dnk_weight *weight = dnk_checkpoint_find(checkpoint, name);
     if (!weight) {
@@ -77,32 +92,36 @@ static const dnk_tensor *take(dnk_checkpoint *checkpoint, dnk_graph *graph, cons
         fail_shape(graph, weight, expected);
     } else {
         weight->used = true;
-        return &weight->tensor;
+        return weight;
     }
     return NULL;
 }
 
-dnk_value *dnk_checkpoint_matrix(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name, size_t channels,
-                                 size_t depth) {
-    const dnk_tensor *stored = take(checkpoint, graph, name, &(dnk_tensor){.rank = 2, .dims = {channels, depth}});
-    if (!stored) return NULL;
-    const dnk_bytes data = {stored->data, dnk_tensor_bytes(stored)};
-    return dnk_graph_matrix(graph, name,
-                            &(dnk_matrix){&dnk_layout_rows, channels, depth, data, .dtype = stored->dtype});
+bool dnk_checkpoint_matrix(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name, size_t channels,
+                           size_t depth, bool transposed, dnk_matrix *out) {
+    const dnk_tensor shape = {.rank = 2, .dims = {transposed ? depth : channels, transposed ? channels : depth}};
+    const dnk_weight *weight = take(checkpoint, graph, name, &shape);
+    if (!weight) return false;
+    const dnk_matrix plain = {transposed ? &dnk_layout_columns : &dnk_layout_rows,
+                              channels,
+                              depth,
+                              bytes_of(weight),
+                              .dtype = weight->tensor.dtype,
+                              .stride = transposed ? channels : 0};
+    *out = weight->matrix.layout ? weight->matrix : plain;
+    return true;
 }
 
-dnk_value *dnk_checkpoint_vector(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name, size_t size) {
-    dnk_tensor vector = {.dtype = DNK_F32, .rank = 1, .dims = {size}};
-    const dnk_tensor *stored = take(checkpoint, graph, name, &vector);
-    float *values = stored ? dnk_graph_alloc(graph, size, sizeof *values) : NULL;
+float *dnk_checkpoint_vector(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name, size_t size) {
+    const dnk_weight *weight = take(checkpoint, graph, name, &(dnk_tensor){.rank = 1, .dims = {size}});
+    float *values = weight ? dnk_graph_alloc(graph, size, sizeof *values) : NULL;
     if (!values) return NULL;
-    dnk_floats_load(stored->dtype, stored->data, 0, size, values);
-    dnk_file_evict((dnk_bytes){stored->data, dnk_tensor_bytes(stored)});
+    dnk_floats_load(weight->tensor.dtype, weight->tensor.data, 0, size, values);
+    dnk_file_evict(bytes_of(weight));
     for (size_t i = 0; i < size; i++) {
         if (isfinite(values[i])) continue;
         dnk_graph_fail(graph, DNK_INVALID_MODEL, "tensor '%s' holds a weight that is not finite", name);
         return NULL;
     }
-    vector.data = values;
-    return dnk_graph_constant(graph, name, &vector);
+    return values;
 }

@@ -7,7 +7,8 @@
 
 typedef struct dnk_weight {
     const char *name;
-    dnk_tensor tensor;
+    dnk_tensor tensor; /* Of a ready matrix, only the shape. */
+    dnk_matrix matrix; /* Ready, if it has a layout. */
     bool used;
     struct dnk_weight *next;
 } dnk_weight;
@@ -22,6 +23,11 @@ typedef struct dnk_checkpoint {
 
 /* Copies the name. The data lies in a mapping made by dnk_file_map, which outlives any graph built from it. */
 dnk_status dnk_checkpoint_add(dnk_checkpoint *checkpoint, const char *name, const dnk_tensor *tensor, dnk_error *err);
+
+/* The same for a matrix in any layout that has `narrow`, such as a quantized one. */
+dnk_status dnk_checkpoint_add_matrix(dnk_checkpoint *checkpoint, const char *name, const dnk_matrix *matrix,
+                                     dnk_error *err);
+
 void dnk_checkpoint_free(dnk_checkpoint *checkpoint);
 
 /* NULL if there is none. */
@@ -30,10 +36,11 @@ dnk_weight *dnk_checkpoint_find(const dnk_checkpoint *checkpoint, const char *na
 /* Whether both hold the same bytes. Leaves none of their pages resident. */
 bool dnk_weight_is_copy(const dnk_weight *a, const dnk_weight *b);
 
-/* Add a weight to the graph: a matrix that points into the file, or an F32 constant. One that is missing, or has
- * another shape, or is not made of floats, fails the graph. */
-dnk_value *dnk_checkpoint_matrix(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name, size_t channels,
-                                 size_t depth);
-dnk_value *dnk_checkpoint_vector(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name, size_t size);
+/* Take a weight: a matrix that points into the file, or floats in the graph's arena. One that is missing, or has
+ * another shape, or is not made of floats, fails the graph and gives false or NULL. A matrix that is `transposed` is
+ * stored as [depth][channels]; a ready one never is. */
+bool dnk_checkpoint_matrix(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name, size_t channels,
+                           size_t depth, bool transposed, dnk_matrix *out);
+float *dnk_checkpoint_vector(dnk_checkpoint *checkpoint, dnk_graph *graph, const char *name, size_t size);
 
 #endif

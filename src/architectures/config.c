@@ -60,3 +60,12 @@ double dnk_config_number(dnk_config config, const char *key, double fallback) {
                    number < 0 ? "negative" : "too large");
     return fallback;
 }
+
+void dnk_config_expect_flag(dnk_config config, const char *key, bool expected) {
+    if (dnk_config_flag(config, key, expected) == expected) return;
+    dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "%s is %s, which is not supported", key, expected ? "false" : "true");
+}
+
+void dnk_config_refuse(dnk_config config, const char *key) {
+    if (dnk_config_has(config, key)) dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "%s is not supported", key);
+}

@@ -26,6 +26,12 @@ size_t dnk_config_size(dnk_config config, const char *key, size_t fallback, size
 /* A number that is not negative, and that a float holds. */
 double dnk_config_number(dnk_config config, const char *key, double fallback);
 
+/* Fails the graph unless a flag is absent or has the one value that is implemented. */
+void dnk_config_expect_flag(dnk_config config, const char *key, bool expected);
+
+/* Fails the graph if the key has a value. */
+void dnk_config_refuse(dnk_config config, const char *key);
+
 static inline dnk_str dnk_config_string_of(const json_t *value) {
     return json_is_string(value) ? (dnk_str){json_string_value(value), json_string_length(value)} : dnk_str_of("");
 }

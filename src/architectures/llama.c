@@ -1,11 +1,14 @@
 /* Llama 1 to 3, and the many models that share its class, such as SmolLM2 and TinyLlama. */
 #include "architectures/architecture.h"
 
+const dnk_root dnk_llama_roots[] = {{"model.", ""}, {0}};
+
 const dnk_module_names dnk_llama_names = {
-    .embedding = "model.embed_tokens",
-    .final_norm = "model.norm",
+    .roots = dnk_llama_roots,
+    .embedding = "embed_tokens",
+    .final_norm = "norm",
     .head = "lm_head",
-    .layers = "model.layers",
+    .layers = "layers",
     .attention_norm = "input_layernorm",
     .query = "self_attn.q_proj",
     .key = "self_attn.k_proj",
@@ -34,8 +37,12 @@ static const dnk_transformer defaults = {
 static void configure(dnk_config config, dnk_transformer *model) {
     model->qkv_bias = model->output_bias = dnk_config_flag(config, "attention_bias", false);
     model->mlp_bias = dnk_config_flag(config, "mlp_bias", false);
-    /* Llama has no such key, but transformers' cache obeys one that is there. */
-    dnk_refuse_local_attention(config, model, dnk_config_size(config, "sliding_window", 0, 0, INT32_MAX), 0);
+    dnk_refuse_local_attention(config, model);
 }
 
-const dnk_architecture dnk_architecture_llama = {"llama", "LlamaForCausalLM", &defaults, configure};
+const dnk_architecture dnk_architecture_llama = {
+    .model_type = "llama",
+    .class_names = {"LlamaForCausalLM"},
+    .defaults = &defaults,
+    .configure = configure,
+};

@@ -1,4 +1,4 @@
-/* Qwen2 and Qwen2.5: Llama with biases on q, k and v. */
+/* Qwen1.5, Qwen2 and Qwen2.5: Llama with biases on q, k and v. */
 #include "architectures/architecture.h"
 
 static const dnk_transformer defaults = {
@@ -15,11 +15,16 @@ static const dnk_transformer defaults = {
     .qkv_bias = true,
 };
 
-void dnk_qwen2_check_window(dnk_config config, dnk_transformer *model) {
-    const size_t fallback = json_object_get(config.json, "sliding_window") ? 0 : 4096; /* null is no window. */
-    const bool active = dnk_config_flag(config, "use_sliding_window", false);
-    const size_t window = active ? dnk_config_size(config, "sliding_window", fallback, 0, INT32_MAX) : 0;
-    dnk_refuse_local_attention(config, model, window, dnk_config_size(config, "max_window_layers", 28, 0, INT32_MAX));
+void dnk_qwen2_read_windows(dnk_config config, dnk_transformer *model) {
+    model->window = dnk_config_flag(config, "use_sliding_window", false) ? dnk_read_window(config, 4096) : 0;
+    const size_t first = dnk_config_size(config, "max_window_layers", 28, 0, INT32_MAX);
+    for (size_t i = first; i < model->layers; i++) model->layer_traits[i].local = model->window > 0;
+    dnk_read_layer_types(config, model);
 }
 
-const dnk_architecture dnk_architecture_qwen2 = {"qwen2", "Qwen2ForCausalLM", &defaults, dnk_qwen2_check_window};
+const dnk_architecture dnk_architecture_qwen2 = {
+    .model_type = "qwen2",
+    .class_names = {"Qwen2ForCausalLM"},
+    .defaults = &defaults,
+    .configure = dnk_qwen2_read_windows,
+};

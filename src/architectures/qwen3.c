@@ -18,7 +18,12 @@ static const dnk_transformer defaults = {
 
 static void configure(dnk_config config, dnk_transformer *model) {
     model->qkv_bias = model->output_bias = dnk_config_flag(config, "attention_bias", false);
-    dnk_qwen2_check_window(config, model);
+    dnk_qwen2_read_windows(config, model);
 }
 
-const dnk_architecture dnk_architecture_qwen3 = {"qwen3", "Qwen3ForCausalLM", &defaults, configure};
+const dnk_architecture dnk_architecture_qwen3 = {
+    .model_type = "qwen3",
+    .class_names = {"Qwen3ForCausalLM"},
+    .defaults = &defaults,
+    .configure = configure,
+};

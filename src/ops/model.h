@@ -70,6 +70,27 @@ typedef struct dnk_rope_angles_attrs {
 } dnk_rope_angles_attrs;
 extern const dnk_op dnk_op_rope_angles;
 
+/* Positions per radian of a pair, rounded as in PyTorch. */
+float dnk_rope_period(float theta, size_t pair, size_t pairs);
+
+/* RopeByLength(positions, frequencies [pairs], long_frequencies? [pairs]) is RopeAngles for a model whose frequencies
+ * depend on the length of the text, which is the largest position plus 1. Up to `original`, it takes `frequencies` and
+ * `scale`. Past that, it takes `long_scale` and either the long frequencies (LongRoPE) or those of the base
+ * theta * (factor * length / original - factor + 1) ^ (pairs / (pairs - 1)) (dynamic NTK).
+ * Back ends and exporters never see it: dnk_pass_fix_rope turns it into RopeAngles. */
+typedef struct dnk_rope_by_length_attrs {
+    int64_t original;
+    float scale;
+    float long_scale;
+    float theta;
+    float factor;
+} dnk_rope_by_length_attrs;
+extern const dnk_op dnk_op_rope_by_length;
+
+/* A pair's frequency in a text of `length` tokens. `long_frequencies` is NULL where that input is absent. */
+float dnk_rope_frequency_at(const dnk_rope_by_length_attrs *attrs, const float *frequencies,
+                            const float *long_frequencies, size_t pair, size_t pairs, size_t length);
+
 /* RoPE(x [n, heads * head_size], cos, sin [n, pairs]) turns the first 2 * pairs elements of each head. Pair i is
  * elements (i, i + pairs) or, if interleaved, (2i, 2i + 1). */
 typedef struct dnk_rope_attrs {

@@ -2,6 +2,7 @@
 #ifndef DNK_PASSES_PASSES_H
 #define DNK_PASSES_PASSES_H
 
+#include "base/buffer.h"
 #include "graph/graph.h"
 
 /* Moves SelectRows ahead of the ops that work row by row, so that they skip the rows that nobody wants. */
@@ -13,6 +14,14 @@ dnk_status dnk_pass_fuse(dnk_graph *graph, dnk_error *err);
 /* Both of those, in order; then the verifier. */
 dnk_status dnk_pass_optimize(dnk_graph *graph, dnk_error *err);
 
+/* The longest context that leaves a model's RoPE as it is for short texts. For most, that is their limit. */
+size_t dnk_original_context(const dnk_graph *graph);
+
+/* Turns each RopeByLength into the RopeAngles of a text of `context` tokens, lowers the graph's limit to what those
+ * serve, and says so in `notes`. The context is within that limit; 0 is the original one. Other graphs stay as they
+ * are. */
+dnk_status dnk_pass_fix_rope(dnk_graph *graph, size_t context, dnk_buffer *notes, dnk_error *err);
+
 /* Sets each matrix's `packing`; no weight is read until the graph is written. A NULL `format` is "auto": quantized
  * weights stay as they are, and float ones become q8 below half a billion parameters and q4 above. A `group` of 0 is
  * the format's default. Under a 4-bit format, the embedding and the head get 8 bits. Tables of positions stay floats,
@@ -20,7 +29,7 @@ dnk_status dnk_pass_optimize(dnk_graph *graph, dnk_error *err);
 dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t group, dnk_error *err);
 
 /* Changes whenever a pass or a quantizer would give another packed model, so that cached ones are made again. */
-enum { DNK_PASSES_REVISION = 3 };
+enum { DNK_PASSES_REVISION = 4 };
 
 typedef struct dnk_weights_summary {
     uint64_t parameters;

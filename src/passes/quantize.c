@@ -22,7 +22,11 @@ static role role_of(const dnk_graph *graph, const dnk_node *node) {
         return node->inputs[0] == tokens ? TOKEN_TABLE : POSITION_TABLE;
     }
     const dnk_value *logits = dnk_port_find(graph->outputs, graph->output_count, "logits");
-    return logits && logits->producer == node ? TOKEN_TABLE : LAYER;
+    const dnk_node *head = logits ? logits->producer : NULL;
+    for (int steps = 0; steps < 2 && head && (head->op == &dnk_op_soft_cap || head->op == &dnk_op_scale); steps++) {
+        head = head->inputs[0]->producer;
+    }
+    return head == node ? TOKEN_TABLE : LAYER;
 }
 
 static uint64_t constant_count(const dnk_value *value) {
@@ -53,7 +57,7 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
             seen[value->id] = true;
             const uint64_t count = constant_count(value);
             out->bytes += stored_bytes(value);
-            if (node->op != &dnk_op_rope_angles) out->parameters += count;
+            if (node->op != &dnk_op_rope_angles && node->op != &dnk_op_rope_by_length) out->parameters += count;
             if (!value->matrix) continue;
             const dnk_format *source = value->matrix->format;
             if (source && source->bits && !dnk_packing_keeps(&value->packing, value->matrix)) out->changed = source;

@@ -124,14 +124,13 @@ def _glm_settings(chatglm: dict[str, Any]) -> dict[str, Any]:
     """ChatGLM2-32k divides positions by rope_ratio; its successors multiply the base by it."""
     ratio = float(chatglm.get("rope_ratio", 1))
     second = "chatglm2" in chatglm.get("_name_or_path", "")
-    grouped = chatglm["multi_query_attention"]
     return _IDS | {
         "vocab_size": chatglm["padded_vocab_size"],
         "hidden_size": chatglm["hidden_size"],
         "intermediate_size": chatglm["ffn_hidden_size"],
         "num_hidden_layers": chatglm["num_layers"],
         "num_attention_heads": chatglm["num_attention_heads"],
-        "num_key_value_heads": chatglm["multi_query_group_num" if grouped else "num_attention_heads"],
+        "num_key_value_heads": chatglm["multi_query_group_num"],
         "head_dim": chatglm["kv_channels"],
         "rms_norm_eps": chatglm["layernorm_epsilon"],
         "attention_bias": chatglm["add_qkv_bias"],
