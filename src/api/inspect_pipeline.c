@@ -48,9 +48,9 @@ static dnk_status describe(dnk_pipeline *pipeline, const char *folder, const dnk
         contexts = dnk_json_followed_by(contexts, json_integer((json_int_t)pipeline->contexts[i]));
         if (context < options.context) context = pipeline->contexts[i];
     }
-    const uint64_t rows = dnk_static_cache_length(pipeline, context);
     uint64_t cache = 0;
     for (size_t i = 0; i < pipeline->layer_count; i++) {
+        const uint64_t rows = dnk_static_cache_length(pipeline, i, context);
         cache += 2 * rows * pipeline->layers[i].heads * pipeline->layers[i].head_size * dnk_dtype_size(kv);
     }
     const dnk_chip_name chip = dnk_chip_name_of(pipeline->soc);

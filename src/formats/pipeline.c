@@ -1,8 +1,20 @@
 #include "formats/pipeline.h"
 
+#include "base/size.h"
 #include "formats/pipeline_genai.h"
 #include "formats/pipeline_native.h"
 #include "platform/file.h"
+
+size_t dnk_pipeline_past(const dnk_pipeline *pipeline, size_t span, size_t context) {
+    const bool local = pipeline->flavour == DNK_FLAVOUR_NATIVE && span && span < context;
+    return local ? dnk_min(span + pipeline->window, context) : context;
+}
+
+size_t dnk_pipeline_find_bias(const dnk_pipeline *pipeline, size_t span) {
+    size_t index = 0;
+    while (index < pipeline->bias_count && pipeline->biases[index].span != span) index++;
+    return index;
+}
 
 static bool has_file(const char *folder, const char *name) {
     dnk_path path;

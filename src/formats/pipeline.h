@@ -12,12 +12,13 @@
 
 #define DNK_PIPELINE_MANIFEST "pipeline.json"
 #define DNK_PIPELINE_WEIGHTS "weights.bin"
-enum { DNK_PIPELINE_VERSION = 1, DNK_PIPELINE_MAX_STAGES = 1024, DNK_PIPELINE_MAX_CONTEXTS = 16 };
+enum { DNK_PIPELINE_VERSION = 2 }; /* A pipeline without local attention is written as version 1. */
+enum { DNK_PIPELINE_MAX_STAGES = 1024, DNK_PIPELINE_MAX_CONTEXTS = 16, DNK_PIPELINE_MAX_BIASES = 16 };
 
 /* Who moves the cache, and where the padding goes. */
 typedef enum dnk_flavour {
-    /* Ours. In: keys [1,H,D,C] and values [1,H,C,D], position p in row p. Out: the S new rows, in the same layouts,
-     * which the host writes in place. Padding follows the tokens. */
+    /* Ours. In: keys [1,H,D,P] and values [1,H,P,D], position p in row p % P, for the P of dnk_pipeline_past. Out: the
+     * S new rows, in the same layouts, which the host writes in place. Padding follows the tokens. */
     DNK_FLAVOUR_NATIVE,
     /* Right-aligned. In: keys [H,1,D,C-S] and values [H,1,C-S,D]. Out: the S new rows. */
     DNK_FLAVOUR_HOST_SLIDES,
@@ -27,14 +28,13 @@ typedef enum dnk_flavour {
     DNK_FLAVOUR_GRAPH_SLIDES,
 } dnk_flavour;
 
-/* Tensors that the host fills or reads, besides the caches and the lookups. */
+/* Tensors that the host fills or reads, besides the caches, the biases and the lookups. */
 typedef enum dnk_role {
     DNK_ROLE_TOKENS,       /* Integers [1,S]. */
     DNK_ROLE_POSITIONS,    /* Integers [1,S]. */
     DNK_ROLE_MASK,         /* Integers [1,C], 1 at each token. */
     DNK_ROLE_PAST_LENGTH,  /* GroupQueryAttention's seqlens_k: the last position of the step. */
     DNK_ROLE_TOTAL_LENGTH, /* C. */
-    DNK_ROLE_BIAS,         /* Native: [1,1,S,C+S], added to the scores; 0 where a token may look, or else `masked`. */
     DNK_ROLE_LOGITS,       /* [1,S,vocabulary]; in others' pipelines, perhaps one row. */
     DNK_ROLE_COUNT
 } dnk_role;
@@ -53,11 +53,19 @@ typedef struct dnk_lookup {
     dnk_matrix table; /* A channel for each token or position. A tied embedding reads the head's own bytes. */
 } dnk_lookup;
 
+/* Native: an input [1,1,S,P+S] that is added to the scores of the layers with this span. It is 0 where a token may
+ * look, or else the pipeline's `masked`. */
+typedef struct dnk_bias {
+    dnk_wire_end input;
+    size_t span;
+} dnk_bias;
+
 typedef struct dnk_pipeline_layer {
     dnk_wire_end keys_in, values_in; /* An output has the scale of its input. */
     const char *keys_out, *values_out;
     size_t heads;
     size_t head_size;
+    size_t span; /* Local attention's window, named apart from W: the positions that a token sees. 0: all. */
     const dnk_lookup *cos, *sin; /* Native: [positions][pairs], as they turned the keys. NULL for none. */
     bool interleaved;
 } dnk_pipeline_layer;
@@ -100,6 +108,8 @@ typedef struct dnk_pipeline {
     bool shared_binary; /* The compiled stages share their weights. */
 
     dnk_wire_end roles[DNK_ROLE_COUNT];
+    dnk_bias biases[DNK_PIPELINE_MAX_BIASES]; /* One for each span that a layer has. */
+    size_t bias_count;
     dnk_lookup *lookups;
     size_t lookup_count;
     dnk_pipeline_layer *layers;
@@ -120,6 +130,12 @@ typedef struct dnk_pipeline {
     dnk_bytes mapping;        /* Of that file. The tables point into it. */
     dnk_arena arena;
 } dnk_pipeline;
+
+/* P, the rows of a layer's past: the context or, for a local layer of a native pipeline, at most a ring of span + W. */
+size_t dnk_pipeline_past(const dnk_pipeline *pipeline, size_t span, size_t context);
+
+/* The index of the bias for that span, or bias_count. */
+size_t dnk_pipeline_find_bias(const dnk_pipeline *pipeline, size_t span);
 
 /* Whether the folder has our pipeline.json, or a genai_config.json of a decoder-pipeline. */
 bool dnk_pipeline_claims(const char *folder);

@@ -176,6 +176,23 @@ static void read_lookup(reader *r, const json_t *item, void *out) {
 
 /* ---- Layers and stages ---- */
 
+static void read_local_bias(reader *r, const json_t *item, void *out) {
+    dnk_bias *bias = out;
+    bias->input = get_end(r, item, "input");
+    bias->span = get_count(r, item, "span", 1, INT32_MAX);
+    if (dnk_pipeline_find_bias(r->out, bias->span) < r->out->bias_count) REFUSE(r, "an earlier bias has this 'span'");
+    r->out->biases[r->out->bias_count++] = *bias;
+}
+
+/* Only a model whose layers are all local has no 'bias'. */
+static void read_biases(reader *r, const json_t *root) {
+    dnk_pipeline *p = r->out;
+    const bool local = json_object_get(root, "local_biases");
+    if (!local || json_object_get(root, "bias")) p->biases[p->bias_count++].input = get_end(r, root, "bias");
+    const size_t most = DNK_PIPELINE_MAX_BIASES - p->bias_count;
+    if (local) get_list(r, root, "local_biases", most, sizeof(dnk_bias), read_local_bias, &(size_t){0});
+}
+
 static const dnk_lookup *get_angles(reader *r, const json_t *rope, const char *key, size_t head_size) {
     const char *name = get_text(r, rope, key);
     for (size_t i = 0; i < r->out->lookup_count; i++) {
@@ -195,6 +212,8 @@ static void read_layer(reader *r, const json_t *item, void *out) {
     layer->values_out = get_text(r, item, "values_out");
     layer->heads = get_count(r, item, "heads", 1, MAX_HEADS);
     layer->head_size = get_count(r, item, "head_size", 1, MAX_HEAD_SIZE);
+    if (json_object_get(item, "span")) layer->span = get_count(r, item, "span", 1, INT32_MAX);
+    if (dnk_pipeline_find_bias(r->out, layer->span) == r->out->bias_count) REFUSE(r, "no bias is for its 'span'");
     const json_t *rope = json_object_get(item, "rope");
     if (!rope) return;
     layer->cos = get_angles(r, rope, "cos", layer->head_size);
@@ -319,7 +338,7 @@ static void read_manifest(reader *r, const json_t *root) {
         p->shared_binary = get_flag(r, compiled, "shared");
     }
     map_weights(r, get_object(r, root, "weights"));
-    p->roles[DNK_ROLE_BIAS] = get_end(r, root, "bias");
+    read_biases(r, root);
     p->roles[DNK_ROLE_LOGITS] = get_end(r, root, "logits");
     p->lookups = get_list(r, root, "lookups", MAX_LOOKUPS, sizeof *p->lookups, read_lookup, &p->lookup_count);
     p->layers = get_list(r, root, "layers", MAX_LAYERS, sizeof *p->layers, read_layer, &p->layer_count);

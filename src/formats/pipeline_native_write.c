@@ -51,6 +51,7 @@ static json_t *layer_at(const dnk_pipeline *pipeline, size_t index) {
     json_t *out = json_pack("{so so ss ss so so}", "keys_in", end_of(&layer->keys_in), "values_in",
                             end_of(&layer->values_in), "keys_out", layer->keys_out, "values_out", layer->values_out,
                             "heads", number(layer->heads), "head_size", number(layer->head_size));
+    if (layer->span) out = dnk_json_with(out, "span", number(layer->span));
     if (!layer->cos) return out;
     return dnk_json_with(out, "rope",
                          json_pack("{ss ss sb}", "cos", layer->cos->input.name, "sin", layer->sin->input.name,
@@ -74,8 +75,26 @@ static json_t *list_of(const dnk_pipeline *pipeline, size_t count, json_t *(*ite
     return list;
 }
 
+static bool has_local_layers(const dnk_pipeline *p) {
+    return p->bias_count > 1 || p->biases[0].span;
+}
+
+static json_t *with_biases(json_t *root, const dnk_pipeline *p) {
+    const size_t whole = dnk_pipeline_find_bias(p, 0);
+    if (whole < p->bias_count) root = dnk_json_with(root, "bias", end_of(&p->biases[whole].input));
+    if (!has_local_layers(p)) return root;
+    json_t *list = json_array();
+    for (const dnk_bias *bias = p->biases; bias < p->biases + p->bias_count; bias++) {
+        if (!bias->span) continue;
+        list =
+            dnk_json_followed_by(list, json_pack("{so so}", "input", end_of(&bias->input), "span", number(bias->span)));
+    }
+    return dnk_json_with(root, "local_biases", list);
+}
+
 static json_t *manifest_of(const dnk_pipeline *p) {
-    json_t *root = json_pack("{ss si}", "format", DNK_PIPELINE_FORMAT, "version", DNK_PIPELINE_VERSION);
+    const int version = has_local_layers(p) ? DNK_PIPELINE_VERSION : 1;
+    json_t *root = json_pack("{ss si}", "format", DNK_PIPELINE_FORMAT, "version", version);
     root = dnk_json_with(root, "about",
                          json_pack("{ss ss ss so so so}", "architecture", p->architecture, "weights", p->weights,
                                    "activations", p->activations, "group", number(p->group), "parameters",
@@ -92,7 +111,7 @@ static json_t *manifest_of(const dnk_pipeline *p) {
     }
     root =
         dnk_json_with(root, "weights", json_pack("{ss so}", "file", p->weights_file, "size", number(p->mapping.size)));
-    root = dnk_json_with(root, "bias", end_of(&p->roles[DNK_ROLE_BIAS]));
+    root = with_biases(root, p);
     root = dnk_json_with(root, "logits", end_of(&p->roles[DNK_ROLE_LOGITS]));
     root = dnk_json_with(root, "lookups", list_of(p, p->lookup_count, lookup_at));
     root = dnk_json_with(root, "layers", list_of(p, p->layer_count, layer_at));

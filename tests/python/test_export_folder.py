@@ -157,7 +157,7 @@ def test_a_manifest_saved_by_an_editor_reads_the_same(folder: Path) -> None:
 @pytest.mark.parametrize(
     ("keys", "value", "words"),
     [
-        (["version"], 2, "it has version 2 of the format, and this Dunnock reads up to version 1"),
+        (["version"], 3, "it has version 3 of the format, and this Dunnock reads up to version 2"),
         (["format"], "other", "'format' must be"),
         (["contexts"], [16, 8], "rising numbers"),
         (["contexts"], [8, 12, 16], "the context 12 has no stage"),

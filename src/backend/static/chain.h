@@ -17,9 +17,10 @@ typedef struct dnk_chain {
     /* NULL where no stage has the tensor. An input has as many elements as its dnk_role says, starts zeroed, and
      * keeps what was last written to it, for whichever sequence. */
     dnk_wire *roles[DNK_ROLE_COUNT];
-    dnk_wire **lookups; /* One for each of the pipeline's. */
-    dnk_strip *fresh;   /* [layers][DNK_SIDES]: the S new rows, in a flavour that `returns_rows`. */
-    size_t memo;        /* The flavour's own, about what it left in those inputs. It starts at 0. */
+    dnk_wire *biases[DNK_PIPELINE_MAX_BIASES]; /* One for each of the pipeline's. */
+    dnk_wire **lookups;                        /* Likewise. */
+    dnk_strip *fresh; /* [layers][DNK_SIDES]: the S new rows, in a flavour that `returns_rows`. */
+    size_t memo;      /* The flavour's own, about what it left in those inputs. It starts at 0. */
 
     /* The runner's own. */
     struct dnk_static_program *program;

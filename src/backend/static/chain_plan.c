@@ -23,9 +23,10 @@ dnk_strip dnk_static_strip(const dnk_chain *chain, size_t index, bool present) {
     const dnk_pipeline_layer *layer = &chain->program->pipeline->layers[index / DNK_SIDES];
     const bool keys = index % DNK_SIDES == DNK_KEYS;
     const dnk_wire_end *end = keys ? &layer->keys_in : &layer->values_in;
+    const size_t past = dnk_pipeline_past(chain->program->pipeline, layer->span, chain->context);
     dnk_strip strip = {{.scale = end->scale, .zero = end->zero},
                        .heads = layer->heads,
-                       .length = chain->context - (flavour->past_leaves_room ? chain->size : 0),
+                       .length = past - (flavour->past_leaves_room ? chain->size : 0),
                        .head_size = layer->head_size,
                        .transposed = keys && flavour->keys_transposed};
     if (present && flavour->returns_rows) strip.length = chain->size;
@@ -147,7 +148,6 @@ static dnk_tensor shape_of_role(const dnk_chain *chain, dnk_role role) {
     case DNK_ROLE_MASK: return shape_of(2, 1, chain->context, 0, 0);
     case DNK_ROLE_PAST_LENGTH: return shape_of(2, 1, 1, 0, 0);
     case DNK_ROLE_TOTAL_LENGTH: return shape_of(1, 1, 0, 0, 0);
-    case DNK_ROLE_BIAS: return shape_of(4, 1, 1, chain->size, chain->context + chain->size);
     default: return shape_of(2, 1, chain->size, 0, 0);
     }
 }
@@ -162,7 +162,15 @@ static dnk_status wire_new_input(planner *p, const dnk_graph_port *port, dnk_cha
         if (!is_named(&p->pipeline->roles[role], port->name)) continue;
         DNK_TRY(wire_host(p, port, shape_of_role(chain, role), out));
         chain->roles[role] = &(*out)->wire;
-        return role == DNK_ROLE_BIAS ? need_reals(p, &p->pipeline->roles[role], chain->roles[role]) : DNK_OK;
+        return DNK_OK;
+    }
+    for (size_t i = 0; i < p->pipeline->bias_count; i++) {
+        const dnk_bias *bias = &p->pipeline->biases[i];
+        if (!is_named(&bias->input, port->name)) continue;
+        const size_t past = dnk_pipeline_past(p->pipeline, bias->span, chain->context);
+        DNK_TRY(wire_host(p, port, shape_of(4, 1, 1, chain->size, past + chain->size), out));
+        chain->biases[i] = &(*out)->wire;
+        return need_reals(p, &bias->input, chain->biases[i]);
     }
     for (size_t i = 0; i < p->pipeline->lookup_count; i++) {
         const dnk_lookup *lookup = &p->pipeline->lookups[i];
@@ -275,7 +283,7 @@ static dnk_status check_chain(planner *p) {
     for (size_t i = 0; chain->fresh && i < p->pipeline->layer_count * DNK_SIDES; i++) {
         chain->fresh[i] = dnk_static_strip(chain, i, true);
     }
-    return flavour->check ? flavour->check(chain, p->err) : DNK_OK;
+    return flavour->check ? flavour->check(p->pipeline, chain, p->err) : DNK_OK;
 }
 
 dnk_status dnk_chain_plan(dnk_static_program *program, size_t context, dnk_phase phase, dnk_chain *out,

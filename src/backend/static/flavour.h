@@ -14,7 +14,8 @@ typedef struct dnk_static_state {
     /* Copies of the cache, each [layers][DNK_SIDES], which start full of the pipeline's pad_byte. Bank number P has the
      * shape of the past in phase P. */
     dnk_strip *banks[DNK_PHASES];
-    int32_t *tokens; /* By position, up to the end of the segment that is being fed. */
+    int32_t *tokens;    /* By position, from `first_token` up to the end of the segment that is being fed. */
+    size_t first_token; /* The positions before it came through write_cache. */
 
     /* The runner's own. */
     struct dnk_static_program *program;
@@ -35,6 +36,7 @@ typedef struct dnk_feeding {
 
 typedef struct dnk_flavour_rules {
     size_t state_size;
+    size_t layer_size; /* More bytes of the state, for each layer. */
     size_t bank_count; /* 1 or 2. */
     bool short_first;  /* See dnk_program. */
 
@@ -46,14 +48,22 @@ typedef struct dnk_flavour_rules {
 
     /* Refuses what the flavour cannot feed, such as a chain without a role that it needs. The chain is planned, but
      * has no memory. May be NULL. */
-    dnk_status (*check)(const dnk_chain *chain, dnk_error *err);
+    dnk_status (*check)(const dnk_pipeline *pipeline, const dnk_chain *chain, dnk_error *err);
+
+    /* Drops the positions from this one on, before the cache moves to another context and is fed. May be NULL. */
+    void (*drop)(dnk_static_state *state, size_t position);
 
     /* The token's chain is ready if `count` is 1, or else the prompt's. dnk_chain_ready gives the other. */
     dnk_status (*feed)(dnk_static_state *state, const dnk_feeding *feeding, dnk_error *err);
 
-    /* Where positions [position, position + count) lie, one after another. False if the cache does not hold them all.
-     */
-    bool (*locate)(const dnk_static_state *state, size_t position, size_t count, size_t *out_bank, size_t *out_row);
+    /* Makes the state hold positions [position, end) of a layer, which the caller then writes. They are within the
+     * context. False if this flavour has no place for them. */
+    bool (*extend)(dnk_static_state *state, size_t layer, size_t position, size_t end);
+
+    /* Where positions [position, position + count) of a layer lie: one after another, going on from a strip's last row
+     * to its first. False if the cache does not hold them all. */
+    bool (*locate)(const dnk_static_state *state, size_t layer, size_t position, size_t count, size_t *out_bank,
+                   size_t *out_row);
 } dnk_flavour_rules;
 
 extern const dnk_flavour_rules dnk_flavour_native;

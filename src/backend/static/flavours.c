@@ -13,7 +13,8 @@ const dnk_flavour_rules *dnk_flavour_find(dnk_flavour flavour) {
     return flavours[flavour];
 }
 
-size_t dnk_static_cache_length(const dnk_pipeline *pipeline, size_t context) {
+size_t dnk_static_cache_length(const dnk_pipeline *pipeline, size_t layer, size_t context) {
     const dnk_flavour_rules *flavour = flavours[pipeline->flavour];
-    return flavour->bank_count * context - (flavour->past_leaves_room ? pipeline->window + 1 : 0);
+    const size_t past = dnk_pipeline_past(pipeline, pipeline->layers[layer].span, context);
+    return flavour->bank_count * past - (flavour->past_leaves_room ? pipeline->window + 1 : 0);
 }

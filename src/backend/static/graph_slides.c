@@ -25,4 +25,5 @@ const dnk_flavour_rules dnk_flavour_graph_slides = {.state_size = sizeof(dnk_ref
                                                     .bank_count = 2,
                                                     .short_first = true,
                                                     .feed = feed,
+                                                    .extend = dnk_refeed_extend_right,
                                                     .locate = dnk_refeed_locate_right};

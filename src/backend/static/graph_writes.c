@@ -3,6 +3,8 @@
  * hide one that has overflowed. */
 #include "backend/static/refeed.h"
 
+#include "base/size.h"
+
 static dnk_status run(dnk_refeed_state *state, const dnk_refeed_pass *pass, dnk_error *err) {
     dnk_static_empty_rows(&state->base, 0, pass->start, state->used[0]);
     state->used[0] = pass->start + pass->chain->size;
@@ -17,11 +19,22 @@ static dnk_status feed(dnk_static_state *state, const dnk_feeding *feeding, dnk_
     return dnk_refeed(state, feeding, run, err);
 }
 
-static bool locate(const dnk_static_state *state, size_t position, size_t count, size_t *out_bank, size_t *out_row) {
+static bool extend(dnk_static_state *state, size_t layer, size_t position, size_t end) {
+    (void)layer;
+    (void)position;
+    dnk_refeed_state *self = (dnk_refeed_state *)state;
+    self->held = dnk_max(self->held, end);
+    self->used[0] = dnk_max(self->used[0], end);
+    return true;
+}
+
+static bool locate(const dnk_static_state *state, size_t layer, size_t position, size_t count, size_t *out_bank,
+                   size_t *out_row) {
+    (void)layer;
     *out_bank = 0;
     *out_row = position;
     return position + count <= ((const dnk_refeed_state *)state)->held;
 }
 
 const dnk_flavour_rules dnk_flavour_graph_writes = {
-    .state_size = sizeof(dnk_refeed_state), .bank_count = 1, .feed = feed, .locate = locate};
+    .state_size = sizeof(dnk_refeed_state), .bank_count = 1, .feed = feed, .extend = extend, .locate = locate};

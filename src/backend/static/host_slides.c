@@ -35,4 +35,5 @@ const dnk_flavour_rules dnk_flavour_host_slides = {.state_size = sizeof(dnk_refe
                                                    .past_leaves_room = true,
                                                    .returns_rows = true,
                                                    .feed = feed,
+                                                   .extend = dnk_refeed_extend_right,
                                                    .locate = dnk_refeed_locate_right};

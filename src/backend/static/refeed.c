@@ -41,17 +41,21 @@ static dnk_refeed_pass plan_pass(const dnk_refeed_state *state, const dnk_feedin
     const bool needs_last_row = end == last && feeding->wanted && prompt->logit_rows == 1;
     if (is_left_aligned(state) && needs_last_row && end < prompt->size && end - from > 1) end--;
 
-    dnk_refeed_pass pass = {.end = end, .with_head = end == last && feeding->wanted, .cancel = feeding->cancel};
-    pass.phase = end - from == 1 ? DNK_PHASE_TOKEN : DNK_PHASE_PROMPT;
+    const bool pads_after = is_left_aligned(state) && !(needs_last_row && end == last);
+    const size_t start = pads_after ? dnk_min(from, prompt->context - prompt->size) : end - dnk_min(end, prompt->size);
+    const bool single = end - from == 1 || start < state->base.first_token;
+    dnk_refeed_pass pass = {.phase = single ? DNK_PHASE_TOKEN : DNK_PHASE_PROMPT,
+                            .start = single ? from : start,
+                            .end = single ? from + 1 : end,
+                            .cancel = feeding->cancel};
     pass.chain = &state->base.chains[pass.phase];
-    const size_t size = pass.chain->size;
-    const bool pads_after = is_left_aligned(state) && !(needs_last_row && pass.with_head);
-    pass.start = pads_after ? dnk_min(from, pass.chain->context - size) : end - dnk_min(end, size);
+    pass.with_head = pass.end > last - feeding->wanted;
     return pass;
 }
 
 dnk_status dnk_refeed(dnk_static_state *state, const dnk_feeding *feeding, dnk_refeed_fn *run, dnk_error *err) {
     dnk_refeed_state *self = (dnk_refeed_state *)state;
+    const size_t first_wanted = feeding->position + feeding->count - feeding->wanted;
     for (size_t from = dnk_min(self->held, feeding->position); from < feeding->position + feeding->count;) {
         const dnk_refeed_pass pass = plan_pass(self, feeding, from);
         const size_t count = pass.end - pass.start;
@@ -60,7 +64,9 @@ dnk_status dnk_refeed(dnk_static_state *state, const dnk_feeding *feeding, dnk_r
         write_inputs(self, &pass, first_row);
         DNK_TRY(run(self, &pass, err));
         if (pass.with_head) {
-            dnk_chain_logits(pass.chain, first_row + count - feeding->wanted, feeding->wanted, feeding->logits);
+            const size_t first = dnk_max(from, first_wanted);
+            dnk_chain_logits(pass.chain, first_row + first - pass.start, pass.end - first,
+                             feeding->logits + (first - first_wanted) * state->pipeline->vocabulary);
         }
         from = pass.end;
     }
@@ -86,8 +92,23 @@ void dnk_refeed_slide(dnk_refeed_state *state, size_t bank, size_t kept, size_t 
     state->held = kept;
 }
 
-bool dnk_refeed_locate_right(const dnk_static_state *state, size_t position, size_t count, size_t *out_bank,
-                             size_t *out_row) {
+/* All layers slide together, in the token's bank, which is the longer. Rows that nothing has written yet are empty. */
+bool dnk_refeed_extend_right(dnk_static_state *state, size_t layer, size_t position, size_t end) {
+    (void)layer;
+    (void)position;
+    dnk_refeed_state *self = (dnk_refeed_state *)state;
+    const size_t length = state->banks[DNK_PHASE_TOKEN]->length;
+    if (end <= self->held) return true;
+    if (end > length) return false;
+    dnk_refeed_slide(self, DNK_PHASE_TOKEN, self->held, end - self->held);
+    dnk_static_empty_rows(state, DNK_PHASE_TOKEN, length - (end - self->held), length);
+    self->held = end;
+    return true;
+}
+
+bool dnk_refeed_locate_right(const dnk_static_state *state, size_t layer, size_t position, size_t count,
+                             size_t *out_bank, size_t *out_row) {
+    (void)layer;
     const dnk_refeed_state *self = (const dnk_refeed_state *)state;
     *out_bank = self->bank;
     *out_row = state->banks[self->bank]->length - self->held + position;

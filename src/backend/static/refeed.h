@@ -1,6 +1,7 @@
 /* What others' pipelines have in common. None of them can take padding between tokens, so a step that does not fill
  * its window is completed with the tokens before it, which are run again. Padding comes only before a sequence's
- * first token or, where the flavour is left-aligned, after its last. */
+ * first token or, where the flavour is left-aligned, after its last. Rows that write_cache brought have no tokens to
+ * run again, so a step that would need them goes in a token at a time. */
 #ifndef DNK_BACKEND_STATIC_REFEED_H
 #define DNK_BACKEND_STATIC_REFEED_H
 
@@ -34,7 +35,8 @@ dnk_status dnk_refeed(dnk_static_state *state, const dnk_feeding *feeding, dnk_r
  * hold tokens move, and none if they are in place. */
 void dnk_refeed_slide(dnk_refeed_state *state, size_t bank, size_t kept, size_t room);
 
-bool dnk_refeed_locate_right(const dnk_static_state *state, size_t position, size_t count, size_t *out_bank,
-                             size_t *out_row);
+bool dnk_refeed_extend_right(dnk_static_state *state, size_t layer, size_t position, size_t end);
+bool dnk_refeed_locate_right(const dnk_static_state *state, size_t layer, size_t position, size_t count,
+                             size_t *out_bank, size_t *out_row);
 
 #endif

@@ -21,7 +21,8 @@ static void free_banks(const dnk_static_state *state, dnk_strip *banks[DNK_PHASE
 
 dnk_status dnk_static_create_state(const dnk_program *base, size_t capacity, dnk_state **out, dnk_error *err) {
     dnk_static_program *program = (dnk_static_program *)base; /* Only its steps change it. */
-    dnk_static_state *state = calloc(1, program->flavour->state_size);
+    const dnk_flavour_rules *flavour = program->flavour;
+    dnk_static_state *state = calloc(1, flavour->state_size + program->pipeline->layer_count * flavour->layer_size);
     int32_t *tokens = calloc(capacity + 1, sizeof *tokens);
     *out = NULL;
     if (!state || !tokens) {
@@ -63,7 +64,8 @@ static dnk_status make_bank(const dnk_static_state *state, const dnk_chain *chai
     return DNK_OK;
 }
 
-/* Only the native flavour has several contexts, and there position p is row p. A failure changes nothing. */
+/* Only the native flavour has several contexts. There, a position that two of them hold has the same row in both, and
+ * one under `kept` has a row under `kept`. A failure changes nothing. */
 static dnk_status move_cache(dnk_static_state *state, dnk_rung *rung, size_t kept, dnk_error *err) {
     dnk_strip *banks[DNK_PHASES] = {0};
     for (size_t bank = 0; bank < state->program->flavour->bank_count; bank++) {
@@ -75,7 +77,8 @@ static dnk_status move_cache(dnk_static_state *state, dnk_rung *rung, size_t kep
     }
     if (state->rung) {
         for (size_t i = 0; banks[0] && i < strip_count(state); i++) {
-            dnk_strip_copy(&banks[0][i], 0, &state->banks[0][i], 0, kept);
+            const size_t rows = dnk_min(banks[0][i].length, state->banks[0][i].length);
+            dnk_strip_copy(&banks[0][i], 0, &state->banks[0][i], 0, dnk_min(kept, rows));
         }
         free_banks(state, state->banks);
         atomic_fetch_sub(&state->rung->residents, 1);
@@ -85,6 +88,12 @@ static dnk_status move_cache(dnk_static_state *state, dnk_rung *rung, size_t kep
     state->chains = rung->chains;
     atomic_fetch_add(&rung->residents, 1);
     return DNK_OK;
+}
+
+static dnk_rung *rung_for(dnk_static_program *program, size_t length) {
+    dnk_rung *rung = program->rungs;
+    while (rung->chains->context < length) rung++;
+    return rung;
 }
 
 /* Each session may hold a copy of the weights, so those of a context go when its last sequence outgrows it. */
@@ -104,8 +113,8 @@ static void leave_behind(dnk_static_program *program, dnk_rung *rung) {
 
 static dnk_status feed(dnk_static_state *state, const dnk_feeding *feeding, dnk_error *err) {
     dnk_static_program *program = state->program;
-    dnk_rung *rung = program->rungs;
-    while (rung->chains->context < feeding->position + feeding->count) rung++;
+    dnk_rung *rung = rung_for(program, feeding->position + feeding->count);
+    if (state->rung && program->flavour->drop) program->flavour->drop(state, feeding->position);
     if (state->rung && state->rung < rung) leave_behind(program, state->rung);
     DNK_TRY(dnk_chain_ready(&rung->chains[feeding->count == 1 ? DNK_PHASE_TOKEN : DNK_PHASE_PROMPT], err));
     if (state->rung != rung) DNK_TRY(move_cache(state, rung, feeding->position, err));
@@ -115,6 +124,7 @@ static dnk_status feed(dnk_static_state *state, const dnk_feeding *feeding, dnk_
 static dnk_status run_segment(const dnk_segment *segment, float *logits, const atomic_bool *cancel, dnk_error *err) {
     dnk_static_state *state = (dnk_static_state *)segment->state;
     memcpy(state->tokens + segment->position, segment->tokens, segment->count * sizeof *state->tokens);
+    state->first_token = dnk_min(state->first_token, segment->position);
 
     /* Where a window gives only its last row of logits, the tokens after the first wanted one go in singly. */
     const bool one_row = state->program->rungs->chains[DNK_PHASE_PROMPT].logit_rows == 1;
@@ -144,38 +154,71 @@ dnk_status dnk_static_step(dnk_program *base, const dnk_step *step, dnk_error *e
 
 /* ---- Reaching the cache ---- */
 
-/* Gives the layer's keys, which its values follow. */
-static dnk_status find_rows(const dnk_cache_rows *rows, dnk_strip **out_strips, size_t *out_row, dnk_error *err) {
+static dnk_status refuse_rows(const dnk_cache_rows *rows, dnk_error *err) {
+    return dnk_fail(err, DNK_UNSUPPORTED, "this pipeline's cache does not hold positions %zu to %zu", rows->position,
+                    rows->position + rows->count - 1);
+}
+
+static dnk_status check_reals(const dnk_static_program *program, size_t layer, dnk_error *err) {
+    for (size_t side = 0; side < DNK_SIDES; side++) {
+        const dnk_strip strip = dnk_static_strip(program->rungs->chains, layer * DNK_SIDES + side, false);
+        if (dnk_wire_holds_reals(&strip.wire)) continue;
+        return dnk_fail(err, DNK_UNSUPPORTED, "this pipeline does not give the scale of its cache");
+    }
+    return DNK_OK;
+}
+
+/* The layer's keys, which its values follow. NULL if the state does not hold the rows. */
+static dnk_strip *find_rows(const dnk_cache_rows *rows, size_t *out_row) {
     const dnk_static_state *state = (const dnk_static_state *)rows->state;
-    const dnk_flavour_rules *flavour = state->program->flavour;
     size_t bank = 0;
-    if (!state->rung || !flavour->locate(state, rows->position, rows->count, &bank, out_row)) {
-        return dnk_fail(err, DNK_UNSUPPORTED, "this pipeline's cache does not hold positions %zu to %zu",
-                        rows->position, rows->position + rows->count - 1);
-    }
-    *out_strips = &state->banks[bank][rows->layer * DNK_SIDES];
-    if (dnk_wire_holds_reals(&(*out_strips)[DNK_KEYS].wire) && dnk_wire_holds_reals(&(*out_strips)[DNK_VALUES].wire)) {
-        return DNK_OK;
-    }
-    return dnk_fail(err, DNK_UNSUPPORTED, "this pipeline does not give the scale of its cache");
+    if (!state->rung ||
+        !state->program->flavour->locate(state, rows->layer, rows->position, rows->count, &bank, out_row))
+        return NULL;
+    return &state->banks[bank][rows->layer * DNK_SIDES];
 }
 
 dnk_status dnk_static_read_cache(dnk_program *base, const dnk_cache_rows *rows, dnk_error *err) {
-    (void)base;
-    dnk_strip *strips = NULL;
+    DNK_TRY(check_reals((dnk_static_program *)base, rows->layer, err));
+    if (rows->count == 0) return DNK_OK;
     size_t row = 0;
-    DNK_TRY(find_rows(rows, &strips, &row, err));
+    const dnk_strip *strips = find_rows(rows, &row);
+    if (!strips) return refuse_rows(rows, err);
     dnk_strip_load(&strips[DNK_KEYS], row, rows->count, rows->keys);
     dnk_strip_load(&strips[DNK_VALUES], row, rows->count, rows->values);
     return DNK_OK;
 }
 
+/* A cache may come from QNN's shared allocator, which is a session's. So, like a step, this loads a graph first. */
+static dnk_status make_room(dnk_static_state *state, size_t end, dnk_error *err) {
+    if (state->rung && end <= state->chains->context) return DNK_OK;
+    dnk_rung *rung = rung_for(state->program, end);
+    if (state->rung) leave_behind(state->program, state->rung);
+    DNK_TRY(dnk_chain_ready(&rung->chains[DNK_PHASE_TOKEN], err));
+    return move_cache(state, rung, end, err);
+}
+
 dnk_status dnk_static_write_cache(dnk_program *base, const dnk_cache_rows *rows, dnk_error *err) {
-    (void)base;
-    dnk_strip *strips = NULL;
+    dnk_static_state *state = (dnk_static_state *)rows->state;
+    const dnk_pipeline *pipeline = state->pipeline;
+    const size_t end = rows->position + rows->count;
+    DNK_TRY(check_reals((dnk_static_program *)base, rows->layer, err));
+    if (rows->count == 0) return DNK_OK;
+    if (end > pipeline->contexts[pipeline->context_count - 1]) return refuse_rows(rows, err);
+    DNK_TRY(make_room(state, end, err));
+
+    /* Of more rows than a ring has, it keeps the last. */
+    const dnk_pipeline_layer *layer = &pipeline->layers[rows->layer];
+    dnk_cache_rows kept = *rows;
+    kept.count = dnk_min(rows->count, dnk_pipeline_past(pipeline, layer->span, state->chains->context));
+    kept.position = end - kept.count;
+    const size_t skipped = (rows->count - kept.count) * layer->heads * layer->head_size;
     size_t row = 0;
-    DNK_TRY(find_rows(rows, &strips, &row, err));
-    dnk_strip_store(&strips[DNK_KEYS], row, rows->count, rows->keys);
-    dnk_strip_store(&strips[DNK_VALUES], row, rows->count, rows->values);
+    const bool placed = state->program->flavour->extend(state, rows->layer, kept.position, end);
+    dnk_strip *strips = placed ? find_rows(&kept, &row) : NULL;
+    if (!strips) return refuse_rows(rows, err);
+    dnk_strip_store(&strips[DNK_KEYS], row, kept.count, rows->keys + skipped);
+    dnk_strip_store(&strips[DNK_VALUES], row, kept.count, rows->values + skipped);
+    state->first_token = dnk_max(state->first_token, end);
     return DNK_OK;
 }

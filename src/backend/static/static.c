@@ -59,9 +59,11 @@ static dnk_status describe_layers(dnk_static_program *program, dnk_error *err) {
     const dnk_pipeline *pipeline = program->pipeline;
     dnk_layer *layers = dnk_arena_alloc(&program->arena, pipeline->layer_count, sizeof *layers);
     if (!layers) return dnk_fail_memory(err);
+    const size_t context = pipeline->contexts[pipeline->context_count - 1];
     for (size_t i = 0; i < pipeline->layer_count; i++) {
         const dnk_pipeline_layer *layer = &pipeline->layers[i];
-        layers[i] = (dnk_layer){.heads = layer->heads, .head_size = layer->head_size};
+        layers[i] = (dnk_layer){.heads = layer->heads, .head_size = layer->head_size, .window = layer->span};
+        if (dnk_pipeline_past(pipeline, layer->span, context) < context) program->base.rings = true;
         if (!layer->cos || !layer->sin) continue;
         layers[i].pairs = layer->cos->table.depth;
         layers[i].interleaved = layer->interleaved;

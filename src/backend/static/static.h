@@ -19,8 +19,8 @@ dnk_status dnk_static_find_npu(dnk_error *err);
 dnk_status dnk_static_open(const dnk_pipeline *pipeline, const char *folder, bool on_npu,
                            const dnk_program_options *options, dnk_program **out, dnk_error *err);
 
-/* The rows that one sequence has for each layer's keys, in all the copies that the flavour keeps. */
-size_t dnk_static_cache_length(const dnk_pipeline *pipeline, size_t context);
+/* The rows that one sequence has for a layer's keys, in all the copies that the flavour keeps. */
+size_t dnk_static_cache_length(const dnk_pipeline *pipeline, size_t layer, size_t context);
 
 typedef struct dnk_static_report {
     dnk_dtype kv;     /* Of the first layer's keys. */

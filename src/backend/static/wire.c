@@ -79,7 +79,7 @@ void dnk_strip_copy(dnk_strip *to, size_t to_row, const dnk_strip *from, size_t 
 
 void dnk_strip_fill(dnk_strip *strip, size_t row, size_t count, uint8_t byte) {
     const size_t cell = cell_bytes(strip);
-    for (size_t lane = 0; lane < lane_count(strip); lane++) {
+    for (size_t lane = 0; count && lane < lane_count(strip); lane++) {
         memset((uint8_t *)strip->wire.tensor.view.data + (lane * strip->length + row) * cell, byte, count * cell);
     }
 }
@@ -94,7 +94,7 @@ void dnk_strip_load(const dnk_strip *strip, size_t row, size_t count, float *out
     const size_t width = strip->heads * strip->head_size;
     const size_t run = strip->transposed ? 1 : strip->head_size;
     for (size_t i = 0; i < count * width; i += run) {
-        dnk_wire_load(&strip->wire, index_of(strip, row + i / width, i % width), run, out + i);
+        dnk_wire_load(&strip->wire, index_of(strip, (row + i / width) % strip->length, i % width), run, out + i);
     }
 }
 
@@ -102,6 +102,6 @@ void dnk_strip_store(dnk_strip *strip, size_t row, size_t count, const float *va
     const size_t width = strip->heads * strip->head_size;
     const size_t run = strip->transposed ? 1 : strip->head_size;
     for (size_t i = 0; i < count * width; i += run) {
-        dnk_wire_store(&strip->wire, index_of(strip, row + i / width, i % width), run, values + i);
+        dnk_wire_store(&strip->wire, index_of(strip, (row + i / width) % strip->length, i % width), run, values + i);
     }
 }

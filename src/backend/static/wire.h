@@ -37,7 +37,7 @@ typedef struct dnk_strip {
 void dnk_strip_copy(dnk_strip *to, size_t to_row, const dnk_strip *from, size_t from_row, size_t count);
 void dnk_strip_fill(dnk_strip *strip, size_t row, size_t count, uint8_t byte);
 
-/* To and from F32 [count][heads * head_size]. The wire holds reals. */
+/* To and from F32 [count][heads * head_size]. The wire holds reals. After the last row comes the first. */
 void dnk_strip_load(const dnk_strip *strip, size_t row, size_t count, float *out);
 void dnk_strip_store(dnk_strip *strip, size_t row, size_t count, const float *values);
 

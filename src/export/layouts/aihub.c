@@ -23,8 +23,8 @@ static dnk_status lead(dnk_windows *windows, dnk_step_shape step, dnk_error *err
     return dnk_cpu_stages_lead(windows, step, &names, err);
 }
 
-static const dnk_edge *bias(dnk_builder *builder) {
-    return dnk_cpu_stages_bias(builder, &names);
+static const dnk_edge *bias(dnk_builder *builder, size_t index) {
+    return dnk_cpu_stages_bias(builder, index, &names);
 }
 
 /* Between [1,H,...] and [H,1,...]. */
@@ -46,7 +46,9 @@ static const dnk_edge *cache(dnk_builder *builder, size_t slot, bool values, con
     dnk_shape shape = rows->shape;
     shape.dims[axis] = builder->step.context - builder->step.size;
     const dnk_edge *past = dnk_cpu_stages_past(builder, slot, values, input, output, fresh, shape);
-    const dnk_operation concat = dnk_canvas_join(swap_batch(canvas, past), fresh, axis);
+    const size_t reach = dnk_cpu_stages_reach(builder, builder->windows->pipeline->layers[slot].span);
+    past = dnk_canvas_slice(canvas, swap_batch(canvas, past), axis, builder->step.context - reach, shape.dims[axis]);
+    const dnk_operation concat = dnk_canvas_join(past, fresh, axis);
     return dnk_canvas_move(canvas, &concat);
 }
 

@@ -48,9 +48,9 @@ static port table_port(dnk_builder *builder, size_t index) {
     return p;
 }
 
-static port bias_port(const dnk_builder *builder, const dnk_port_names *names) {
-    return (port){names->bias, DNK_SHAPE(1, 1, builder->step.size, builder->step.context),
-                  dnk_builder_bias_grid(builder)};
+static port bias_port(dnk_builder *builder, size_t index, const dnk_port_names *names) {
+    return (port){dnk_builder_bias_name(builder, names->bias, index),
+                  DNK_SHAPE(1, 1, builder->step.size, builder->step.context), dnk_builder_bias_grid(builder)};
 }
 
 static bool has_quantizer(const dnk_windows *windows) {
@@ -71,8 +71,14 @@ const dnk_edge *dnk_cpu_stages_lookup(dnk_builder *builder, size_t index) {
     return dnk_canvas_reshape(&builder->canvas, rows, DNK_SHAPE(1, builder->step.size, depth));
 }
 
-const dnk_edge *dnk_cpu_stages_bias(dnk_builder *builder, const dnk_port_names *names) {
-    return take(builder, bias_port(builder, names));
+size_t dnk_cpu_stages_reach(const dnk_builder *builder, size_t span) {
+    return span ? dnk_min(span + builder->step.size, builder->step.context) : builder->step.context;
+}
+
+const dnk_edge *dnk_cpu_stages_bias(dnk_builder *builder, size_t index, const dnk_port_names *names) {
+    const size_t context = builder->step.context;
+    const size_t first = context - dnk_cpu_stages_reach(builder, builder->windows->spans[index]);
+    return dnk_canvas_slice(&builder->canvas, take(builder, bias_port(builder, index, names)), 3, first, context);
 }
 
 const dnk_edge *dnk_cpu_stages_past(dnk_builder *builder, size_t slot, bool values, const char *input,
@@ -108,23 +114,40 @@ static void give_rows(dnk_builder *builder, bool by_position, const dnk_edge *in
     }
 }
 
-/* A column's position is the number of ones before it in the mask, and a token sees those up to its own. */
+static const dnk_edge *test(dnk_canvas *canvas, const char *type, const dnk_edge *a, const dnk_edge *b) {
+    return dnk_canvas_raw(canvas, &(dnk_operation){type, .inputs = {a, b}}, DNK_BOOL);
+}
+
+/* `ages` is how far each column lies before each token. */
+static void give_bias(dnk_builder *builder, port p, size_t span, const dnk_edge *ages, const dnk_edge *mask) {
+    dnk_canvas *canvas = &builder->canvas;
+    const dnk_edge *zero = dnk_canvas_constant(canvas, DNK_I32, (dnk_shape){0}, &(int32_t){0});
+    const dnk_edge *seen = test(canvas, "And", test(canvas, "GreaterOrEqual", ages, zero), mask);
+    if (span) {
+        const dnk_edge *limit = dnk_canvas_constant(canvas, DNK_I32, (dnk_shape){0}, &(int32_t){(int32_t)span});
+        seen = test(canvas, "And", seen, test(canvas, "Less", ages, limit));
+    }
+    dnk_operation choose = {"Where", .inputs = {seen}, .shape = p.shape};
+    choose.inputs[1] = dnk_canvas_reals(canvas, &(float){0}, 1);
+    choose.inputs[2] = dnk_canvas_reals(canvas, &builder->windows->pipeline->masked, 1);
+    dnk_canvas_output(canvas, name_as_reals(builder, p), dnk_canvas_raw(canvas, &choose, DNK_F32));
+}
+
+/* A column's position is the number of ones before it in the mask. */
 static void draw_positions(dnk_builder *builder, const dnk_port_names *names) {
     dnk_canvas *canvas = &builder->canvas;
-    const port p = bias_port(builder, names);
     const dnk_edge *mask = take_role(builder, DNK_ROLE_MASK, names->mask, builder->step.context);
     const dnk_edge *positions = take_role(builder, DNK_ROLE_POSITIONS, "position_ids", DNK_ANY_STEP);
     const dnk_edge *axis = dnk_canvas_constant(canvas, DNK_I32, (dnk_shape){0}, &(int32_t){1});
     const dnk_operation count = {"CumSum", .inputs = {mask, axis}, .attributes = {DNK_INT_ATTRIBUTE("exclusive", 1)}};
-    const dnk_operation compare = {"LessOrEqual",
-                                   .inputs = {dnk_canvas_raw(canvas, &count, DNK_I32),
-                                              dnk_canvas_reshape(canvas, positions, DNK_SHAPE(1, 1, DNK_ANY_STEP, 1))}};
-    const dnk_edge *earlier = dnk_canvas_raw(canvas, &compare, DNK_BOOL);
-    const dnk_operation both = {"And", .inputs = {earlier, dnk_canvas_cast(canvas, mask, DNK_BOOL)}};
-    dnk_operation choose = {"Where", .inputs = {dnk_canvas_raw(canvas, &both, DNK_BOOL)}, .shape = p.shape};
-    choose.inputs[1] = dnk_canvas_reals(canvas, &(float){0}, 1);
-    choose.inputs[2] = dnk_canvas_reals(canvas, &builder->windows->pipeline->masked, 1);
-    dnk_canvas_output(canvas, name_as_reals(builder, p), dnk_canvas_raw(canvas, &choose, DNK_F32));
+    dnk_operation subtract = {"Sub",
+                              .inputs = {dnk_canvas_reshape(canvas, positions, DNK_SHAPE(1, 1, DNK_ANY_STEP, 1))}};
+    subtract.inputs[1] = dnk_canvas_raw(canvas, &count, DNK_I32);
+    const dnk_edge *ages = dnk_canvas_raw(canvas, &subtract, DNK_I32);
+    mask = dnk_canvas_cast(canvas, mask, DNK_BOOL);
+    for (size_t i = 0; i < builder->windows->span_count; i++) {
+        give_bias(builder, bias_port(builder, i, names), builder->windows->spans[i], ages, mask);
+    }
     give_rows(builder, true, positions);
 }
 
@@ -136,8 +159,9 @@ static void draw_embedding(dnk_builder *builder, const dnk_port_names *names) {
 static void draw_quantizer(dnk_builder *builder, const dnk_port_names *names) {
     dnk_canvas *canvas = &builder->canvas;
     canvas->mode = DNK_CANVAS_QUANTIZED;
-    for (size_t i = 0; i <= builder->windows->table_count; i++) {
-        const port p = i == 0 ? bias_port(builder, names) : table_port(builder, i - 1);
+    const size_t biases = builder->windows->span_count;
+    for (size_t i = 0; i < biases + builder->windows->table_count; i++) {
+        const port p = i < biases ? bias_port(builder, i, names) : table_port(builder, i - biases);
         const dnk_edge *reals = take(builder, (port){name_as_reals(builder, p), .shape = p.shape});
         dnk_canvas_output(canvas, p.name, dnk_canvas_regrid(canvas, reals, p.grid));
     }

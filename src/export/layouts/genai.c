@@ -8,8 +8,8 @@ static dnk_status lead(dnk_windows *windows, dnk_step_shape step, dnk_error *err
     return dnk_cpu_stages_lead(windows, step, &names, err);
 }
 
-static const dnk_edge *bias(dnk_builder *builder) {
-    return dnk_cpu_stages_bias(builder, &names);
+static const dnk_edge *bias(dnk_builder *builder, size_t index) {
+    return dnk_cpu_stages_bias(builder, index, &names);
 }
 
 /* Past and present are [1,H,C,D]. The present is the past without its first S rows, and then the step's. */
@@ -26,7 +26,9 @@ static const dnk_edge *cache(dnk_builder *builder, size_t slot, bool values, con
     const dnk_operation concat = dnk_canvas_join(dnk_canvas_slice(canvas, past, 2, step.size, step.context), fresh, 2);
     const dnk_edge *present = dnk_canvas_move(canvas, &concat);
     dnk_canvas_output(canvas, output, present);
-    return values ? present : dnk_canvas_swap_axes(canvas, present, 2, 3);
+    const size_t reach = dnk_cpu_stages_reach(builder, builder->windows->pipeline->layers[slot].span);
+    const dnk_edge *seen = dnk_canvas_slice(canvas, present, 2, step.context - reach, step.context);
+    return values ? seen : dnk_canvas_swap_axes(canvas, seen, 2, 3);
 }
 
 static void logits(dnk_builder *builder, const dnk_edge *edge) {

@@ -14,6 +14,11 @@ dnk_wire_end dnk_builder_port(dnk_builder *builder, const char *name, const dnk_
     return (dnk_wire_end){dnk_builder_keep(builder, name), edge->grid.scale, edge->grid.zero};
 }
 
+const char *dnk_builder_bias_name(dnk_builder *builder, const char *stem, size_t index) {
+    const size_t span = builder->windows->spans[index];
+    return span ? dnk_canvas_text(&builder->canvas, "%s_last_%zu", stem, span) : stem;
+}
+
 dnk_grid dnk_builder_bias_grid(const dnk_builder *builder) {
     return dnk_grid_u16((dnk_interval){builder->windows->pipeline->masked, 0});
 }

@@ -1,8 +1,8 @@
 /* Between the parts of the exporter. An op's emitter turns a node into ONNX and knows no port. A layout supplies the
  * ports and the cache, and knows no op.
  *
- * S is the step's size, T the number of rows that attention sees, H the KV heads and D their size. Activations are
- * [1,S,width]. */
+ * S is the step's size, T the number of rows that a layer's attention sees, H the KV heads and D their size.
+ * Activations are [1,S,width]. */
 #ifndef DNK_EXPORT_WINDOWS_BUILDER_H
 #define DNK_EXPORT_WINDOWS_BUILDER_H
 
@@ -33,6 +33,7 @@ typedef struct dnk_layer_plan {
     const dnk_node *attention;
     const dnk_row_table *cos, *sin; /* That turn its keys, if tables do. */
     bool interleaved;
+    size_t bias;                /* Its index among the spans. */
     const dnk_interval *scores; /* From the calibration. */
 } dnk_layer_plan;
 
@@ -46,7 +47,9 @@ typedef struct dnk_windows {
     dnk_layer_plan *layers; /* By slot. */
     dnk_row_table tables[DNK_WINDOWS_MAX_LOOKUPS];
     size_t table_count;
-    size_t angle_uses; /* Readers of tables of positions that are an Attention's cos or sin. */
+    size_t angle_uses;                     /* Readers of tables of positions that are an Attention's cos or sin. */
+    size_t spans[DNK_PIPELINE_MAX_BIASES]; /* The windows that slots have, each once. */
+    size_t span_count;
     dnk_store store;
     dnk_ranges ranges;
 
@@ -81,7 +84,7 @@ typedef struct dnk_builder {
 
     const dnk_edge **edges; /* By value id. */
     const dnk_edge *lookups[DNK_WINDOWS_MAX_LOOKUPS];
-    const dnk_edge *bias;
+    const dnk_edge *biases[DNK_PIPELINE_MAX_BIASES];
 } dnk_builder;
 
 /* Adds a stage to the pipeline. Its name is "window" or "token", the context, and `suffix`. Whether or not this
@@ -106,6 +109,9 @@ typedef struct dnk_weight_edges {
 } dnk_weight_edges;
 dnk_weight_edges dnk_builder_weights(dnk_builder *builder, const dnk_stored *stored);
 
+/* The name of a bias: `stem`, and the span if there is one. */
+const char *dnk_builder_bias_name(dnk_builder *builder, const char *stem, size_t index);
+
 /* The grid of a bias whose elements are 0 or the pipeline's `masked`. */
 dnk_grid dnk_builder_bias_grid(const dnk_builder *builder);
 
@@ -126,8 +132,9 @@ struct dnk_window_layout {
     /* The step's rows of windows->tables[index], as [1,S,width] on the table's grid. */
     const dnk_edge *(*lookup)(dnk_builder *builder, size_t index);
 
-    /* [1,1,S,T], added to the scores: 0 where a token may look, or else the pipeline's `masked`. */
-    const dnk_edge *(*bias)(dnk_builder *builder);
+    /* [1,1,S,T], added to the scores of the layers with windows->spans[index]: 0 where a token may look, or else the
+     * pipeline's `masked`. */
+    const dnk_edge *(*bias)(dnk_builder *builder, size_t index);
 
     /* From the step's keys [1,H,D,S] to all keys [1,H,D,T], or from its values [1,H,S,D] to all values [1,H,T,D].
      * Both are in the cache's type and on its grid. */

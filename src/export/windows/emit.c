@@ -6,7 +6,7 @@ static const dnk_emitter *const emitters[] = {
     &dnk_emitter_embedding,  &dnk_emitter_rope_angles,  &dnk_emitter_select_rows,  &dnk_emitter_rms_norm,
     &dnk_emitter_layer_norm, &dnk_emitter_activation,   &dnk_emitter_residual,     &dnk_emitter_gate,
     &dnk_emitter_linear,     &dnk_emitter_gated_linear, &dnk_emitter_split_linear, &dnk_emitter_rope,
-    &dnk_emitter_attention};
+    &dnk_emitter_attention,  &dnk_emitter_scale,        &dnk_emitter_soft_cap};
 
 const dnk_emitter *dnk_emitter_find(const dnk_op *op) {
     for (size_t i = 0; i < DNK_COUNT_OF(emitters); i++) {

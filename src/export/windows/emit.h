@@ -15,7 +15,8 @@ typedef struct dnk_emitter {
 
 extern const dnk_emitter dnk_emitter_embedding, dnk_emitter_rope_angles, dnk_emitter_select_rows, dnk_emitter_rms_norm,
     dnk_emitter_layer_norm, dnk_emitter_activation, dnk_emitter_residual, dnk_emitter_gate, dnk_emitter_linear,
-    dnk_emitter_gated_linear, dnk_emitter_split_linear, dnk_emitter_rope, dnk_emitter_attention;
+    dnk_emitter_gated_linear, dnk_emitter_split_linear, dnk_emitter_rope, dnk_emitter_attention, dnk_emitter_scale,
+    dnk_emitter_soft_cap;
 
 /* NULL if the op has none. */
 const dnk_emitter *dnk_emitter_find(const dnk_op *op);
@@ -32,6 +33,8 @@ static inline void dnk_emit_result(dnk_builder *builder, const dnk_node *node, s
 
 const dnk_edge *dnk_emit_normalized(dnk_canvas *canvas, const dnk_edge *x, const dnk_edge *gain, float epsilon);
 const dnk_edge *dnk_emit_activated(dnk_canvas *canvas, const dnk_edge *x, dnk_activation kind);
+const dnk_edge *dnk_emit_scaled(dnk_canvas *canvas, const dnk_edge *x, float factor);
+const dnk_edge *dnk_emit_capped(dnk_canvas *canvas, const dnk_edge *x, float cap);
 
 /* Between [1,S,heads * size] and [1,heads,S,size]. */
 const dnk_edge *dnk_emit_heads(dnk_canvas *canvas, const dnk_edge *rows, size_t size);

@@ -1,5 +1,5 @@
-/* Our own layout. The host does the lookups and fills the bias. A graph reads the whole cache, C rows, and returns only
- * its S new ones, so attention sees T = C + S. */
+/* Our own layout. The host does the lookups and fills the bias. A graph reads a layer's whole past, P rows, and
+ * returns only its S new ones, so attention sees T = P + S. */
 #include "export/windows/builder.h"
 
 static const dnk_edge *take(dnk_builder *builder, const char *name, dnk_dtype dtype, dnk_shape shape, dnk_grid grid,
@@ -16,10 +16,13 @@ static const dnk_edge *lookup(dnk_builder *builder, size_t index) {
     return take(builder, name, DNK_F32, shape, table->grid, &builder->windows->pipeline->lookups[index].input);
 }
 
-static const dnk_edge *bias(dnk_builder *builder) {
+static const dnk_edge *bias(dnk_builder *builder, size_t index) {
     const dnk_step_shape step = builder->step;
-    return take(builder, "attention_bias", DNK_F32, DNK_SHAPE(1, 1, step.size, step.context + step.size),
-                dnk_builder_bias_grid(builder), &builder->windows->pipeline->roles[DNK_ROLE_BIAS]);
+    dnk_pipeline *pipeline = builder->windows->pipeline;
+    const size_t past = dnk_pipeline_past(pipeline, pipeline->biases[index].span, step.context);
+    return take(builder, dnk_builder_bias_name(builder, "attention_bias", index), DNK_F32,
+                DNK_SHAPE(1, 1, step.size, past + step.size), dnk_builder_bias_grid(builder),
+                &pipeline->biases[index].input);
 }
 
 static const dnk_edge *cache(dnk_builder *builder, size_t slot, bool values, const dnk_edge *fresh) {
@@ -32,7 +35,7 @@ static const dnk_edge *cache(dnk_builder *builder, size_t slot, bool values, con
 
     const size_t axis = values ? 2 : 3;
     dnk_shape shape = fresh->shape;
-    shape.dims[axis] = builder->step.context;
+    shape.dims[axis] = dnk_pipeline_past(builder->windows->pipeline, layer->span, builder->step.context);
     const dnk_edge *past = take(builder, dnk_canvas_text(canvas, "past_%s_%zu", side, slot), fresh->dtype, shape,
                                 fresh->grid, values ? &layer->values_in : &layer->keys_in);
     const dnk_operation concat = dnk_canvas_join(past, fresh, axis);

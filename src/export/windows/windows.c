@@ -65,11 +65,14 @@ static dnk_status describe_parts(const dnk_windows *windows, dnk_pipeline *out, 
         const dnk_row_table *table = &windows->tables[i];
         out->lookups[i] = (dnk_lookup){.by_position = table->by_position, .table = table->stored->matrix};
     }
+    out->bias_count = windows->span_count;
+    for (size_t i = 0; i < out->bias_count; i++) out->biases[i] = (dnk_bias){.span = windows->spans[i]};
     for (size_t i = 0; i < out->layer_count; i++) {
         const dnk_layer_plan *plan = &windows->layers[i];
         const dnk_slot slot = windows->graph->slots[i];
         out->layers[i] = (dnk_pipeline_layer){.heads = slot.heads,
                                               .head_size = slot.head_size,
+                                              .span = windows->spans[plan->bias],
                                               .cos = plan->cos ? &out->lookups[plan->cos - windows->tables] : NULL,
                                               .sin = plan->sin ? &out->lookups[plan->sin - windows->tables] : NULL,
                                               .interleaved = plan->interleaved};

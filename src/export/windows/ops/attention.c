@@ -1,12 +1,27 @@
 /* The query heads of a group are folded into rows, so that no key or value is repeated. */
 #include <inttypes.h>
 
+#include "base/size.h"
 #include "export/windows/emit.h"
 
 static const dnk_row_table *angles_of(const dnk_windows *windows, const dnk_node *node, size_t index) {
     const dnk_value *value = dnk_input(node, index);
     const dnk_row_table *table = value ? windows->values[value->id].table : NULL;
     return table && table->by_position ? table : NULL;
+}
+
+static dnk_status find_span(dnk_windows *windows, size_t window, size_t *out_index, dnk_error *err) {
+    const size_t span = dnk_min(window, INT32_MAX);
+    size_t index = 0;
+    while (index < windows->span_count && windows->spans[index] != span) index++;
+    if (index == DNK_PIPELINE_MAX_BIASES) {
+        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the model is over the limit of %d different windows of attention",
+                        DNK_PIPELINE_MAX_BIASES);
+    }
+    windows->spans[index] = span;
+    windows->span_count += index == windows->span_count;
+    *out_index = index;
+    return DNK_OK;
 }
 
 static dnk_status plan(dnk_windows *windows, const dnk_node *node, dnk_error *err) {
@@ -16,10 +31,13 @@ static dnk_status plan(dnk_windows *windows, const dnk_node *node, dnk_error *er
         return dnk_fail(err, DNK_UNSUPPORTED, "another node writes the cache of layer %" PRId64 " too", attrs->slot);
     }
     layer->attention = node;
+    DNK_TRY(find_span(windows, windows->graph->slots[attrs->slot].window, &layer->bias, err));
     const dnk_row_table *cos = angles_of(windows, node, DNK_ATTENTION_COS);
     const dnk_row_table *sin = angles_of(windows, node, DNK_ATTENTION_SIN);
     if (!cos || !sin) return DNK_OK;
-    *layer = (dnk_layer_plan){.attention = node, .cos = cos, .sin = sin, .interleaved = attrs->interleaved};
+    layer->cos = cos;
+    layer->sin = sin;
+    layer->interleaved = attrs->interleaved;
     windows->angle_uses += 2;
     return DNK_OK;
 }
@@ -57,13 +75,13 @@ static const dnk_edge *with_past(dnk_builder *builder, size_t slot, bool values,
 }
 
 /* In integers, masked scores saturate at the bottom of a grid that ends just below the real ones. */
-static const dnk_edge *weigh(dnk_builder *builder, const dnk_edge *scores) {
+static const dnk_edge *weigh(dnk_builder *builder, size_t bias, const dnk_edge *scores) {
     dnk_canvas *canvas = &builder->canvas;
-    if (!builder->bias) builder->bias = builder->windows->layout->bias(builder);
+    if (!builder->biases[bias]) builder->biases[bias] = builder->windows->layout->bias(builder, bias);
     const dnk_interval span = scores->span ? *scores->span : (dnk_interval){0};
     const dnk_grid grid = dnk_grid_u16((dnk_interval){span.low - DNK_MASK_MARGIN, span.high});
     const dnk_edge *masked =
-        dnk_canvas_compute_on(canvas, &(dnk_operation){"Add", .inputs = {scores, builder->bias}}, grid);
+        dnk_canvas_compute_on(canvas, &(dnk_operation){"Add", .inputs = {scores, builder->biases[bias]}}, grid);
     const dnk_operation softmax = {"Softmax", .inputs = {masked}, .attributes = {DNK_INT_ATTRIBUTE("axis", -1)}};
     return dnk_canvas_compute_on(canvas, &softmax, dnk_grid_u16((dnk_interval){0, 1}));
 }
@@ -86,7 +104,7 @@ static void emit(dnk_builder *builder, const dnk_node *node) {
 
     /* The queries take the scale, because unscaled scores can overflow fp16. */
     const dnk_edge *q = dnk_emit_input(builder, node, DNK_ATTENTION_Q);
-    q = dnk_canvas_binary(canvas, "Mul", q, dnk_canvas_reals(canvas, &attrs->scale, 1));
+    q = dnk_emit_scaled(canvas, q, attrs->scale);
     q = turned_heads(builder, node, q, size);
     const dnk_edge *keys = with_past(builder, slot, false, fresh_keys(builder, node, size));
     const dnk_edge *v = on_cache_grid(canvas, dnk_emit_input(builder, node, DNK_ATTENTION_V));
@@ -94,8 +112,11 @@ static void emit(dnk_builder *builder, const dnk_node *node) {
     if (canvas->status != DNK_OK) return;
 
     const dnk_edge *scores = multiply(canvas, q, keys);
-    builder->windows->layers[slot].scores = scores->span;
-    dnk_emit_result(builder, node, 0, dnk_emit_rows(canvas, multiply(canvas, weigh(builder, scores), values)));
+    if (attrs->soft_cap > 0) scores = dnk_emit_capped(canvas, scores, attrs->soft_cap);
+    dnk_layer_plan *layer = &builder->windows->layers[slot];
+    layer->scores = scores->span;
+    dnk_emit_result(builder, node, 0,
+                    dnk_emit_rows(canvas, multiply(canvas, weigh(builder, layer->bias, scores), values)));
 }
 
 const dnk_emitter dnk_emitter_attention = {&dnk_op_attention, plan, emit};
