@@ -131,14 +131,18 @@ INLINE void start_sums(__m256i sums[][2], const uint8_t *records, size_t rows, s
     }
 }
 
+/* In place. Given the intrinsic, GCC regroups the additions and copies each sum to another register at every step. */
+INLINE __m256i add_pairs(__m256i sum, __m256i pairs) {
+    __asm__("vpaddw %1, %0, %0" : "+x"(sum) : "x"(pairs));
+    return sum;
+}
+
 /* Four depths of levels, for each row. */
 INLINE void add_levels(__m256i sums[][2], __m256i left, __m256i right, const uint8_t *codes, size_t rows, size_t span) {
     UNROLL for (size_t row = 0; row < rows; row++) {
         const __m256i acts = broadcast(codes + row * dnk_record_bytes(span));
-        sums[row][0] = _mm256_add_epi16(sums[row][0], _mm256_maddubs_epi16(left, acts));
-        PIN(sums[row][0]);
-        sums[row][1] = _mm256_add_epi16(sums[row][1], _mm256_maddubs_epi16(right, acts));
-        PIN(sums[row][1]);
+        sums[row][0] = add_pairs(sums[row][0], _mm256_maddubs_epi16(left, acts));
+        sums[row][1] = add_pairs(sums[row][1], _mm256_maddubs_epi16(right, acts));
     }
 }
 

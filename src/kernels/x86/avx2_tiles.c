@@ -1,15 +1,18 @@
 /* Integer matmul of many rows on AVX2.
  *
- * An unpacked span is scales [16], offsets [16], then one level to a byte: [span / 4][16 channels][4 depths]. Signed
- * bytes become two planes of such spans, 16 * high + low, for the same tile kernel. */
+ * An unpacked span is scales [16], offsets [16], then one level to a byte: [span / 4][16 channels][4 depths]. A signed
+ * byte is two levels, 16 * high + low. Those of 8 channels fill a span, low then high, so a panel becomes two runs of
+ * spans for the same tile kernel. */
 #include "base/size.h"
 #include "kernels/x86/avx2_codes.h"
+
+/* What follows the dot products of a span. */
+typedef enum ending { SCALES, OFFSETS, BYTES } ending;
 
 /* Ahead of the spans. */
 typedef struct preface {
     _Alignas(64) size_t bits; /* Of the levels: 4 or more. */
-    bool has_offsets;
-    bool two_planes;
+    ending end;
 } preface;
 
 enum { HEADER = 2 * DNK_PANEL * sizeof(float) };
@@ -27,28 +30,28 @@ INLINE void store_header(uint8_t *out, size_t half, header h) {
     store(out + 64 + 32 * half, _mm256_castps_si256(h.offsets));
 }
 
-/* Levels go to `low` alone. */
-INLINE void unpack_span(const dnk_panel_set *weights, coding c, dnk_span_parts at, size_t span, uint8_t *low,
-                        uint8_t *high) {
+/* `second` is for the second half of signed bytes. */
+INLINE void unpack_span(const dnk_panel_set *weights, coding c, dnk_span_parts at, size_t span, uint8_t *first,
+                        uint8_t *second) {
     UNROLL for (size_t half = 0; half < 2; half++) {
         header h = load_header(weights, c, at, half);
-        if (is_bytes(c)) {
-            store_header(high, half, (header){_mm256_mul_ps(h.scales, _mm256_set1_ps(16)), _mm256_setzero_ps()});
-            /* The kernel takes 8 from each level, which the low plane's offset gives back. */
-            h.offsets = _mm256_fmadd_ps(h.scales, _mm256_set1_ps(8), h.offsets);
-        }
-        store_header(low, half, h);
+        /* The kernel takes 8 from each level. The offset gives that back to the low ones of signed bytes. */
+        if (is_bytes(c)) h.offsets = _mm256_fmadd_ps(h.scales, _mm256_set1_ps(8), h.offsets);
+        store_header(is_bytes(c) && half ? second : first, is_bytes(c) ? 0 : half, h);
     }
     const uint8_t *run = at.codes;
     for (size_t to = HEADER; to < unpacked_bytes(span); run += 32 * c.bits) {
-        UNROLL for (size_t i = 0; i < 8; i++, to += 32) {
-            const __m256i codes = load_quad(weights, c, run, i / 2, i % 2);
-            if (is_bytes(c)) {
-                store(high + to, _mm256_xor_si256(move_bits(codes, 4, 4, 0), _mm256_set1_epi8(8)));
-                store(low + to, move_bits(codes, 4, 0, 0));
-            } else {
-                store(low + to,
-                      c.bits < 4 ? _mm256_add_epi8(codes, _mm256_set1_epi8((char)(8 - (1 << (c.bits - 1))))) : codes);
+        UNROLL for (size_t quad = 0; quad < 4; quad++, to += 64) {
+            UNROLL for (size_t half = 0; half < 2; half++) {
+                const __m256i codes = load_quad(weights, c, run, quad, half);
+                if (is_bytes(c)) {
+                    uint8_t *out = (half ? second : first) + to;
+                    store(out, move_bits(codes, 4, 0, 0));
+                    store(out + 32, _mm256_xor_si256(move_bits(codes, 4, 4, 0), _mm256_set1_epi8(8)));
+                } else {
+                    const int rise = c.bits < 4 ? 8 - (1 << (c.bits - 1)) : 0;
+                    store(first + to + 32 * half, _mm256_add_epi8(codes, _mm256_set1_epi8((char)rise)));
+                }
             }
         }
     }
@@ -57,8 +60,8 @@ INLINE void unpack_span(const dnk_panel_set *weights, coding c, dnk_span_parts a
 INLINE void unpack(const dnk_panel_set *shared, const dnk_integer_product *product, coding c, preface *unpacked) {
     const dnk_panel_set weights = *shared;
     const dnk_integer_product p = *product;
-    *unpacked = (preface){is_bytes(c) || c.bits < 4 ? 4 : c.bits,
-                          is_bytes(c) || weights.format.has_offsets || weights.format.zero_step != 0, is_bytes(c)};
+    const bool has_offsets = weights.format.has_offsets || weights.format.zero_step != 0;
+    *unpacked = (preface){is_bytes(c) || c.bits < 4 ? 4 : c.bits, is_bytes(c) ? BYTES : has_offsets ? OFFSETS : SCALES};
     uint8_t *out = (uint8_t *)(unpacked + 1);
     for (size_t i = 0; i < p.count; i++, out += unpacked_bytes(p.span)) {
         unpack_span(&weights, c, find_span(&weights, c, 0, p.span, p.first + i), p.span, out,
@@ -83,54 +86,65 @@ void dnk_unpack_avx2(const dnk_panel_set *weights, const dnk_integer_product *pr
     }
 }
 
+INLINE void add_sums(__m256i sums[][2], const float *floats, const uint8_t *trailers, size_t rows, size_t span,
+                     ending end, float *out) {
+    UNROLL for (size_t i = 0; i < 2 * rows; i++) {
+        if (end == BYTES && i % 2) continue;
+        const header h = {_mm256_load_ps(floats + i % 2 * 8), _mm256_load_ps(floats + DNK_PANEL + i % 2 * 8)};
+        __m256i dots = widen(sums[i / 2][i % 2]);
+        if (end == BYTES) dots = _mm256_add_epi32(dots, _mm256_madd_epi16(sums[i / 2][1], _mm256_set1_epi16(16)));
+        add_span(dots, trailers + i / 2 * dnk_record_bytes(span), h, end != SCALES, out + 8 * i);
+    }
+}
+
 /* At 6 rows: 12 sums, 2 vectors of levels, the activations and a product fill the 16 registers. */
 INLINE void tile_rows(const uint8_t *unpacked, const dnk_integer_product *p, size_t rows, size_t span, size_t bits,
-                      bool has_offsets) {
+                      ending end) {
     const uint8_t *records = p->acts;
     float *const out = p->out;
     for (size_t left = p->count; left > 0;
          left--, records += TILE_ROWS * dnk_record_bytes(span), unpacked += unpacked_bytes(span)) {
         __m256i sums[TILE_ROWS][2];
         start_sums(sums, records, rows, span, bits);
-        _Pragma("GCC unroll 4") for (size_t k = 0; k < span; k += 4) {
+        UNROLL for (size_t k = 0; k < DNK_MAX_SPAN; k += 4) {
+            if (k % DNK_RUN == 0 && k >= span) break;
             const uint8_t *levels = unpacked + HEADER + DNK_PANEL * k;
             add_levels(sums, load(levels), load(levels + 32), records + k, rows, span);
         }
-        const float *floats = (const void *)unpacked;
-        UNROLL for (size_t i = 0; i < 2 * rows; i++) {
-            const header h = {_mm256_load_ps(floats + i % 2 * 8), _mm256_load_ps(floats + DNK_PANEL + i % 2 * 8)};
-            add_span(widen(sums[i / 2][i % 2]), records + i / 2 * dnk_record_bytes(span) + span, h, has_offsets,
-                     out + 8 * i);
+        __asm__("" ::: "memory"); /* Or GCC keeps a second copy of `out` on the stack. */
+        if (end == BYTES) {
+            add_sums(sums, (const void *)unpacked, records + span, rows, span, BYTES, out);
+        } else {
+            add_sums(sums, (const void *)unpacked, records + span, rows, span, rows == TILE_ROWS ? end : OFFSETS, out);
         }
     }
 }
 
-INLINE void tile_whole(const uint8_t *unpacked, const dnk_integer_product *p, size_t span, size_t bits,
-                       bool has_offsets) {
-    if (has_offsets) {
-        tile_rows(unpacked, p, TILE_ROWS, span, bits, true);
-    } else {
-        tile_rows(unpacked, p, TILE_ROWS, span, bits, false);
+INLINE void tile_whole(const uint8_t *unpacked, const dnk_integer_product *p, size_t span, size_t bits, ending end) {
+    switch (end) {
+    case SCALES: tile_rows(unpacked, p, TILE_ROWS, span, bits, SCALES); break;
+    case OFFSETS: tile_rows(unpacked, p, TILE_ROWS, span, bits, OFFSETS); break;
+    default: tile_rows(unpacked, p, TILE_ROWS, span, 4, BYTES); break;
     }
 }
 
-static void tile_plane(const uint8_t *unpacked, const dnk_integer_product *p, size_t bits, bool has_offsets) {
+static void tile_spans(const uint8_t *unpacked, const dnk_integer_product *p, size_t bits, ending end) {
     bits = dnk_max(bits, 4); /* So that the compiler knows it. */
     switch (p->rows) {
-    case 1: tile_rows(unpacked, p, 1, p->span, bits, true); break;
-    case 2: tile_rows(unpacked, p, 2, p->span, bits, true); break;
-    case 3: tile_rows(unpacked, p, 3, p->span, bits, true); break;
-    case 4: tile_rows(unpacked, p, 4, p->span, bits, true); break;
-    case 5: tile_rows(unpacked, p, 5, p->span, bits, true); break;
+    case 1: tile_rows(unpacked, p, 1, p->span, bits, end); break;
+    case 2: tile_rows(unpacked, p, 2, p->span, bits, end); break;
+    case 3: tile_rows(unpacked, p, 3, p->span, bits, end); break;
+    case 4: tile_rows(unpacked, p, 4, p->span, bits, end); break;
+    case 5: tile_rows(unpacked, p, 5, p->span, bits, end); break;
     default:
         if (p->span == 64) {
-            tile_whole(unpacked, p, 64, 4, has_offsets);
+            tile_whole(unpacked, p, 64, 4, end);
         } else if (p->span == 32 && bits == 4) {
-            tile_whole(unpacked, p, 32, 4, has_offsets);
+            tile_whole(unpacked, p, 32, 4, end);
         } else if (p->span == 32) {
-            tile_whole(unpacked, p, 32, 5, has_offsets);
+            tile_whole(unpacked, p, 32, 5, end);
         } else {
-            tile_whole(unpacked, p, 16, bits, has_offsets);
+            tile_whole(unpacked, p, 16, bits, end);
         }
     }
 }
@@ -139,6 +153,9 @@ void dnk_tile_avx2(const void *unpacked, size_t panels, const dnk_integer_produc
     (void)panels;
     const preface *form = unpacked;
     const uint8_t *spans = (const uint8_t *)(form + 1);
-    tile_plane(spans, product, form->bits, form->has_offsets);
-    if (form->two_planes) tile_plane(spans + product->count * unpacked_bytes(product->span), product, 4, false);
+    tile_spans(spans, product, form->bits, form->end);
+    if (form->end != BYTES) return;
+    dnk_integer_product second = *product;
+    second.out += DNK_PANEL / 2;
+    tile_spans(spans + product->count * unpacked_bytes(product->span), &second, 4, BYTES);
 }
