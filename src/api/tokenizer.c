@@ -17,6 +17,10 @@ struct dnk_tokenizer {
 };
 
 const char *const dnk_text_files[] = {"tokenizer.json",
+                                      "tokenizer.model",
+                                      "vocab.json",
+                                      "merges.txt",
+                                      "added_tokens.json",
                                       "tokenizer_config.json",
                                       "special_tokens_map.json",
                                       "chat_template.jinja",
@@ -53,8 +57,21 @@ dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *
     if (dnk_file_stat(path.text, &info, NULL) == DNK_OK && dnk_pipeline_claims(folder)) {
         return copy_sections(path.text, out, err);
     }
-    DNK_TRY(dnk_vocabulary_compile(folder, &out->vocabulary, err));
-    return dnk_chat_settings_pack(folder, &out->chat, err);
+    json_t *implied = json_object();
+    dnk_status status = implied ? dnk_vocabulary_compile(folder, &out->vocabulary, implied, err) : dnk_fail_memory(err);
+    if (status == DNK_OK) status = dnk_chat_settings_pack(folder, implied, &out->chat, err);
+    json_decref(implied);
+    return status;
+}
+
+dnk_status dnk_text_pack_gguf(const dnk_gguf *file, dnk_text_sections *out, dnk_error *err) {
+    *out = (dnk_text_sections){0};
+    json_t *implied = json_object();
+    dnk_status status =
+        implied ? dnk_vocabulary_compile_gguf(file, &out->vocabulary, implied, err) : dnk_fail_memory(err);
+    if (status == DNK_OK) status = dnk_chat_settings_pack(NULL, implied, &out->chat, err);
+    json_decref(implied);
+    return status;
 }
 
 static dnk_status attach(dnk_tokenizer *tokenizer, dnk_bytes vocabulary, dnk_bytes chat, dnk_error *err) {

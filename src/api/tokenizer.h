@@ -20,6 +20,9 @@ extern const char *const dnk_text_files[];
 /* DNK_NOT_FOUND if the folder has no tokenizer. The caller frees both buffers, after a failure too. */
 dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *err);
 
+/* The same for a GGUF file, or the first of a split one. Errors do not name the file. */
+dnk_status dnk_text_pack_gguf(const dnk_gguf *file, dnk_text_sections *out, dnk_error *err);
+
 /* Borrows the sections, which must outlive the tokenizer. Release it with dnk_tokenizer_close. */
 dnk_status dnk_text_open(dnk_bytes vocabulary, dnk_bytes chat, dnk_tokenizer **out, dnk_error *err);
 

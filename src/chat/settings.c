@@ -102,7 +102,7 @@ static dnk_status read_tokenizer_config(packer *p) {
     return status;
 }
 
-static dnk_status gather(packer *p) {
+static dnk_status read_folder(packer *p) {
     DNK_TRY(read_template_file(p, "chat_template.jinja", "default"));
     DNK_TRY(read_template_file(p, "additional_chat_templates/tool_use.jinja", "tool_use"));
     DNK_TRY(read_tokenizer_config(p));
@@ -112,7 +112,14 @@ static dnk_status gather(packer *p) {
     return read_json(p, "generation_config.json", read_end_ids);
 }
 
-dnk_status dnk_chat_settings_pack(const char *folder, dnk_buffer *out, dnk_error *err) {
+static dnk_status gather(packer *p, json_t *implied) {
+    DNK_TRY(read_tokens(p, implied));
+    if (p->folder) DNK_TRY(read_folder(p));
+    DNK_TRY(read_templates(p, implied));
+    return read_end_ids(p, implied);
+}
+
+dnk_status dnk_chat_settings_pack(const char *folder, json_t *implied, dnk_buffer *out, dnk_error *err) {
     json_t *root = json_pack("{s:i, s:{}, s:{}, s:[]}", "version", SETTINGS_VERSION, "templates", "tokens", "end_ids");
     if (!root) return dnk_fail_memory(err);
     packer p = {.folder = folder,
@@ -120,7 +127,7 @@ dnk_status dnk_chat_settings_pack(const char *folder, dnk_buffer *out, dnk_error
                 .tokens = json_object_get(root, "tokens"),
                 .end_ids = json_object_get(root, "end_ids"),
                 .err = err};
-    dnk_status status = gather(&p);
+    dnk_status status = gather(&p, implied);
     if (status == DNK_OK && !dnk_json_write(root, out)) status = dnk_fail_memory(err);
     json_decref(root);
     return status;

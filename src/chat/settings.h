@@ -18,8 +18,9 @@ typedef struct dnk_chat_settings {
     size_t end_count;
 } dnk_chat_settings;
 
-/* Appends the JSON for a model's folder. Any of the files may be absent. */
-dnk_status dnk_chat_settings_pack(const char *folder, dnk_buffer *out, dnk_error *err);
+/* Appends the JSON for a model's folder. Any of the files may be absent, and so may the folder (NULL). What they
+ * leave open comes from `implied`, which dnk_vocabulary_compile fills. */
+dnk_status dnk_chat_settings_pack(const char *folder, json_t *implied, dnk_buffer *out, dnk_error *err);
 
 /* Adds the vocabulary's id for eos_token to the end ids. Close `out` after a failure too. */
 dnk_status dnk_chat_settings_open(dnk_bytes packed, const dnk_vocabulary *vocabulary, dnk_chat_settings *out,

@@ -17,22 +17,38 @@ static size_t lower_bound(const char *text, const dnk_image_added *entries, size
     return low;
 }
 
+const dnk_image_added *dnk_walk_on(dnk_walk *walk, char byte) {
+    const size_t depth = walk->depth++;
+    walk->low = lower_bound(walk->text, walk->entries, walk->low, walk->high, depth, (uint8_t)byte);
+    walk->high = lower_bound(walk->text, walk->entries, walk->low, walk->high, depth, (uint8_t)byte + 1);
+    if (walk->low == walk->high || walk->entries[walk->low].spelling.size != walk->depth) return NULL;
+    return &walk->entries[walk->low];
+}
+
 dnk_added_found dnk_added_match(const dnk_vocabulary *vocabulary, dnk_added_set set, dnk_str text) {
     const dnk_image *image = &vocabulary->image;
-    const dnk_image_added *entries = image->added[set];
+    dnk_walk walk = {image->text, image->added[set], .high = image->header.counts[DNK_TABLE_ADDED + set]};
     dnk_added_found found = {0};
-    size_t low = 0, high = image->header.counts[DNK_TABLE_ADDED + set];
-    for (size_t depth = 0; depth < text.size && low < high; depth++) {
-        const int byte = (uint8_t)text.data[depth];
-        low = lower_bound(image->text, entries, low, high, depth, byte);
-        high = lower_bound(image->text, entries, low, high, depth, byte + 1);
-        if (low < high && entries[low].spelling.size == depth + 1) {
-            found.longest = &entries[low];
-            found.any_special |= (entries[low].flags & DNK_ADDED_SPECIAL) != 0;
-        }
+    while (walk.depth < text.size && walk.low < walk.high) {
+        const dnk_image_added *entry = dnk_walk_on(&walk, text.data[walk.depth]);
+        if (!entry) continue;
+        found.longest = entry;
+        found.any_special |= (entry->flags & DNK_ADDED_SPECIAL) != 0;
     }
-    found.unfinished = low < high && entries[high - 1].spelling.size > text.size;
+    found.unfinished = walk.low < walk.high && walk.entries[walk.high - 1].spelling.size > text.size;
     return found;
+}
+
+const dnk_image_added *dnk_defined_match(const dnk_vocabulary *vocabulary, dnk_str text) {
+    if (!vocabulary->starts_defined[(uint8_t)text.data[0]]) return NULL;
+    const dnk_image *image = &vocabulary->image;
+    dnk_walk walk = {image->text, image->pieces, .high = image->scoring.piece_count};
+    const dnk_image_added *longest = NULL;
+    while (walk.depth < text.size && walk.low < walk.high) {
+        const dnk_image_added *entry = dnk_walk_on(&walk, text.data[walk.depth]);
+        if (entry && (entry->flags & DNK_TOKEN_DEFINED)) longest = entry;
+    }
+    return longest;
 }
 
 /* The stand-in has the same length, and is neither escaped nor trimmed, so a template treats it like the original. */

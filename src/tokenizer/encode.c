@@ -1,9 +1,11 @@
-/* Text to ids: added tokens, the normalizer, more added tokens, the pre-tokenizer, merges. Each stage hands its
+/* Text to ids: added tokens, the normalizer, more added tokens, the pre-tokenizer, the model. Each stage hands its
  * fragments to the next as it finds them, so no list of them is kept. */
 #include "base/size.h"
 #include "tokenizer/added.h"
 #include "tokenizer/bpe.h"
+#include "tokenizer/piece_text.h"
 #include "tokenizer/unicode.h"
+#include "tokenizer/unigram.h"
 
 /* What one step may write in all. NFKC alone can make a text 11 times as long. */
 enum { GROWTH = 64, BASE_ROOM = 1 << 20, MOST_ROOM = 1 << 30 };
@@ -14,6 +16,9 @@ typedef struct encoder {
     dnk_error *err;
     dnk_matcher matcher;
     dnk_bpe bpe;
+    dnk_unigram unigram;
+    dnk_buffer word; /* As a scored vocabulary spells it. */
+    size_t word_room;
     size_t room[DNK_MAX_STEPS];
     dnk_buffer scratch[DNK_MAX_STEPS];
     dnk_buffer disguised_scratch[DNK_MAX_STEPS];
@@ -70,12 +75,24 @@ static dnk_status split(encoder *e, size_t index, dnk_fragment fragment) {
     return close_piece(e, &c);
 }
 
-/* Runs the steps from `index` on, then the merges. */
+static dnk_status encode_word(encoder *e, dnk_fragment word) {
+    const dnk_image *image = &e->vocabulary->image;
+    if (image->scores) {
+        DNK_TRY(dnk_piece_text_write(e->vocabulary, word, e->word_room, &e->word, e->err));
+        word.text = dnk_buffer_str(&e->word);
+        e->word_room -= dnk_min(e->word_room, word.text.size);
+    }
+    if (word.text.size == 0) return DNK_OK;
+    if (image->scoring.options & DNK_SCORING_UNIGRAM) {
+        return dnk_unigram_encode(&e->unigram, e->vocabulary, word.text, e->ids, e->err);
+    }
+    return dnk_bpe_encode(&e->bpe, e->vocabulary, word.text, e->ids, e->err);
+}
+
+/* Runs the steps from `index` on, then the model. */
 static dnk_status pre_tokenize(encoder *e, size_t index, dnk_fragment fragment) {
     for (; fragment.text.size > 0; index++) {
-        if (index == e->vocabulary->image.header.counts[DNK_TABLE_STEPS]) {
-            return dnk_bpe_encode(&e->bpe, e->vocabulary, fragment.text, e->ids, e->err);
-        }
+        if (index == e->vocabulary->image.header.counts[DNK_TABLE_STEPS]) return encode_word(e, fragment);
         if (e->vocabulary->steps[index].kind == DNK_STEP_SPLIT) return split(e, index, fragment);
         DNK_TRY(rewrite(e, index, &fragment));
     }
@@ -135,9 +152,17 @@ static size_t spaces_before(dnk_str text, size_t at, size_t least) {
     return dnk_max(at, least);
 }
 
-static size_t spaces_after(dnk_str text, size_t at) {
-    for (size_t ahead = at; at < text.size && dnk_unicode_is_space(dnk_unicode_next(text.data, &ahead));) at = ahead;
+static size_t spaces_after(dnk_str text, size_t at, uint32_t flags) {
+    for (size_t ahead = at; at < text.size && dnk_unicode_is_space(dnk_unicode_next(text.data, &ahead)); at = ahead) {
+        if ((flags & DNK_ADDED_STRIP_ASCII) && ahead - at > 1) break;
+    }
     return at;
+}
+
+static bool ends_in_first_of_frame(const encoder *e) {
+    const dnk_image *image = &e->vocabulary->image;
+    return e->ids->count > 0 && image->header.frame_before > 0 &&
+           e->ids->items[e->ids->count - 1] == (int32_t)image->frame[0];
 }
 
 /* Leftmost, then longest. As in `tokenizers`, the search goes on in the white space that a token has taken. */
@@ -152,8 +177,10 @@ static dnk_status extract_added(encoder *e, dnk_added_set set, passage in) {
         if (!token) continue;
         size_t end = at = start + token->spelling.size;
         if (!counts_as_token(&in, token->flags, start, end)) continue;
+        if ((token->flags & DNK_ADDED_FOLLOWS) && (start != done || !ends_in_first_of_frame(e))) continue;
         if (token->flags & DNK_ADDED_STRIP_LEFT) start = spaces_before(text, start, done);
-        if (token->flags & DNK_ADDED_STRIP_RIGHT) end = spaces_end = spaces_after(text, dnk_max(end, spaces_end));
+        if (token->flags & DNK_ADDED_STRIP_RIGHT)
+            end = spaces_end = spaces_after(text, dnk_max(end, spaces_end), token->flags);
         DNK_TRY(pass_on(e, set, in, done, start));
         if (start < end) DNK_TRY(dnk_ids_append(e->ids, (int32_t)token->id, e->err));
         done = end;
@@ -184,13 +211,16 @@ dnk_status dnk_vocabulary_encode(const dnk_vocabulary *vocabulary, dnk_str text,
     DNK_TRY(dnk_unicode_check(text, err));
     if (disguised) DNK_TRY(dnk_unicode_check((dnk_str){disguised, text.size}, err));
     encoder e = {.vocabulary = vocabulary, .ids = ids, .err = err};
-    for (size_t i = 0; i < DNK_MAX_STEPS; i++) e.room[i] = BASE_ROOM + GROWTH * dnk_min(text.size, MOST_ROOM / GROWTH);
+    e.word_room = BASE_ROOM + GROWTH * dnk_min(text.size, MOST_ROOM / GROWTH);
+    for (size_t i = 0; i < DNK_MAX_STEPS; i++) e.room[i] = e.word_room;
     const passage whole = {{text, true}, disguised, flags & DNK_ENCODE_PLAIN};
     const dnk_status status = encode(&e, whole, flags & DNK_ENCODE_ADD_SPECIAL);
     for (size_t i = 0; i < DNK_MAX_STEPS; i++) {
         dnk_buffer_free(&e.scratch[i]);
         dnk_buffer_free(&e.disguised_scratch[i]);
     }
+    dnk_buffer_free(&e.word);
+    dnk_unigram_free(&e.unigram);
     dnk_bpe_free(&e.bpe);
     dnk_matcher_free(&e.matcher);
     return status;

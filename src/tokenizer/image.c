@@ -9,6 +9,7 @@ size_t dnk_table_item_size(dnk_table table) {
     case DNK_TABLE_MERGES: return sizeof(dnk_image_merge);
     case DNK_TABLE_STEPS: return sizeof(dnk_image_step);
     case DNK_TABLE_SLOTS:
+    case DNK_TABLE_SCORING:
     case DNK_TABLE_FRAME: return sizeof(uint32_t);
     case DNK_TABLE_TEXT: return 1;
     default: return sizeof(dnk_image_added);
@@ -32,6 +33,24 @@ int32_t dnk_image_find(const dnk_image *image, dnk_str spelling) {
     return image->slots[dnk_image_slot(image, spelling)];
 }
 
+static bool locate_scoring(const uint32_t *words, dnk_image *image) {
+    const uint32_t *counts = image->header.counts;
+    const uint64_t size = (uint64_t)counts[DNK_TABLE_SCORING] * sizeof *words;
+    const dnk_image_scoring *scoring = &image->scoring;
+    if (image->header.version != DNK_IMAGE_SCORED_VERSION) return size == 0;
+    if (size < sizeof *scoring || counts[DNK_TABLE_TEXT] % sizeof *words != 0) return false;
+    memcpy(&image->scoring, words, sizeof *scoring);
+    const uint64_t used = sizeof *scoring + ((uint64_t)counts[DNK_TABLE_TOKENS] + scoring->trie_count) * sizeof *words +
+                          (uint64_t)scoring->piece_count * sizeof *image->pieces + scoring->replacements_size;
+    if (used > size) return false;
+    image->scores = (const float *)(words + sizeof *scoring / sizeof *words);
+    image->pieces = (const dnk_image_added *)(image->scores + counts[DNK_TABLE_TOKENS]);
+    const uint32_t *trie = (const uint32_t *)(image->pieces + scoring->piece_count);
+    image->map = (dnk_character_map){
+        trie, scoring->trie_count, {(const char *)(trie + scoring->trie_count), scoring->replacements_size}};
+    return true;
+}
+
 static bool locate_tables(dnk_bytes bytes, dnk_image *image) {
     const void *tables[DNK_TABLES];
     size_t at = sizeof image->header;
@@ -48,7 +67,7 @@ static bool locate_tables(dnk_bytes bytes, dnk_image *image) {
     image->steps = tables[DNK_TABLE_STEPS];
     image->frame = tables[DNK_TABLE_FRAME];
     image->text = tables[DNK_TABLE_TEXT];
-    return at == bytes.size;
+    return at == bytes.size && locate_scoring(tables[DNK_TABLE_SCORING], image);
 }
 
 static bool is_span(const dnk_image *image, dnk_span span) {
@@ -90,19 +109,28 @@ static bool slots_are_sound(const dnk_image *image) {
     return free_slots > 0 && (count & (count - 1)) == 0;
 }
 
-static bool added_are_sound(const dnk_image *image) {
-    for (size_t set = 0; set < DNK_ADDED_SETS; set++) {
-        dnk_str previous = {"", 0};
-        for (size_t i = 0; i < image->header.counts[DNK_TABLE_ADDED + set]; i++) {
-            const dnk_image_added *added = &image->added[set][i];
-            if (added->spelling.size == 0 || !is_text(image, added->spelling)) return false;
-            const dnk_str spelling = dnk_image_text(image, added->spelling);
-            if (added->id >= image->header.counts[DNK_TABLE_TOKENS]) return false;
-            if (dnk_spelling_compare(previous, spelling) > 0) return false;
-            previous = spelling;
-        }
+static bool entries_are_sound(const dnk_image *image, const dnk_image_added *entries, size_t count) {
+    dnk_str previous = {"", 0};
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].spelling.size == 0 || !is_text(image, entries[i].spelling)) return false;
+        const dnk_str spelling = dnk_image_text(image, entries[i].spelling);
+        if (entries[i].id >= image->header.counts[DNK_TABLE_TOKENS]) return false;
+        if (dnk_spelling_compare(previous, spelling) > 0) return false;
+        previous = spelling;
     }
     return true;
+}
+
+static bool added_are_sound(const dnk_image *image) {
+    for (size_t set = 0; set < DNK_ADDED_SETS; set++) {
+        if (!entries_are_sound(image, image->added[set], image->header.counts[DNK_TABLE_ADDED + set])) return false;
+    }
+    return entries_are_sound(image, image->pieces, image->scoring.piece_count);
+}
+
+bool dnk_character_map_is_sound(const dnk_character_map *map) {
+    const dnk_str text = map->replacements;
+    return text.size == 0 || (text.data[text.size - 1] == '\0' && dnk_unicode_check(text, NULL) == DNK_OK);
 }
 
 static bool steps_are_sound(const dnk_image *image) {
@@ -121,19 +149,21 @@ static dnk_status damaged(dnk_error *err, const char *why) {
 }
 
 dnk_status dnk_image_read(dnk_bytes bytes, dnk_image *out, dnk_error *err) {
+    *out = (dnk_image){0};
     if (bytes.size < sizeof out->header) return damaged(err, "it is too short");
     if ((uintptr_t)bytes.data % 8 != 0) return damaged(err, "it is not aligned");
     memcpy(&out->header, bytes.data, sizeof out->header);
     if (out->header.magic != DNK_IMAGE_MAGIC) return damaged(err, "its signature is wrong");
-    if (out->header.version != DNK_IMAGE_VERSION) {
+    if (out->header.version != DNK_IMAGE_VERSION && out->header.version != DNK_IMAGE_SCORED_VERSION) {
         return dnk_fail(
             err, DNK_UNSUPPORTED,
-            "the stored tokenizer has version %u, and this library reads version %d; convert the model again",
-            (unsigned)out->header.version, DNK_IMAGE_VERSION);
+            "the stored tokenizer has version %u, and this library reads up to version %d; convert the model again",
+            (unsigned)out->header.version, DNK_IMAGE_SCORED_VERSION);
     }
     if (!locate_tables(bytes, out)) return damaged(err, "its tables do not add up to its size");
     if (out->header.checksum != dnk_image_checksum(bytes)) return damaged(err, "its checksum is wrong");
-    if (!tokens_are_sound(out) || !slots_are_sound(out) || !added_are_sound(out) || !steps_are_sound(out)) {
+    if (!tokens_are_sound(out) || !slots_are_sound(out) || !added_are_sound(out) || !steps_are_sound(out) ||
+        !dnk_character_map_is_sound(&out->map)) {
         return damaged(err, "its tables disagree");
     }
     return DNK_OK;

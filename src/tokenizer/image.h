@@ -1,8 +1,11 @@
 /* The layout of a vocabulary image, and an open vocabulary's view of it.
  *
- *     header | tokens | slots | merges | three sets of added tokens | steps | frame | text
+ *     header | tokens | slots | merges | three sets of added tokens | steps | frame | text | scoring
  *
- * Tables follow each other without gaps, and all but the text are made of little-endian 32-bit words. */
+ * Tables follow each other without gaps, and all but the text are made of little-endian 32-bit words. Only a
+ * vocabulary that is scored, in place of having merges, has the last one; its text is then padded to whole words.
+ *
+ *     scoring: dnk_image_scoring | a score for each token | pieces | the character map's trie | its replacements */
 #ifndef DNK_TOKENIZER_IMAGE_H
 #define DNK_TOKENIZER_IMAGE_H
 
@@ -12,6 +15,7 @@
 enum {
     DNK_IMAGE_MAGIC = 0x564B4E44, /* "DNKV" */
     DNK_IMAGE_VERSION = 1,
+    DNK_IMAGE_SCORED_VERSION = 2, /* Of an image that has the scoring table. */
     DNK_MAX_TOKENS = 1 << 21,
     DNK_MAX_MERGES = 1 << 23,
     DNK_MAX_ADDED = 1 << 17,
@@ -36,6 +40,7 @@ typedef enum dnk_table {
     DNK_TABLE_STEPS = DNK_TABLE_ADDED + 3,
     DNK_TABLE_FRAME,
     DNK_TABLE_TEXT,
+    DNK_TABLE_SCORING,
     DNK_TABLES
 } dnk_table;
 
@@ -48,7 +53,6 @@ typedef struct dnk_image_header {
     uint32_t normalizer_count;
     uint32_t frame_before;
     uint32_t counts[DNK_TABLES];
-    uint32_t unused;
 } dnk_image_header;
 
 typedef struct dnk_span {
@@ -59,7 +63,11 @@ enum {
     DNK_TOKEN_KNOWN = 1 << 0, /* Ids may have gaps. */
     DNK_TOKEN_SPECIAL = 1 << 1,
     DNK_TOKEN_BYTE = 1 << 2,
-    DNK_TOKEN_SPELLS_SPACE = 1 << 3 /* Its piece had a space before the decoder's steps. */
+    DNK_TOKEN_SPELLS_SPACE = 1 << 3, /* Its piece had a space before the decoder's steps. */
+    /* In a scored vocabulary: */
+    DNK_TOKEN_SCORED = 1 << 4,  /* Text may become this token by its score. Never a special token. */
+    DNK_TOKEN_DEFINED = 1 << 5, /* User-defined: it is not normalized, and merges with nothing. */
+    DNK_TOKEN_UNUSED = 1 << 6   /* Merges may pass through it, but not end there. */
 };
 
 typedef struct dnk_image_token {
@@ -79,7 +87,9 @@ enum {
     DNK_ADDED_NORMALIZED = 1 << 1,
     DNK_ADDED_STRIP_LEFT = 1 << 2, /* Takes the white space before it along. */
     DNK_ADDED_STRIP_RIGHT = 1 << 3,
-    DNK_ADDED_SINGLE_WORD = 1 << 4
+    DNK_ADDED_SINGLE_WORD = 1 << 4,
+    DNK_ADDED_STRIP_ASCII = 1 << 5, /* What it takes on the right is only ASCII's white space. */
+    DNK_ADDED_FOLLOWS = 1 << 6      /* Counts only straight after the first token of the frame. */
 };
 
 typedef enum dnk_added_set {
@@ -89,7 +99,7 @@ typedef enum dnk_added_set {
     DNK_ADDED_SETS
 } dnk_added_set;
 
-/* Sorted by spelling, which is never empty. */
+/* Sorted by spelling, which is never empty. Among the pieces, the flags are the token's. */
 typedef struct dnk_image_added {
     dnk_span spelling;
     uint32_t id, flags;
@@ -99,6 +109,31 @@ typedef struct dnk_image_step {
     uint32_t kind, options;
     dnk_span pattern, content;
 } dnk_image_step;
+
+enum {
+    DNK_SCORING_UNIGRAM = 1 << 0,     /* The best sum of scores wins. Otherwise the best pair is merged first. */
+    DNK_SCORING_ADD_SPACE = 1 << 1,   /* Before each stretch of text between added tokens. */
+    DNK_SCORING_FIRST_ONLY = 1 << 2,  /* Only to the stretch that starts the text. */
+    DNK_SCORING_SPACE_AFTER = 1 << 3, /* After the stretch instead. */
+    DNK_SCORING_SQUEEZE = 1 << 4,     /* Spaces at either end go, and a run of them becomes one. */
+    DNK_SCORING_MARK_SPACES = 1 << 5  /* A space is spelled DNK_SPACE_MARK. */
+};
+
+#define DNK_SPACE_MARK "\xE2\x96\x81" /* U+2581 */
+
+typedef struct dnk_image_scoring {
+    uint32_t options;
+    float unknown_score;
+    uint32_t piece_count, trie_count, replacements_size;
+} dnk_image_scoring;
+
+/* SentencePiece's normalization rules. The trie is a Darts-clone double array from the bytes of some characters to an
+ * offset in `replacements`, where each text ends in a NUL. Its indices are checked as they are used. */
+typedef struct dnk_character_map {
+    const uint32_t *trie;
+    size_t trie_count;
+    dnk_str replacements;
+} dnk_character_map;
 
 /* The validated tables. */
 typedef struct dnk_image {
@@ -110,6 +145,11 @@ typedef struct dnk_image {
     const dnk_image_step *steps;
     const uint32_t *frame;
     const char *text;
+    /* If the vocabulary is scored: */
+    dnk_image_scoring scoring;
+    const float *scores;           /* NULL if it is not. */
+    const dnk_image_added *pieces; /* The user-defined tokens and, for Unigram, all others that text may become. */
+    dnk_character_map map;
 } dnk_image;
 
 enum { DNK_DIRECT_CHARACTERS = 0x144 }; /* Covers the byte-level alphabet. */
@@ -121,6 +161,7 @@ struct dnk_vocabulary {
     int32_t character_ids[DNK_DIRECT_CHARACTERS]; /* -1 where there is no token, here and below. */
     int32_t byte_ids[256];
     bool starts_added[DNK_ADDED_SETS][256]; /* By first byte. */
+    bool starts_defined[256];
 };
 
 static inline dnk_str dnk_image_text(const dnk_image *image, dnk_span span) {
@@ -132,6 +173,9 @@ uint64_t dnk_image_checksum(dnk_bytes image);
 
 /* The order of added tokens: by bytes, and a prefix first. */
 int dnk_spelling_compare(dnk_str a, dnk_str b);
+
+/* Whether the replacements are UTF-8 and the last one ends. */
+bool dnk_character_map_is_sound(const dnk_character_map *map);
 
 /* Checks every size and index, so that nothing that uses the tables has to. */
 dnk_status dnk_image_read(dnk_bytes bytes, dnk_image *out, dnk_error *err);

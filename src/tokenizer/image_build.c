@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/size.h"
+#include "tokenizer/scoring_build.h"
 #include "tokenizer/source.h"
 #include "tokenizer/unicode.h"
 
@@ -20,7 +21,9 @@ typedef struct builder {
     dnk_image image; /* A view of the tables below, for look-ups. */
     dnk_image_token *tokens;
     int32_t *slots;
-    dnk_buffer text;
+    dnk_buffer text, scoring;
+    uint32_t frame[DNK_MAX_FRAME];
+    uint32_t next_id; /* For an added token that has none. */
     added_token *added;
     size_t added_count;
     dnk_map added_by_spelling;
@@ -71,7 +74,8 @@ static bool is_byte_token(dnk_str text, char *byte) {
 }
 
 static dnk_status set_piece(builder *b, dnk_image_token *token, dnk_str text) {
-    token->flags = DNK_TOKEN_KNOWN | (memchr(text.data, ' ', text.size) ? DNK_TOKEN_SPELLS_SPACE : 0);
+    token->flags &= DNK_TOKEN_SCORED | DNK_TOKEN_DEFINED | DNK_TOKEN_UNUSED;
+    token->flags |= DNK_TOKEN_KNOWN | (memchr(text.data, ' ', text.size) ? DNK_TOKEN_SPELLS_SPACE : 0);
     DNK_TRY(rewrite(b, b->decoder.items, b->decoder.count, &text));
     char byte = 0;
     if (b->source->decoding == DNK_DECODING_BYTE_LEVEL) {
@@ -92,6 +96,13 @@ static dnk_status build_tokens(builder *b) {
         DNK_TRY(dnk_source_check_count("tokens", (uint64_t)source->tokens[i].id + 1, DNK_MAX_TOKENS, b->err));
         count = dnk_max(count, source->tokens[i].id + 1);
     }
+    b->next_id = (uint32_t)source->token_count;
+    for (size_t i = 0; i < source->added_count; i++) {
+        const dnk_source_added *added = &source->added[i];
+        if (!added->numbered) continue;
+        DNK_TRY(dnk_source_check_count("tokens", (uint64_t)added->id + 1, DNK_MAX_TOKENS, b->err));
+        b->next_id = (uint32_t)(count = dnk_max(count, added->id + 1));
+    }
     size_t slot_count = 2;
     while (slot_count < 2 * source->token_count) slot_count *= 2;
     b->image.tokens = b->tokens = dnk_arena_alloc(&b->arena, count + source->added_count, sizeof *b->tokens);
@@ -110,31 +121,33 @@ static dnk_status build_tokens(builder *b) {
         }
         DNK_TRY(store(b, from->spelling, &token->spelling));
         DNK_TRY(set_piece(b, token, from->spelling));
+        token->flags |= from->flags;
         b->slots[dnk_image_slot(&b->image, from->spelling)] = (int32_t)from->id;
     }
     b->image.header.unknown = source->flags & DNK_IMAGE_HAS_UNKNOWN ? dnk_image_find(&b->image, source->unknown) : -1;
     return DNK_OK;
 }
 
-/* A token listed twice keeps its first id and its last settings, and stays special if it ever was. */
+/* A token listed twice keeps its first id, unless it is numbered, and its last settings, and stays special if it ever
+ * was. */
 static dnk_status number_added(builder *b) {
     b->added = dnk_arena_alloc(&b->arena, b->source->added_count, sizeof *b->added);
     if (!b->added) return dnk_fail_memory(b->err);
-    uint32_t next_id = (uint32_t)b->source->token_count;
     for (size_t i = 0; i < b->source->added_count; i++) {
         const dnk_source_added *from = &b->source->added[i];
         if (from->spelling.size == 0) continue;
         added_token *token = dnk_map_get(&b->added_by_spelling, from->spelling);
         if (!token) {
-            const int32_t id = dnk_image_find(&b->image, from->spelling);
+            const int32_t id = from->numbered ? (int32_t)from->id : dnk_image_find(&b->image, from->spelling);
             token = &b->added[b->added_count++];
-            *token = (added_token){from->spelling, from->spelling, id < 0 ? next_id++ : (uint32_t)id, 0};
+            *token = (added_token){from->spelling, from->spelling, id < 0 ? b->next_id++ : (uint32_t)id, 0};
             if (!dnk_map_put(&b->added_by_spelling, from->spelling, token)) return dnk_fail_memory(b->err);
         }
+        if (from->numbered) token->id = from->id;
         token->flags = from->flags | (token->flags & DNK_ADDED_SPECIAL);
     }
     uint32_t *count = &b->image.header.counts[DNK_TABLE_TOKENS];
-    if (next_id > *count) *count = next_id;
+    if (b->next_id > *count) *count = b->next_id;
     return DNK_OK;
 }
 
@@ -146,7 +159,10 @@ static dnk_status spell_added(builder *b) {
             if (!token->matched.data) return dnk_fail_memory(b->err);
         }
         DNK_TRY(set_piece(b, &b->tokens[token->id], token->matched));
-        if (token->flags & DNK_ADDED_SPECIAL) b->tokens[token->id].flags |= DNK_TOKEN_SPECIAL;
+        uint32_t *flags = &b->tokens[token->id].flags;
+        if (token->flags & DNK_ADDED_SPECIAL) {
+            *flags = (*flags | DNK_TOKEN_SPECIAL) & ~(uint32_t)(DNK_TOKEN_SCORED | DNK_TOKEN_DEFINED);
+        }
     }
     return DNK_OK;
 }
@@ -184,7 +200,7 @@ static int compare_pairs(const void *first, const void *second) {
     const pair *a = first, *b = second;
     if (a->left != b->left) return a->left < b->left ? -1 : 1;
     if (a->merge.right != b->merge.right) return a->merge.right < b->merge.right ? -1 : 1;
-    return (a->merge.rank < b->merge.rank) - (a->merge.rank > b->merge.rank); /* The last listing counts. */
+    return (a->merge.rank < b->merge.rank) - (a->merge.rank > b->merge.rank); /* The last listing first. */
 }
 
 static dnk_status resolve_merge(builder *b, size_t rank, pair *out) {
@@ -216,13 +232,33 @@ static dnk_status build_merges(builder *b) {
     uint32_t count = 0;
     for (size_t id = 0, i = 0; id < b->image.header.counts[DNK_TABLE_TOKENS]; id++) {
         for (const size_t first = i; i < listed && pairs[i].left == id; i++) {
-            if (i == first || pairs[i].merge.right != pairs[i - 1].merge.right) merges[count++] = pairs[i].merge;
+            if (i == first || pairs[i].merge.right != pairs[i - 1].merge.right) {
+                merges[count++] = pairs[i].merge;
+            } else if (b->source->first_merge_counts) {
+                merges[count - 1] = pairs[i].merge;
+            }
         }
         b->tokens[id].merges_end = count;
     }
     b->image.merges = merges;
     b->image.header.counts[DNK_TABLE_MERGES] = count;
     return DNK_OK;
+}
+
+static dnk_status resolve_frame(builder *b, size_t index) {
+    const dnk_str spelling = b->source->frame_spellings[index];
+    b->frame[index] = b->source->frame[index];
+    if (spelling.size == 0) return DNK_OK;
+    for (const added_token *token = b->added; token < b->added + b->added_count; token++) {
+        if (!dnk_str_equal(token->written, spelling)) continue;
+        b->frame[index] = token->id;
+        return DNK_OK;
+    }
+    const int32_t id = dnk_image_find(&b->image, spelling);
+    b->frame[index] = (uint32_t)id;
+    if (id >= 0) return DNK_OK;
+    return dnk_fail(b->err, DNK_INVALID_MODEL, "each text needs the token '%.*s', which the vocabulary lacks",
+                    DNK_STR_ARG(spelling));
 }
 
 static dnk_status build_steps_and_frame(builder *b) {
@@ -236,7 +272,8 @@ static dnk_status build_steps_and_frame(builder *b) {
         DNK_TRY(store(b, from->content, &steps[i].content));
     }
     for (size_t i = 0; i < source->frame_count; i++) {
-        if (source->frame[i] < b->image.header.counts[DNK_TABLE_TOKENS]) continue;
+        DNK_TRY(resolve_frame(b, i));
+        if (b->frame[i] < b->image.header.counts[DNK_TABLE_TOKENS]) continue;
         return dnk_fail(b->err, DNK_INVALID_MODEL, "the post-processor adds the id %u, which the vocabulary lacks",
                         (unsigned)source->frame[i]);
     }
@@ -248,10 +285,15 @@ static dnk_status build_steps_and_frame(builder *b) {
 
 static dnk_status write_image(builder *b, dnk_buffer *out) {
     dnk_image_header *header = &b->image.header;
+    if (b->source->scored) {
+        header->version = DNK_IMAGE_SCORED_VERSION;
+        header->counts[DNK_TABLE_SCORING] = (uint32_t)(b->scoring.size / 4);
+        if (!dnk_buffer_append(&b->text, "\0\0\0", -b->text.size % 4)) return dnk_fail_memory(b->err);
+    }
     header->counts[DNK_TABLE_TEXT] = (uint32_t)b->text.size;
-    const void *const tables[DNK_TABLES] = {b->tokens,         b->slots,          b->image.merges,
-                                            b->image.added[0], b->image.added[1], b->image.added[2],
-                                            b->image.steps,    b->source->frame,  b->text.data};
+    const void *const tables[DNK_TABLES] = {
+        b->tokens,         b->slots,       b->image.merges, b->image.added[0], b->image.added[1],
+        b->image.added[2], b->image.steps, b->frame,        b->text.data,      dnk_buffer_str(&b->scoring).data};
     out->size = 0;
     dnk_buffer_append(out, header, sizeof *header);
     for (dnk_table table = 0; table < DNK_TABLES; table++) {
@@ -277,13 +319,8 @@ static dnk_status build(builder *b, dnk_buffer *out) {
     for (dnk_added_set set = 0; set < DNK_ADDED_SETS; set++) DNK_TRY(build_added_set(b, set));
     DNK_TRY(build_merges(b));
     DNK_TRY(build_steps_and_frame(b));
+    if (b->source->scored) DNK_TRY(dnk_scoring_build(b->source, &b->image, &b->scoring, b->err));
     return write_image(b, out);
-}
-
-dnk_status dnk_source_check_count(const char *what, uint64_t count, size_t limit, dnk_error *err) {
-    if (count <= limit) return DNK_OK;
-    return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the tokenizer has %llu %s; the limit is %zu", (unsigned long long)count,
-                    what, limit);
 }
 
 dnk_status dnk_image_build(const dnk_tokenizer_source *source, dnk_buffer *image, dnk_error *err) {
@@ -297,6 +334,7 @@ dnk_status dnk_image_build(const dnk_tokenizer_source *source, dnk_buffer *image
     for (size_t i = 0; i < DNK_MAX_STEPS; i++) dnk_buffer_free(&b.scratch[i]);
     dnk_buffer_free(&b.bytes);
     dnk_buffer_free(&b.text);
+    dnk_buffer_free(&b.scoring);
     dnk_steps_release(b.steps.items, b.steps.count);
     dnk_steps_release(b.decoder.items, b.decoder.count);
     dnk_matcher_free(&b.matcher);

@@ -1,8 +1,8 @@
-/* The added tokens of tokenizer.json, and those that transformers adds from tokenizer_config.json. */
+/* The added tokens of tokenizer.json, and those that transformers adds from tokenizer_config.json and
+ * added_tokens.json. */
 #include <stdlib.h>
 
 #include "base/map.h"
-#include "platform/file.h"
 #include "tokenizer/config.h"
 #include "tokenizer/json_reader.h"
 
@@ -39,7 +39,9 @@ dnk_status dnk_reader_added(dnk_json_reader *reader, const json_t *list) {
 typedef struct overlay {
     dnk_json_reader reader;
     json_t *named;
-    dnk_map known; /* The source's added tokens, by spelling. */
+    json_t *listed; /* NULL unless stated ids count. */
+    bool settled;   /* Whether a token that is named later keeps the settings that it has. */
+    dnk_map known;  /* The source's added tokens, by spelling. */
 } overlay;
 
 /* A token that is listed again takes the new settings, and stays special if it was. */
@@ -48,6 +50,10 @@ static dnk_status add(overlay *o, dnk_source_added token, bool replaces) {
     dnk_source_added *known = dnk_map_get(&o->known, token.spelling);
     if (known) {
         if (replaces) known->flags = token.flags | (known->flags & DNK_ADDED_SPECIAL);
+        if (token.numbered) {
+            known->numbered = true;
+            known->id = token.id;
+        }
         return DNK_OK;
     }
     known = &source->added[source->added_count++];
@@ -65,7 +71,7 @@ static int compare_ids(const void *first, const void *second) {
     return (a->id > b->id) - (a->id < b->id);
 }
 
-/* The ids only give the order: a new token takes the next free one. */
+/* Beside a tokenizer.json the ids only give the order: a new token takes the next free one. */
 static dnk_status add_numbered(overlay *o, json_t *decoder) {
     numbered *entries = dnk_arena_alloc(&o->reader.source->arena, json_object_size(decoder), sizeof *entries);
     if (!entries) return dnk_fail_memory(o->reader.err);
@@ -78,9 +84,25 @@ static dnk_status add_numbered(overlay *o, json_t *decoder) {
             end == key || *end ? dnk_fail(o->reader.err, DNK_INVALID_MODEL, "that is not a token id")
                                : read_token(&o->reader, json_object_iter_value(at), false, &entries[count].token);
         DNK_TRY(dnk_annotate(o->reader.err, status, "'%.40s' in added_tokens_decoder", key));
+        entries[count].token.numbered = o->listed != NULL;
+        entries[count].token.id = (uint32_t)(entries[count].id < UINT32_MAX ? entries[count].id : UINT32_MAX);
     }
     qsort(entries, count, sizeof *entries, compare_ids);
     for (size_t i = 0; i < count; i++) DNK_TRY(add(o, entries[i].token, true));
+    return DNK_OK;
+}
+
+static dnk_status add_listed(overlay *o) {
+    for (void *at = json_object_iter(o->listed); at; at = json_object_iter_next(o->listed, at)) {
+        const dnk_str key = dnk_str_of(json_object_iter_key(at));
+        dnk_source_added token = {.spelling = {dnk_arena_string(&o->reader.source->arena, key), key.size},
+                                  .flags = DNK_ADDED_NORMALIZED,
+                                  .numbered = true};
+        if (!token.spelling.data) return dnk_fail_memory(o->reader.err);
+        const dnk_status status = dnk_reader_id(&o->reader, json_object_iter_value(at), &token.id);
+        DNK_TRY(dnk_annotate(o->reader.err, status, "'%.*s' in added_tokens.json", DNK_STR_ARG(key)));
+        DNK_TRY(add(o, token, false));
+    }
     return DNK_OK;
 }
 
@@ -89,7 +111,7 @@ static dnk_status add_special(overlay *o, json_t *value, bool named) {
     DNK_TRY(read_token(&o->reader, value, true, &token));
     dnk_source_added *known = dnk_map_get(&o->known, token.spelling);
     if (known && named) known->flags |= DNK_ADDED_SPECIAL;
-    return add(o, token, false);
+    return add(o, token, !o->settled);
 }
 
 static dnk_status lay_over(overlay *o, json_t *config) {
@@ -98,14 +120,17 @@ static dnk_status lay_over(overlay *o, json_t *config) {
     json_t *extra = json_object_get(config, "extra_special_tokens");
     if (json_array_size(extra) == 0) extra = json_object_get(config, "additional_special_tokens");
 
-    const dnk_source_added *listed = source->added;
-    const size_t listed_count = source->added_count;
-    const size_t room = listed_count + json_object_size(decoder) + json_object_size(o->named) + json_array_size(extra);
+    const dnk_source_added *own = source->added;
+    const size_t own_count = source->added_count;
+    const size_t room = own_count + json_object_size(decoder) + json_object_size(o->listed) +
+                        json_object_size(o->named) + json_array_size(extra);
     source->added = dnk_arena_alloc(&source->arena, room, sizeof *source->added);
     source->added_count = 0;
     if (!source->added) return dnk_fail_memory(o->reader.err);
-    for (size_t i = 0; i < listed_count; i++) DNK_TRY(add(o, listed[i], true));
+    for (size_t i = 0; i < own_count; i++) DNK_TRY(add(o, own[i], true));
     DNK_TRY(add_numbered(o, decoder));
+    o->settled = decoder || !o->listed;
+    if (!o->settled) DNK_TRY(add_listed(o));
     for (void *at = json_object_iter(o->named); at; at = json_object_iter_next(o->named, at)) {
         const dnk_status status = add_special(o, json_object_iter_value(at), true);
         DNK_TRY(dnk_annotate(o->reader.err, status, "%.40s", json_object_iter_key(at)));
@@ -117,16 +142,11 @@ static dnk_status lay_over(overlay *o, json_t *config) {
     return DNK_OK;
 }
 
-dnk_status dnk_source_read_config(const char *folder, dnk_tokenizer_source *source, dnk_error *err) {
-    json_t *config = NULL;
-    dnk_status status = dnk_tokenizer_config_load(folder, &config, err);
-    if (status == DNK_OK) {
-        overlay o = {.reader = {.source = source, .err = err}, .named = dnk_tokenizer_config_named(config)};
-        status = o.named ? lay_over(&o, config) : dnk_fail_memory(err);
-        status = dnk_path_annotate(err, status, folder, "tokenizer_config.json");
-        dnk_map_free(&o.known);
-        json_decref(o.named);
-    }
-    json_decref(config);
+dnk_status dnk_source_add_configured(json_t *config, json_t *listed, dnk_tokenizer_source *source, dnk_error *err) {
+    overlay o = {
+        .reader = {.source = source, .err = err}, .named = dnk_tokenizer_config_named(config), .listed = listed};
+    const dnk_status status = o.named ? lay_over(&o, config) : dnk_fail_memory(err);
+    dnk_map_free(&o.known);
+    json_decref(o.named);
     return status;
 }

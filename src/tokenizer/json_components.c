@@ -1,9 +1,9 @@
 /* tokenizer.json: normalizers, pre-tokenizers, post-processors and decoders. Each is one row of a table. */
 #include "base/size.h"
+#include "tokenizer/byte_level.h"
 #include "tokenizer/json_reader.h"
 #include "tokenizer/unicode.h"
 
-#define BYTE_LEVEL_WORDS "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 #define WORDS_AND_SIGNS "[\\w\\u200C\\u200D]+|[^\\w\\u200C\\u200D\\s]+"
 
 /* For these two components `tokenizers` follows Unicode 17 and Unicode 8. */
@@ -158,7 +158,7 @@ static dnk_status read_byte_level(dnk_json_reader *reader, const json_t *json) {
     DNK_TRY(dnk_reader_flag(reader, json, "add_prefix_space", true, 1, &add_space));
     DNK_TRY(dnk_reader_flag(reader, json, "use_regex", true, 1, &split));
     if (add_space) DNK_TRY(add(reader, prefix(DNK_STEP_IF_ABSENT, dnk_str_of(" "))));
-    if (split) DNK_TRY(add(reader, pattern_step(DNK_STEP_SPLIT, 0, BYTE_LEVEL_WORDS)));
+    if (split) DNK_TRY(add(reader, pattern_step(DNK_STEP_SPLIT, 0, DNK_GPT2_WORDS)));
     return add(reader, (dnk_step){.kind = DNK_STEP_SPELL_BYTES});
 }
 

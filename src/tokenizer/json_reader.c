@@ -1,4 +1,4 @@
-/* tokenizer.json: the file, and the model in it. */
+/* tokenizer.json: the file, and the model in it. vocab.json is that model's tokens alone. */
 #include "tokenizer/json_reader.h"
 
 #include "base/size.h"
@@ -128,13 +128,8 @@ static dnk_status read_merge(dnk_json_reader *reader, const json_t *value, dnk_s
     }
     dnk_str line = {"", 0};
     if (json_is_string(value)) DNK_TRY(dnk_reader_string(reader, value, "a merge", &line));
-    const char *space = memchr(line.data, ' ', line.size);
-    if (!space || space != memrchr(line.data, ' ', line.size)) {
-        return dnk_fail(reader->err, DNK_INVALID_MODEL, "expected two tokens, as a list or with one space between");
-    }
-    out->left = (dnk_str){line.data, (size_t)(space - line.data)};
-    out->right = (dnk_str){space + 1, line.size - out->left.size - 1};
-    return DNK_OK;
+    if (dnk_source_split_merge(line, out)) return DNK_OK;
+    return dnk_fail(reader->err, DNK_INVALID_MODEL, "expected two tokens, as a list or with one space between");
 }
 
 static dnk_status read_merges(dnk_json_reader *reader, const json_t *merges) {
@@ -152,7 +147,7 @@ static dnk_status read_merges(dnk_json_reader *reader, const json_t *merges) {
     return DNK_OK;
 }
 
-static dnk_status read_root(dnk_json_reader *reader, const json_t *root) {
+static dnk_status read_root(dnk_json_reader *reader, json_t *root) {
     const char *version = json_string_value(json_object_get(root, "version"));
     if (version && strcmp(version, "1.0") != 0) {
         return dnk_fail(reader->err, DNK_UNSUPPORTED, "version '%s' is not supported; only 1.0 is", version);
@@ -165,16 +160,25 @@ static dnk_status read_root(dnk_json_reader *reader, const json_t *root) {
     return dnk_reader_added(reader, json_object_get(root, "added_tokens"));
 }
 
-dnk_status dnk_source_read_json(const char *folder, dnk_tokenizer_source *source, dnk_error *err) {
+static dnk_status read_file(const char *folder, const char *name, dnk_status (*read)(dnk_json_reader *, json_t *),
+                            dnk_tokenizer_source *source, dnk_error *err) {
     dnk_path path;
     dnk_bytes file;
-    DNK_TRY(dnk_path_join(folder, "tokenizer.json", &path, err));
+    DNK_TRY(dnk_path_join(folder, name, &path, err));
     DNK_TRY(dnk_file_map(path.text, TOKENIZER_JSON_BYTES, &file, err));
     dnk_json_reader reader = {.source = source, .err = err};
     json_t *root = NULL;
     dnk_status status = parse(&reader, file, &root);
     dnk_file_unmap(file);
-    if (status == DNK_OK) status = read_root(&reader, root);
+    if (status == DNK_OK) status = read(&reader, root);
     json_decref(root);
     return dnk_annotate(err, status, "%s", path.text);
+}
+
+dnk_status dnk_source_read_json(const char *folder, dnk_tokenizer_source *source, dnk_error *err) {
+    return read_file(folder, "tokenizer.json", read_root, source, err);
+}
+
+dnk_status dnk_source_read_vocab(const char *folder, dnk_tokenizer_source *source, dnk_error *err) {
+    return read_file(folder, "vocab.json", read_tokens, source, err);
 }

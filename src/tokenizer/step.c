@@ -52,6 +52,10 @@ static void spell_bytes(dnk_str text, dnk_buffer *out) {
     out->data[out->size] = '\0';
 }
 
+dnk_status dnk_refuse_growth(dnk_error *err) {
+    return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the tokenizer's rules grow this text past the growth limit");
+}
+
 dnk_status dnk_step_rewrite(const dnk_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *scratch,
                             dnk_matcher *matcher, dnk_error *err) {
     const dnk_str text = fragment->text;
@@ -71,9 +75,7 @@ dnk_status dnk_step_rewrite(const dnk_step *step, dnk_fragment *fragment, size_t
     default: return DNK_OK;
     }
     if (scratch->failed) return dnk_fail_memory(err);
-    if (scratch->size > room) {
-        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the tokenizer's rules grow this text past the growth limit");
-    }
+    if (scratch->size > room) return dnk_refuse_growth(err);
     fragment->text = dnk_buffer_str(scratch);
     return DNK_OK;
 }

@@ -56,4 +56,7 @@ typedef struct dnk_fragment {
 dnk_status dnk_step_rewrite(const dnk_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *scratch,
                             dnk_matcher *matcher, dnk_error *err);
 
+/* That error. */
+dnk_status dnk_refuse_growth(dnk_error *err);
+
 #endif

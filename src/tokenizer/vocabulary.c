@@ -9,13 +9,19 @@
 #include "tokenizer/added.h"
 #include "tokenizer/source.h"
 
-dnk_status dnk_vocabulary_compile(const char *folder, dnk_buffer *image, dnk_error *err) {
+dnk_status dnk_vocabulary_compile(const char *folder, dnk_buffer *image, json_t *implied, dnk_error *err) {
     dnk_tokenizer_source source = {0};
-    dnk_status status = dnk_source_read_json(folder, &source, err);
-    if (status == DNK_OK) status = dnk_source_read_config(folder, &source, err);
-    if (status == DNK_OK) {
-        status = dnk_path_annotate(err, dnk_image_build(&source, image, err), folder, "tokenizer.json");
-    }
+    const char *name = NULL;
+    dnk_status status = dnk_source_read_folder(folder, &source, implied, &name, err);
+    if (status == DNK_OK) status = dnk_path_annotate(err, dnk_image_build(&source, image, err), folder, name);
+    dnk_arena_free(&source.arena);
+    return status;
+}
+
+dnk_status dnk_vocabulary_compile_gguf(const dnk_gguf *file, dnk_buffer *image, json_t *implied, dnk_error *err) {
+    dnk_tokenizer_source source = {0};
+    dnk_status status = dnk_source_read_gguf(file, &source, implied, err);
+    if (status == DNK_OK) status = dnk_image_build(&source, image, err);
     dnk_arena_free(&source.arena);
     return status;
 }
@@ -34,6 +40,10 @@ static void fill_shortcuts(dnk_vocabulary *vocabulary) {
         snprintf(text, sizeof text, "<0x%02X>", byte);
         vocabulary->byte_ids[byte] =
             image->header.flags & DNK_IMAGE_BYTE_FALLBACK ? dnk_image_find(image, dnk_str_of(text)) : -1;
+    }
+    for (size_t i = 0; i < image->scoring.piece_count; i++) {
+        if (!(image->pieces[i].flags & DNK_TOKEN_DEFINED)) continue;
+        vocabulary->starts_defined[(uint8_t)image->text[image->pieces[i].spelling.offset]] = true;
     }
     for (size_t set = 0; set < DNK_ADDED_SETS; set++) {
         for (size_t i = 0; i < image->header.counts[DNK_TABLE_ADDED + set]; i++) {

@@ -6,11 +6,16 @@
 #define DNK_TOKENIZER_VOCABULARY_H
 
 #include "base/buffer.h"
+#include "formats/gguf.h"
+#include "formats/json.h"
 
 typedef struct dnk_vocabulary dnk_vocabulary; /* Immutable; threads may share it. */
 
-/* Writes the image of the tokenizer in a model's folder. DNK_NOT_FOUND if the folder has none. */
-dnk_status dnk_vocabulary_compile(const char *folder, dnk_buffer *image, dnk_error *err);
+/* Writes the image of the tokenizer in a model's folder or GGUF file. DNK_NOT_FOUND if there is none. The object
+ * `implied` gains what the tokenizer itself says of chats, under the keys that configuration files use for it:
+ * chat_template, eos_token_id, bos_token and the like. */
+dnk_status dnk_vocabulary_compile(const char *folder, dnk_buffer *image, json_t *implied, dnk_error *err);
+dnk_status dnk_vocabulary_compile_gguf(const dnk_gguf *file, dnk_buffer *image, json_t *implied, dnk_error *err);
 
 /* Validates `image`, which is aligned to 8 bytes and must outlive the vocabulary. */
 dnk_status dnk_vocabulary_open(dnk_bytes image, dnk_vocabulary **out, dnk_error *err);

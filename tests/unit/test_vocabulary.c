@@ -9,7 +9,9 @@
 static dnk_status compile_changed(const char *from, const char *to, dnk_buffer *image) {
     const dnk_path folder = folder_create();
     sample_tokenizer_change(&folder, from, to);
-    const dnk_status status = dnk_vocabulary_compile(folder.text, image, &test_error);
+    json_t *implied = json_object();
+    const dnk_status status = dnk_vocabulary_compile(folder.text, image, implied, &test_error);
+    json_decref(implied);
     folder_remove(&folder);
     return status;
 }
@@ -131,7 +133,7 @@ TEST(a_cut_changed_or_newer_image_is_refused) {
         image.data[at] ^= 2;
         const bool version = at / 4 == offsetof(dnk_image_header, version) / 4;
         assert_fails(dnk_vocabulary_open(whole, &vocabulary, &test_error),
-                     version ? DNK_UNSUPPORTED : DNK_INVALID_MODEL, version ? "reads version 1" : "damaged");
+                     version ? DNK_UNSUPPORTED : DNK_INVALID_MODEL, version ? "up to version 2" : "damaged");
         assert_null(vocabulary);
         image.data[at] ^= 2;
     }
