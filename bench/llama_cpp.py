@@ -4,6 +4,7 @@ The first use installs PyTorch and compiles, which takes some minutes. Packaged 
 any CPU, and can lack its vector instructions altogether.
 """
 
+import functools
 import hashlib
 import os
 import platform
@@ -49,11 +50,11 @@ def cached(target: Path, make: Callable[[Path], object]) -> Path:
     return target
 
 
-def python() -> Path:
-    stamp = CACHE / "venv" / f"pins-{digest(*PINS)}"
+def python(more_pins: tuple[str, ...] = ()) -> Path:
+    stamp = CACHE / "venv" / f"pins-{digest(*PINS, *more_pins)}"
     if not stamp.exists():
         run(sys.executable, "-m", "venv", stamp.parent)
-        run(stamp.parent / "bin/python", "-m", "pip", "install", "-q", *PINS)
+        run(stamp.parent / "bin/python", "-m", "pip", "install", "-q", *PINS, *more_pins)
         stamp.touch()
     return stamp.parent / "bin/python"
 
@@ -81,6 +82,16 @@ def tool(name: str) -> Path:
     return build / "bin" / name
 
 
+@functools.cache
+def snapshot(model: str) -> Path:
+    """The folder of a Hugging Face model."""
+    download = (
+        "import sys, huggingface_hub as hub; print(hub.snapshot_download(sys.argv[1], "
+        "allow_patterns=['*.json', '*.safetensors', '*.txt', '*.model'], ignore_patterns=['*/*']))"
+    )
+    return Path(output(python(), "-c", download, model).strip())
+
+
 def home(model: str) -> Path:
     return CACHE / "models" / f"{Path(model).name}-{digest(model)}"
 
@@ -89,12 +100,7 @@ def gguf(model: str, kind: str) -> Path:
     """The Hugging Face model `model` as F16, or as a type of llama-quantize."""
 
     def convert(out: Path) -> None:
-        download = (
-            "import sys, huggingface_hub as hub; print(hub.snapshot_download(sys.argv[1], "
-            "allow_patterns=['*.json', '*.safetensors', '*.txt', '*.model'], ignore_patterns=['*/*']))"
-        )
-        folder = output(python(), "-c", download, model).strip()
-        run(python(), source() / "convert_hf_to_gguf.py", folder, "--outtype", "f16", "--outfile", out)
+        run(python(), source() / "convert_hf_to_gguf.py", snapshot(model), "--outtype", "f16", "--outfile", out)
 
     def quantize(out: Path) -> None:
         run(tool("llama-quantize"), gguf(model, "F16"), out, kind)
