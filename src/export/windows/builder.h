@@ -27,6 +27,7 @@ typedef struct dnk_row_table {
 typedef struct dnk_value_plan {
     dnk_stored *stored;         /* Of a matrix. */
     const dnk_row_table *table; /* Of a lookup's result. */
+    bool residual;              /* A Residual node reads or writes it. */
 } dnk_value_plan;
 
 typedef struct dnk_layer_plan {
@@ -50,6 +51,7 @@ typedef struct dnk_windows {
     size_t angle_uses;                     /* Readers of tables of positions that are an Attention's cos or sin. */
     size_t spans[DNK_PIPELINE_MAX_BIASES]; /* The windows that slots have, each once. */
     size_t span_count;
+    float residual_level; /* Graphs carry residuals times this power of 2. */
     dnk_store store;
     dnk_ranges ranges;
 
@@ -62,6 +64,9 @@ typedef struct dnk_windows {
 
 /* Checks that every node can be exported, and finds the matrices, the tables and the layers. */
 dnk_status dnk_windows_plan(dnk_windows *windows, dnk_error *err);
+
+/* After that: sets `residual_level`, and marks the values that it is for. */
+void dnk_windows_plan_headroom(dnk_windows *windows);
 
 /* For an op's `plan`. A matrix is stored once, whatever its uses. NULL when memory runs out. */
 dnk_stored *dnk_windows_store(dnk_windows *windows, const dnk_value *matrix);

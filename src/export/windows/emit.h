@@ -25,13 +25,17 @@ const dnk_emitter *dnk_emitter_find(const dnk_op *op);
 const dnk_edge *dnk_emit_input(dnk_builder *builder, const dnk_node *node, size_t index);
 const dnk_edge *dnk_emit_value(dnk_builder *builder, const dnk_value *value);
 
+/* The factor by which a value's edge differs from it. It is 1 unless headroom.c knows that the node at hand heeds it.
+ */
+float dnk_emit_level(const dnk_builder *builder, const dnk_value *value);
+
 static inline void dnk_emit_result(dnk_builder *builder, const dnk_node *node, size_t index, const dnk_edge *edge) {
     builder->edges[node->outputs[index]->id] = edge;
 }
 
 /* ---- What fused ops share with the plain ones ---- */
 
-const dnk_edge *dnk_emit_normalized(dnk_canvas *canvas, const dnk_edge *x, const dnk_edge *gain, float epsilon);
+const dnk_edge *dnk_emit_normalized(dnk_builder *builder, const dnk_value *input, const dnk_edge *gain, float epsilon);
 const dnk_edge *dnk_emit_activated(dnk_canvas *canvas, const dnk_edge *x, dnk_activation kind);
 const dnk_edge *dnk_emit_scaled(dnk_canvas *canvas, const dnk_edge *x, float factor);
 const dnk_edge *dnk_emit_capped(dnk_canvas *canvas, const dnk_edge *x, float cap);

@@ -171,6 +171,7 @@ static dnk_status write_weights(dnk_windows *windows, dnk_error *err) {
 static dnk_status write_all(dnk_windows *windows, dnk_error *err) {
     const dnk_windows_options *options = windows->options;
     DNK_TRY(dnk_windows_plan(windows, err));
+    dnk_windows_plan_headroom(windows);
     if (options->layout->check) DNK_TRY(options->layout->check(windows, err));
     DNK_TRY(write_weights(windows, err));
     DNK_TRY(describe_model(windows, windows->pipeline, err));

@@ -35,7 +35,7 @@ static const dnk_edge *normalized_x(dnk_builder *builder, const dnk_node *node) 
     const dnk_linear_attrs *attrs = node->attrs;
     const dnk_edge *x = dnk_emit_input(builder, node, DNK_LINEAR_X);
     const dnk_edge *gain = dnk_emit_input(builder, node, DNK_LINEAR_GAIN);
-    return gain ? dnk_emit_normalized(&builder->canvas, x, gain, attrs->epsilon) : x;
+    return gain ? dnk_emit_normalized(builder, node->inputs[DNK_LINEAR_X], gain, attrs->epsilon) : x;
 }
 
 static void emit_linear(dnk_builder *builder, const dnk_node *node) {

@@ -14,7 +14,8 @@ const dnk_edge *dnk_emit_capped(dnk_canvas *canvas, const dnk_edge *x, float cap
 static void emit_scale(dnk_builder *builder, const dnk_node *node) {
     const dnk_scale_attrs *attrs = node->attrs;
     const dnk_edge *x = dnk_emit_input(builder, node, 0);
-    dnk_emit_result(builder, node, 0, dnk_emit_scaled(&builder->canvas, x, attrs->factor));
+    const float factor = attrs->factor * dnk_emit_level(builder, node->outputs[0]);
+    dnk_emit_result(builder, node, 0, dnk_emit_scaled(&builder->canvas, x, factor));
 }
 
 static void emit_soft_cap(dnk_builder *builder, const dnk_node *node) {
