@@ -131,6 +131,18 @@ static bool locate(const dnk_static_state *state, size_t layer, size_t position,
     return position >= held->first && position + count <= held->end;
 }
 
+/* A row that is gone would be read as another position's, or as empty. */
+static dnk_status check_past(const dnk_static_state *state, size_t position, dnk_error *err) {
+    for (size_t layer = 0; layer < state->pipeline->layer_count; layer++) {
+        const extent *held = &((const native_state *)state)->held[layer];
+        const size_t first = first_seen(state->pipeline->layers[layer].span, position);
+        if (first == position || (held->first <= first && position <= held->end)) continue;
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "layer %zu does not hold positions %zu to %zu, which the step needs",
+                        layer, first, position - 1);
+    }
+    return DNK_OK;
+}
+
 static void keep_rows(dnk_static_state *state, const dnk_chain *chain, const dnk_feeding *feeding) {
     for (size_t i = 0; i < state->pipeline->layer_count * DNK_SIDES; i++) {
         if (i % DNK_SIDES == 0) extend(state, i / DNK_SIDES, feeding->position, feeding->position + feeding->count);
@@ -144,6 +156,7 @@ static void keep_rows(dnk_static_state *state, const dnk_chain *chain, const dnk
 
 static dnk_status feed(dnk_static_state *state, const dnk_feeding *feeding, dnk_error *err) {
     dnk_chain *chain = &state->chains[feeding->count == 1 ? DNK_PHASE_TOKEN : DNK_PHASE_PROMPT];
+    DNK_TRY(check_past(state, feeding->position, err));
     write_rows(state, chain, feeding);
     for (size_t i = 0; i < state->pipeline->bias_count; i++) write_bias(state->pipeline, chain, i, feeding->position);
     chain->memo = feeding->position + 1;
