@@ -112,8 +112,8 @@ typedef struct dnk_model_info {
     uint64_t parameters;
     uint64_t weight_bytes;
     const char *architecture;
-    const char *device; /* The kind, then what really runs: "cpu: AMD EPYC, avx2". */
-    const char *weights;
+    const char *device;  /* The kind, then what really runs: "cpu: AMD EPYC, avx2". */
+    const char *weights; /* "q4"; for a GGUF file that mixes types, each one, the most used first: "Q4_K+Q6_K". */
     const char *kv;
     const char *notes;    /* Lines that a user should see, such as why something runs slowly. Usually empty. */
     bool shifts_in_place; /* A shift moves rows of the cache. Otherwise it runs the remaining tokens again. */

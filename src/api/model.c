@@ -17,6 +17,7 @@ struct dnk_model {
     dnk_imported packed;      /* Its text.status and text.error say why `tokenizer` is NULL. */
     dnk_static_model *graphs; /* If set, it owns the program, and `packed` has only notes and text. */
     dnk_model_info facts;     /* About the weights. */
+    char weights_name[DNK_WEIGHTS_NAME_BYTES];
     dnk_program *program;
     dnk_tokenizer *tokenizer;
     size_t context;
@@ -32,7 +33,8 @@ static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, 
                                     .parameters = weights.parameters,
                                     .weight_bytes = weights.bytes,
                                     .architecture = graph->architecture,
-                                    .weights = weights.format ? weights.format->name : "f32"};
+                                    .weights = model->weights_name};
+    memcpy(model->weights_name, weights.name, sizeof weights.name);
     DNK_TRY(dnk_model_program_create(&model->packed, settings, weights.format, &options, &model->program, err));
     model->context = options.context;
     model->kv = options.kv;

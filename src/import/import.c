@@ -6,13 +6,14 @@
 #include "base/size.h"
 
 /* The first that claims a path gets it. */
-static const dnk_source_kind *const kinds[] = {&dnk_source_onnx, &dnk_source_safetensors, &dnk_source_dnk};
+static const dnk_source_kind *const kinds[] = {&dnk_source_onnx, &dnk_source_gguf, &dnk_source_safetensors,
+                                               &dnk_source_dnk};
 
 /* Files that people will try, and that no row reads. */
 static const struct {
     const char *extension;
     const char *name;
-} foreign[] = {{".gguf", "GGUF"}, {".bin", "PyTorch"}, {".pt", "PyTorch"}, {".pth", "PyTorch"}};
+} foreign[] = {{".bin", "PyTorch"}, {".pt", "PyTorch"}, {".pth", "PyTorch"}};
 
 bool dnk_path_has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(path, '.');
@@ -32,7 +33,8 @@ dnk_status dnk_source_locate(const char *path, dnk_source *out, dnk_error *err) 
     for (size_t i = 0; i < DNK_COUNT_OF(foreign); i++) {
         if (dnk_path_has_extension(path, foreign[i].extension)) name = foreign[i].name;
     }
-    dnk_error_set(err, "%s files are not supported; give a safetensors folder, an ONNX model or a .dnk file", name);
+    dnk_error_set(
+        err, "%s files are not supported; give a safetensors folder, a GGUF file, an ONNX model or a .dnk file", name);
     dnk_error_prefix(err, "%s", path);
     return DNK_UNSUPPORTED;
 }

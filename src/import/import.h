@@ -62,7 +62,7 @@ dnk_status dnk_import_region(dnk_imported *out, dnk_error *err);
 
 /* ---- For the kinds ---- */
 
-extern const dnk_source_kind dnk_source_onnx, dnk_source_safetensors, dnk_source_dnk;
+extern const dnk_source_kind dnk_source_gguf, dnk_source_onnx, dnk_source_safetensors, dnk_source_dnk;
 
 bool dnk_path_has_extension(const char *path, const char *extension);
 dnk_status dnk_source_add_file(dnk_source *source, const char *path, dnk_error *err);

@@ -31,12 +31,16 @@ dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t 
 /* Changes whenever a pass or a quantizer would give another packed model, so that cached ones are made again. */
 enum { DNK_PASSES_REVISION = 4 };
 
+enum { DNK_WEIGHTS_NAME_BYTES = 128 };
+
 typedef struct dnk_weights_summary {
     uint64_t parameters;
     uint64_t bytes;           /* Of the constants and, as `packing` says, of the matrices. */
     const dnk_format *format; /* With `group`: the packing of the layers. NULL if there is no matrix. */
     size_t group;
     const dnk_format *changed; /* That of some quantized matrix which its packing does not keep, or NULL. */
+    /* For users: the name of `format` or, for a mix that a file brought, of each one, the most used first. */
+    char name[DNK_WEIGHTS_NAME_BYTES];
 } dnk_weights_summary;
 
 dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *out, dnk_error *err);

@@ -1,4 +1,5 @@
 /* Chooses each matrix's format. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/size.h"
@@ -45,11 +46,51 @@ static uint64_t stored_bytes(const dnk_value *value) {
     return (uint64_t)panels.count * panels.panel_bytes;
 }
 
+enum { MAX_NAMED_FORMATS = 16 };
+
+typedef struct format_share {
+    const dnk_format *format;
+    uint64_t parameters;
+    bool in_layers;
+} format_share;
+
+static void add_share(format_share *shares, const dnk_format *format, uint64_t parameters, role use) {
+    for (size_t i = 0; i < MAX_NAMED_FORMATS && format && use != POSITION_TABLE; i++) {
+        if (shares[i].format && shares[i].format != format) continue;
+        shares[i] = (format_share){format, shares[i].parameters + parameters, shares[i].in_layers || use == LAYER};
+        return;
+    }
+}
+
+static int compare_shares(const void *left, const void *right) {
+    const uint64_t a = ((const format_share *)left)->parameters;
+    const uint64_t b = ((const format_share *)right)->parameters;
+    return (a < b) - (a > b);
+}
+
+/* One name stands for a recipe of ours, in which the token tables may have more bits than the layers. */
+static void name_formats(format_share *shares, dnk_weights_summary *out) {
+    bool mixed = false;
+    for (size_t i = 0; i < MAX_NAMED_FORMATS && shares[i].format; i++) {
+        const dnk_format *format = shares[i].format;
+        const bool from_gguf = format->bits && !format->quantize && format->dtype == DNK_F16;
+        if (from_gguf || (format != out->format && (shares[i].in_layers || out->format == &dnk_format_q8)))
+            mixed = true;
+    }
+    snprintf(out->name, sizeof out->name, "%s", mixed ? "" : out->format ? out->format->name : "f32");
+    qsort(shares, MAX_NAMED_FORMATS, sizeof *shares, compare_shares);
+    for (size_t i = 0; i < MAX_NAMED_FORMATS && shares[i].format && mixed; i++) {
+        const size_t used = strlen(out->name);
+        snprintf(out->name + used, sizeof out->name - used, "%s%s", i ? "+" : "", shares[i].format->name);
+    }
+}
+
 dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *out, dnk_error *err) {
     *out = (dnk_weights_summary){0};
     bool *seen = calloc(graph->value_count + 1, sizeof *seen);
     if (!seen) return dnk_fail_memory(err);
     uint64_t largest = 0;
+    format_share shares[MAX_NAMED_FORMATS] = {0};
     for (const dnk_node *node = graph->first; node; node = node->next) {
         for (size_t i = 0; i < node->input_count; i++) {
             const dnk_value *value = node->inputs[i];
@@ -62,6 +103,7 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
             const dnk_format *source = value->matrix->format;
             if (source && source->bits && !dnk_packing_keeps(&value->packing, value->matrix)) out->changed = source;
             const role use = role_of(graph, node);
+            add_share(shares, value->packing.format, count, use);
             const uint64_t rank = use == LAYER ? 1 + count : use == TOKEN_TABLE;
             if (rank <= largest) continue;
             largest = rank;
@@ -70,6 +112,7 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
         }
     }
     free(seen);
+    name_formats(shares, out);
     return DNK_OK;
 }
 
@@ -99,7 +142,7 @@ dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t 
             if (role_of(graph, node) != use) continue;
             for (size_t i = 0; i < node->input_count; i++) {
                 dnk_value *value = node->inputs[i];
-                if (!value || !value->matrix || (keep && value->matrix->format)) continue;
+                if (!value || !value->matrix || (keep && value->packing.format)) continue;
                 /* A file of quantized layers left its embedding in floats for accuracy, which costs no speed. */
                 const bool spared = arrived_quantized && node->op == &dnk_op_embedding && value->uses == 1;
                 choose(value, use, spared ? &dnk_format_f16 : format, group);
