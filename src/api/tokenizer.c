@@ -131,6 +131,25 @@ static dnk_status load_packed(dnk_tokenizer *tokenizer, const char *path, dnk_er
     return dnk_annotate(err, status, "%s", path);
 }
 
+/* Leaves the tokenizer without a vocabulary if the file is of another kind. */
+static dnk_status load_gguf(dnk_tokenizer *tokenizer, const char *path, dnk_error *err) {
+    dnk_text_sections *packed = &tokenizer->packed;
+    dnk_bytes bytes;
+    DNK_TRY(dnk_file_map(path, UINT64_MAX, &bytes, err));
+    dnk_status status = DNK_OK;
+    if (dnk_gguf_is(bytes)) {
+        dnk_gguf file = {0};
+        status = dnk_gguf_open(bytes, &file, err);
+        if (status == DNK_OK) status = dnk_text_pack_gguf(&file, packed, err);
+        if (status == DNK_OK) {
+            status = attach(tokenizer, dnk_buffer_bytes(&packed->vocabulary), dnk_buffer_bytes(&packed->chat), err);
+        }
+        dnk_gguf_close(&file);
+    }
+    dnk_file_unmap(bytes);
+    return dnk_annotate(err, status, "%s", path);
+}
+
 /* Looks where dnk_model_open would, except that a folder need not hold a model. */
 static dnk_status load(dnk_tokenizer *tokenizer, const char *path, dnk_error *err) {
     dnk_file_info info;
@@ -138,6 +157,8 @@ static dnk_status load(dnk_tokenizer *tokenizer, const char *path, dnk_error *er
     if (!info.is_folder && dnk_path_has_extension(path, ".json")) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s: give the folder that holds this file", path);
     }
+    if (!info.is_folder) DNK_TRY(load_gguf(tokenizer, path, err));
+    if (tokenizer->vocabulary) return DNK_OK;
     if (info.is_folder && dnk_pipeline_claims(path)) return load_folder(tokenizer, path, err);
     dnk_source source;
     dnk_status status = dnk_source_locate(path, &source, err);

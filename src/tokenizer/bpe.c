@@ -117,10 +117,10 @@ static uint32_t find_scored(const dnk_bpe *bpe, const dnk_image *image, uint32_t
     return has_flag(image, id, DNK_TOKEN_SCORED) ? id : NONE;
 }
 
-/* The higher the score, the lower the rank. */
+/* The higher the score, the lower the rank. As in SentencePiece, 0 is higher than -0. */
 static uint32_t rank_of_score(float score) {
     uint32_t bits = 0;
-    if (score != 0) memcpy(&bits, &score, sizeof bits);
+    memcpy(&bits, &score, sizeof bits);
     return bits >> 31 ? bits : INT32_MAX - bits;
 }
 
@@ -215,6 +215,7 @@ static uint32_t undo_unused(const dnk_bpe *bpe, const dnk_vocabulary *vocabulary
     const size_t whole = *end;
     *end = at;
     uint32_t kept = (uint32_t)next_character_id(vocabulary, bpe->word, end);
+    if (has_flag(&vocabulary->image, kept, DNK_TOKEN_UNUSED)) kept = NONE;
     for (size_t taken = *end; taken < whole;) {
         taken = end_of(bpe, taken);
         const uint32_t id = (uint32_t)dnk_image_find(&vocabulary->image, (dnk_str){bpe->word.data + at, taken - at});

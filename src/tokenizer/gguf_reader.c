@@ -163,7 +163,7 @@ static dnk_status read_tokens(reader *r) {
         DNK_TRY(number_of_token(r, scores, id, &score));
         DNK_TRY(number_of_token(r, types, id, &type));
         token->id = (uint32_t)id;
-        token->score = (float)score;
+        token->score = score == 0 ? 0 : (float)score; /* -0 ties with 0 here. */
         DNK_TRY(cast(r, token, &type));
         apply_type(r, token, type);
     }

@@ -10,14 +10,20 @@ from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
 from harness import driver, run, shared_data
-from text_support import ADD_SPECIAL, PLAIN, ask, assemble_qwen, awkward_texts, save, train, train_byte_level
+from text_support import (
+    ADD_SPECIAL,
+    LLAMA3_WORDS,
+    PLAIN,
+    ask,
+    assemble_qwen,
+    awkward_texts,
+    save,
+    train,
+    train_byte_level,
+)
 
 MARK = "\u2581"
 BEHAVIORS = ["removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous"]
-LLAMA3 = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 
 
 def load(folder):
@@ -149,7 +155,7 @@ def test_split(tmp_path, pattern, behavior, invert):
 
 
 PATTERNS = [
-    LLAMA3,
+    LLAMA3_WORDS,
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t)?",
     r" ?[^\s\p{L}\p{N}]+[\r\n/]*",
     "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+| ?[\\p{P}\\p{S}]+[\r\n]*|[\u4e00-\u9fa5\u3040-\u309f]+",
@@ -183,7 +189,7 @@ def test_ignore_merges(tmp_path):
     results = [
         assert_same_ids(
             edit(
-                save(train_byte_level(pre.Split(Regex(LLAMA3), "isolated"), ignore_merges=ignore), tmp_path),
+                save(train_byte_level(pre.Split(Regex(LLAMA3_WORDS), "isolated"), ignore_merges=ignore), tmp_path),
                 drop_merges,
             ),
             texts,

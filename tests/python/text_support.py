@@ -6,9 +6,15 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from harness import driver, run, shared_data
+from harness import driver, dunnock, run, shared_data
 
 ADD_SPECIAL, PLAIN = 1, 2
+
+LLAMA3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+QWEN_WORDS = LLAMA3_WORDS.replace("{1,3}", "")
 
 FRAGMENTS = [
     *["Hello", "world", "the", "THE", "theThe", "don't", "I'LL", "we're", "'s", "'\u017f", "a_b", "a", "b", "ab"],
@@ -38,6 +44,25 @@ def ask(model: Path, requests: list[dict]) -> list[dict]:
     answers = json.loads(run(driver("tokenize"), model, stdin=json.dumps(requests)).stdout)
     assert len(answers) == len(requests)
     return answers
+
+
+def encoded(model: Path, texts: list[str], flags: int = 0) -> list[list[int]]:
+    return [answer["ids"] for answer in ask(model, [{"encode": text, "flags": flags} for text in texts])]
+
+
+def chat_of(model: Path, **turns: str) -> dict:
+    """The answer for a chat with one message of each role."""
+    return ask(model, [{"chat": json.dumps([{"role": role, "content": text} for role, text in turns.items()])}])[0]
+
+
+def refusal(model: Path) -> str:
+    done = dunnock("tokenize", model, check=False)
+    assert done.returncode == 1
+    return done.stderr
+
+
+def write_json(path: Path, value: dict) -> None:
+    path.write_text(json.dumps(value))
 
 
 def train(*, normalizer=None, pre_tokenizer=None, decoder=None, alphabet=(), **model) -> Tokenizer:

@@ -1,0 +1,180 @@
+"""The tokenizer in a GGUF file, judged by the ids that llama.cpp publishes for its vocabularies and by `tokenizers`."""
+
+import json
+from pathlib import Path
+
+import pytest
+from gguf import GGUFWriter, TokenType
+from tokenizers import Regex, pre_tokenizers
+
+from harness import shared_data
+from text_support import (
+    ADD_SPECIAL,
+    LLAMA3_WORDS,
+    PLAIN,
+    QWEN_WORDS,
+    ask,
+    awkward_texts,
+    chat_of,
+    encoded,
+    refusal,
+    train_byte_level,
+)
+
+PEERS = Path.home() / ".cache" / "dunnock-peers"
+
+
+def assert_published_ids(vocabulary: Path, vectors: Path) -> None:
+    texts = Path(f"{vectors}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    expected = [[int(word) for word in line.split()] for line in Path(f"{vectors}.out").read_text().split("\n")[:-1]]
+    assert len(texts) > 40
+    assert encoded(vocabulary, texts, PLAIN) == expected
+    assert [answer["text"] for answer in ask(vocabulary, [{"decode": ids} for ids in expected])] == texts
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "phi-3"])
+def test_published_ids(name):
+    path = shared_data(f"gguf-vocab/ggml-vocab-{name}.gguf")
+    assert_published_ids(path, path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        "llama-bpe",
+        "qwen2",
+        "llama-spm",
+        "qwen35",
+        "starcoder",
+        "refact",
+        "command-r",
+        "mpt",
+        "falcon",
+        "deepseek-coder",
+    ],
+)
+def test_published_ids_of_the_vocabularies_in_llama_cpp(name):
+    found = sorted(PEERS.glob(f"*/vendor/llama.cpp/models/ggml-vocab-{name}.gguf"))
+    if not found:
+        pytest.skip("llama.cpp's source is absent; bench/llama_cpp.py fetches it")
+    in_shared = name in {"llama-bpe", "qwen2"}
+    assert_published_ids(found[-1], shared_data(f"gguf-vocab/{found[-1].name}") if in_shared else found[-1])
+
+
+def write(folder: Path, architecture: str = "llama", name: str = "", template: str = "", **keys) -> Path:
+    writer = GGUFWriter(folder / "vocabulary.gguf", architecture)
+    writer.add_name(name)
+    writer.add_string("tokenizer.chat_template", template)
+    adders = {str: writer.add_string, bool: writer.add_bool, int: writer.add_uint32, list: writer.add_array}
+    for key, value in keys.items():
+        if value is not None:
+            adders[type(value)](f"tokenizer.ggml.{key}", value)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return folder / "vocabulary.gguf"
+
+
+@pytest.fixture(scope="module")
+def byte_level():
+    return train_byte_level()
+
+
+@pytest.mark.parametrize(
+    ("architecture", "pre", "cuts"),
+    [
+        ("llama", "smollm", [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(False)]),
+        ("llama", "llama-bpe", LLAMA3_WORDS),
+        ("chatglm", "chatglm-bpe", LLAMA3_WORDS),
+        ("qwen2", None, QWEN_WORDS),
+        ("phi2", None, [pre_tokenizers.ByteLevel(False)]),
+    ],
+)
+def test_pre_tokenizers(tmp_path, byte_level, architecture, pre, cuts):
+    if isinstance(cuts, str):
+        cuts = [pre_tokenizers.Split(Regex(cuts), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]
+    byte_level.pre_tokenizer = pre_tokenizers.Sequence(cuts)
+    byte_level.model.ignore_merges = pre == "llama-bpe"
+    model = json.loads(byte_level.to_str())["model"]
+    tokens = sorted(model["vocab"], key=model["vocab"].get)
+    types = [3] * 3 + [1] * (len(tokens) - 3)
+    merges = [" ".join(merge) for merge in model["merges"]]
+    path = write(
+        tmp_path, architecture, model="gpt2", pre=pre, tokens=tokens, token_type=types, merges=merges, bos_token_id=1
+    )
+    texts = awkward_texts(300)
+    start = [1] if pre == "llama-bpe" else []
+    assert encoded(path, texts, ADD_SPECIAL) == [start + byte_level.encode(text).ids for text in texts]
+
+
+PIECES = {
+    "<unk>": TokenType.UNKNOWN,
+    "<s>": TokenType.CONTROL,
+    "</s>": TokenType.CONTROL,
+    "<0x0A>": TokenType.BYTE,
+    "<word>": TokenType.USER_DEFINED,
+    "<|end|>": TokenType.NORMAL,
+    **dict.fromkeys(["\u2581", "a", "b", "ab", "\u2581a", *"sope"], TokenType.NORMAL),
+}
+LLAMA = {
+    "model": "llama",
+    "tokens": list(PIECES),
+    "token_type": [int(kind) for kind in PIECES.values()],
+    "scores": [-float(i) for i in range(len(PIECES))],
+}
+WORD, END, SPACE, A, B, AB, SPACE_A = range(4, 11)
+
+
+def test_token_types_and_flags(tmp_path):
+    path = write(tmp_path, **LLAMA)
+    assert encoded(path, ["ab\n<word>a<|end|> a?"], ADD_SPECIAL) == [
+        [1, SPACE, AB, 3, WORD, SPACE_A, END, SPACE, SPACE_A, 0]
+    ]
+    plain = encoded(path, ["<word><|end|></s>"], PLAIN)[0]
+    assert set(plain) & {WORD, END, 2} == {WORD}
+    path = write(tmp_path, **LLAMA, add_space_prefix=False, add_bos_token=False, add_eos_token=True, eos_token_id=END)
+    assert encoded(path, ["a"], ADD_SPECIAL) == [[A, END]]
+    path = write(tmp_path, **LLAMA, name="Phi-3 Mini")
+    assert encoded(path, ["<|end|>\n a<s> a"]) == [[END, SPACE_A, 1, SPACE, SPACE_A]]
+
+
+def test_the_chat_template_and_its_tokens(tmp_path):
+    path = write(tmp_path, **LLAMA, template="{{ bos_token + messages[0].content + eos_token }}", eos_token_id=END)
+    assert chat_of(path, user="a") == {"ids": [1, SPACE_A, END], "text": "<s>a<|end|>"}
+    assert chat_of(path, user="<|end|>")["ids"].count(END) == 1
+
+
+def test_chatglm_finds_sop_only_after_gmask(tmp_path):
+    specials = ["[MASK]", "[gMASK]", "[sMASK]", "sop", "eop"]
+    keys = LLAMA | {"tokens": [*PIECES, *specials], "token_type": LLAMA["token_type"] + [3] * 5, "scores": None}
+    path = write(tmp_path, "chatglm", pre="chatglm-spm", **keys)
+    prefix = [len(PIECES) + 1, len(PIECES) + 3]
+    letters = [list(PIECES).index(letter) for letter in "sopeop"]
+    assert encoded(path, ["sopeop"], ADD_SPECIAL) == [[*prefix, SPACE, *letters]]
+    answer = chat_of(path, user="a")
+    assert answer["ids"][:2] == prefix
+    assert answer["text"].startswith("[gMASK]sop[Round 1]")
+
+
+GPT2 = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({}, "no vocabulary"),
+        (LLAMA | {"model": "bert"}, "'bert'"),
+        (LLAMA | {"tokens": None}, "tokenizer.ggml.tokens is missing"),
+        (LLAMA | {"tokens": [1, 2]}, "list of strings"),
+        (LLAMA | {"tokens": [b"a", b"\xff"]}, "item 1 of tokenizer.ggml.tokens"),
+        (LLAMA | {"scores": [0.0]}, "tokenizer.ggml.scores"),
+        (LLAMA | {"add_bos_token": "yes"}, "tokenizer.ggml.add_bos_token"),
+        (GPT2 | {"pre": "chameleon"}, "'chameleon'"),
+        (GPT2 | {"pre": None}, "tokenizer.ggml.pre is missing"),
+        (GPT2 | {"merges": ["ab"]}, "item 0 of tokenizer.ggml.merges"),
+        (GPT2 | {"add_bos_token": True}, "bos_token_id names no token"),
+    ],
+)
+def test_a_damaged_or_unknown_vocabulary_is_refused_by_name(tmp_path, keys, cause):
+    assert cause in refusal(write(tmp_path, **keys))
