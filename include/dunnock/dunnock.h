@@ -76,7 +76,7 @@ typedef bool dnk_progress_fn(void *user_data, uint64_t done, uint64_t total);
 typedef struct dnk_model_options {
     uint32_t struct_size;
     uint32_t threads;      /* 0: one for each core that the process may use. */
-    uint32_t context;      /* Most tokens in a sequence. 0: the model's own limit, but no more than 8192. */
+    uint32_t context;      /* Most tokens in a sequence. 0: the model's own limit, up to 8192 or what fits memory. */
     uint32_t chunk;        /* Tokens per prefill step. 0: what suits the device. */
     uint32_t group;        /* Weights per scale: 16, 32, 64, 128 or 256. 0: the format's default. */
     const char *device;    /* "auto", "cpu", "gpu", "npu" or "reference". A named one that cannot run is an error. */
@@ -86,16 +86,46 @@ typedef struct dnk_model_options {
     const char *cache_dir; /* Packed weights are written here once and mapped later. NULL: pack in memory. */
     dnk_progress_fn *progress;
     void *user_data;
-    const char *priority; /* Of work on a GPU or an NPU: "auto", "low", "normal" or "high". */
-    const char *npu_mode; /* QNN's performance mode, such as "burst" or "power_saver". */
-    uint32_t soc;         /* QNN's number for the chip. 0: this one or, on the simulator, 69. */
-    float responsiveness; /* Milliseconds for which one submission may occupy a GPU. 0: 8. */
+    const char *priority;  /* Of work on a GPU or an NPU: "auto", "low", "normal" or "high". */
+    const char *npu_mode;  /* QNN's performance mode, such as "burst" or "power_saver". */
+    uint32_t soc;          /* QNN's number for the chip. 0: this one or, on the simulator, 69. */
+    float responsiveness;  /* Milliseconds for which one submission may occupy a GPU. 0: 8. */
+    uint64_t memory_limit; /* Bytes that the model and one full sequence may take. 0: what the system has. */
 } dnk_model_options;
 
 /* `path` is a safetensors folder, an ONNX file or folder, a .dnk file or a folder of static graphs. The library never
  * uses the network. */
 DNK_API dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dnk_model **out, dnk_error *err);
 DNK_API void dnk_model_close(dnk_model *model);
+
+/* Opens a .dnk, GGUF or self-contained ONNX file that is `length` bytes at `offset` in an open file, as an Android
+ * asset is. A length of UINT64_MAX reaches to the end. The descriptor stays the caller's: its position does not move,
+ * and it may be closed once the call returns. A .dnk file is copied unless `offset` is a multiple of 64. */
+DNK_API dnk_status dnk_model_open_fd(int fd, uint64_t offset, uint64_t length, const dnk_model_options *options,
+                                     dnk_model **out, dnk_error *err);
+
+/* The memory of a model with one sequence. A further sequence adds its own cache. */
+typedef struct dnk_memory_prediction {
+    uint32_t struct_size;
+    uint32_t context;    /* That a load would get. */
+    uint64_t peak_bytes; /* The sum of the next four. */
+    uint64_t weight_bytes;
+    uint64_t cache_bytes;   /* When the context is full. */
+    uint64_t working_bytes; /* Activations, scratch space, logits, the graph and the library itself. */
+    uint64_t tokenizer_bytes;
+    uint64_t cache_bytes_per_token; /* Until the window of a layer with local attention is full. */
+    uint64_t available_bytes;       /* Now, and within memory_limit. UINT64_MAX if the system does not tell. */
+    bool fits;                      /* Otherwise a load would be refused, with DNK_OUT_OF_MEMORY. */
+    bool lower_bound;               /* A GPU's driver or ONNX Runtime adds memory that cannot be known in advance. */
+    char note[256];                 /* Why it does not fit, or the note that a load would give. Usually empty. */
+} dnk_memory_prediction;
+
+/* Predicts what dnk_model_open or dnk_model_open_fd would take with these options. Packs, compiles and writes nothing.
+ * A model that does not fit is no failure. */
+DNK_API dnk_status dnk_model_predict(const char *path, const dnk_model_options *options,
+                                     dnk_memory_prediction *prediction, dnk_error *err);
+DNK_API dnk_status dnk_model_predict_fd(int fd, uint64_t offset, uint64_t length, const dnk_model_options *options,
+                                        dnk_memory_prediction *prediction, dnk_error *err);
 
 /* Packs the model at `path` into the .dnk file `output`, which appears whole or not at all. */
 DNK_API dnk_status dnk_model_convert(const char *path, const dnk_model_options *options, const char *output,

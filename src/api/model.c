@@ -35,7 +35,7 @@ static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, 
                                     .architecture = graph->architecture,
                                     .weights = model->weights_name};
     memcpy(model->weights_name, weights.name, sizeof weights.name);
-    DNK_TRY(dnk_model_program_create(&model->packed, settings, weights.format, &options, &model->program, err));
+    DNK_TRY(dnk_model_program_create(&model->packed, settings, &options, &model->program, err));
     model->context = options.context;
     model->kv = options.kv;
     return dnk_program_learn_layers(model->program, model->packed.graph, err);
@@ -54,7 +54,8 @@ static dnk_status open_static(dnk_model *model, const char *path, const dnk_mode
                                     .weight_bytes = pipeline->weight_bytes,
                                     .architecture = pipeline->architecture,
                                     .weights = pipeline->weights[0] ? pipeline->weights : "unknown"};
-    model->packed.text.status = dnk_tokenizer_open(path, &model->tokenizer, &model->packed.text.error);
+    const char *home = settings->range ? model->graphs->folder.text : path; /* An export has a copy. */
+    model->packed.text.status = dnk_tokenizer_open(home, &model->tokenizer, &model->packed.text.error);
     return DNK_OK;
 }
 
@@ -102,18 +103,14 @@ static dnk_status open_tokenizer(dnk_model *model, dnk_error *err) {
     return text->status == DNK_OUT_OF_MEMORY ? dnk_fail_memory(err) : DNK_OK;
 }
 
-dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dnk_model **out, dnk_error *err) {
-    if (!out) return dnk_fail(err, DNK_INVALID_ARGUMENT, "dnk_model_open needs a place for its result");
-    *out = NULL;
-    dnk_model_settings settings;
-    DNK_TRY(dnk_model_settings_read(options, &settings, err));
+static dnk_status create(const char *path, const dnk_model_settings *settings, dnk_model **out, dnk_error *err) {
     dnk_model *model = calloc(1, sizeof *model);
     if (!model || !dnk_turn_init(&model->turn)) {
         free(model);
         return dnk_fail_memory(err);
     }
     atomic_init(&model->references, 1);
-    dnk_status status = open_program(model, path, &settings, err);
+    dnk_status status = open_program(model, path, settings, err);
     if (status == DNK_OK) status = open_tokenizer(model, err);
     if (status != DNK_OK) {
         dnk_model_release(model);
@@ -121,6 +118,26 @@ dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dn
     }
     *out = model;
     return DNK_OK;
+}
+
+dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dnk_model **out, dnk_error *err) {
+    if (!out) return dnk_fail(err, DNK_INVALID_ARGUMENT, "dnk_model_open needs a place for its result");
+    *out = NULL;
+    dnk_model_settings settings;
+    DNK_TRY(dnk_model_settings_read(options, &settings, err));
+    return create(path, &settings, out, err);
+}
+
+dnk_status dnk_model_open_fd(int fd, uint64_t offset, uint64_t length, const dnk_model_options *options,
+                             dnk_model **out, dnk_error *err) {
+    if (!out) return dnk_fail(err, DNK_INVALID_ARGUMENT, "dnk_model_open_fd needs a place for its result");
+    *out = NULL;
+    dnk_model_settings settings;
+    dnk_file_range range;
+    DNK_TRY(dnk_model_settings_read(options, &settings, err));
+    DNK_TRY(dnk_file_range_of(fd, offset, length, &range, err));
+    settings.range = &range;
+    return create(range.name, &settings, out, err);
 }
 
 void dnk_model_close(dnk_model *model) {

@@ -12,15 +12,20 @@
 
 /* A short text runs in a small context, whatever the largest. Naming the layout refuses a plain graph. */
 static dnk_status export_to(const char *path, const dnk_model_settings *settings, const char *folder, dnk_error *err) {
-    static const size_t steps[] = {512, 2048};
+    static const size_t steps[] = {512, DNK_EXPORTED_CONTEXT};
+    dnk_fit fit; /* If the model cannot be read, the export says why. */
+    if (dnk_model_fit_source(path, settings, &fit, NULL) == DNK_OK) DNK_TRY(dnk_fit_accept(&fit, NULL, err));
     dnk_model_options options = settings->options;
     options.struct_size = sizeof options;
     options.device = "cpu";
     options.context = options.chunk = 0;
     const size_t largest = settings->options.context;
     size_t contexts[DNK_COUNT_OF(steps) + 1];
-    dnk_tool_exporting exporting = {
-        .window = settings->options.chunk, .contexts = contexts, .layout = "native", .to_cache = true};
+    dnk_tool_exporting exporting = {.window = settings->options.chunk,
+                                    .contexts = contexts,
+                                    .layout = "native",
+                                    .to_cache = true,
+                                    .range = settings->range};
     for (size_t i = 0; i < DNK_COUNT_OF(steps); i++) {
         if (steps[i] < largest && steps[i] >= exporting.window) contexts[exporting.context_count++] = steps[i];
     }

@@ -3,12 +3,16 @@
 #include <stdlib.h>
 
 #include "api/devices.h"
+#include "api/model_fit.h"
 #include "ops/model.h"
 #include "passes/passes.h"
 
-static dnk_status compile(dnk_imported *packed, const dnk_model_settings *settings, const dnk_format *weights,
-                          dnk_program_options *options, dnk_program **out, dnk_error *err) {
-    DNK_TRY(dnk_model_settings_program(settings, packed->graph->context_limit, weights, options, err));
+static dnk_status compile(dnk_imported *packed, const dnk_model_settings *settings, dnk_fit *fit, dnk_program **out,
+                          dnk_error *err) {
+    const dnk_demand demand = dnk_demand_of(packed, settings, !packed->region.data);
+    DNK_TRY(dnk_fit_find(&demand, fit, err));
+    DNK_TRY(dnk_fit_accept(fit, NULL, err));
+    dnk_program_options *options = &fit->needs.program;
     options->notes = &packed->notes;
     if (packed->mapping_count == 1) options->mapping = packed->mappings[0];
     return settings->backend->compile(packed->graph, options, out, err);
@@ -27,10 +31,10 @@ static dnk_status run_one_token(dnk_program *program, size_t capacity, dnk_error
 }
 
 /* A device that nobody asked for must also hold the weights and a whole context, since the CPU would. */
-static dnk_status try_device(dnk_imported *packed, const dnk_model_settings *settings, const dnk_format *weights,
-                             dnk_program_options *options, dnk_program **out, dnk_error *err) {
-    DNK_TRY(compile(packed, settings, weights, options, out, err));
-    const dnk_status status = run_one_token(*out, options->context, err);
+static dnk_status try_device(dnk_imported *packed, const dnk_model_settings *settings, dnk_fit *fit, dnk_program **out,
+                             dnk_error *err) {
+    DNK_TRY(compile(packed, settings, fit, out, err));
+    const dnk_status status = run_one_token(*out, fit->needs.program.context, err);
     if (status != DNK_OK) {
         settings->backend->destroy(*out);
         *out = NULL;
@@ -49,19 +53,21 @@ static void release_weights(const dnk_imported *packed) {
     }
 }
 
-dnk_status dnk_model_program_create(dnk_imported *packed, const dnk_model_settings *settings, const dnk_format *weights,
+dnk_status dnk_model_program_create(dnk_imported *packed, const dnk_model_settings *settings,
                                     dnk_program_options *out_options, dnk_program **out, dnk_error *err) {
     *out = NULL;
     DNK_TRY(dnk_model_settings_check_context(settings, packed->graph->context_limit, err));
     DNK_TRY(dnk_pass_fix_rope(packed->graph, settings->options.context, &packed->notes, err));
     dnk_model_settings preferred = *settings;
     preferred.backend = dnk_device_preferred(&settings->options);
+    dnk_fit fit;
     dnk_error cause;
-    if (preferred.backend && try_device(packed, &preferred, weights, out_options, out, &cause) != DNK_OK &&
+    if (preferred.backend && try_device(packed, &preferred, &fit, out, &cause) != DNK_OK &&
         !dnk_buffer_printf(&packed->notes, "the model runs on the CPU, not the GPU: %s\n", cause.message)) {
         return dnk_fail_memory(err);
     }
-    if (!*out) DNK_TRY(compile(packed, settings, weights, out_options, out, err));
+    if (!*out) DNK_TRY(compile(packed, settings, &fit, out, err));
     if ((*out)->copied_weights) release_weights(packed);
-    return DNK_OK;
+    *out_options = fit.needs.program;
+    return dnk_fit_accept(&fit, &packed->notes, err);
 }

@@ -5,9 +5,9 @@
 #include "api/model_settings.h"
 #include "import/import.h"
 
-/* `weights` is the model's format, or NULL if it has none. *out_options are those that the program was compiled with.
+/* *out_options are those that the program was compiled with, for a context that fits the memory there is.
  * Notes go to the model's. Matrices that the device has copied may be unreadable afterwards. */
-dnk_status dnk_model_program_create(dnk_imported *packed, const dnk_model_settings *settings, const dnk_format *weights,
+dnk_status dnk_model_program_create(dnk_imported *packed, const dnk_model_settings *settings,
                                     dnk_program_options *out_options, dnk_program **out, dnk_error *err);
 
 #endif

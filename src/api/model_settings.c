@@ -6,6 +6,7 @@
 #include "api/sized.h"
 #include "base/buffer.h"
 #include "base/size.h"
+#include "formats/pipeline.h"
 #include "platform/pool.h"
 
 enum { DEFAULT_CONTEXT = 8192, MAX_RESPONSIVENESS = 60000 };
@@ -70,7 +71,7 @@ static dnk_status read_pacing(dnk_model_settings *settings, dnk_error *err) {
 }
 
 dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err) {
-    *out = (dnk_model_settings){0};
+    *out = (dnk_model_settings){.budget = dnk_budget_read("")};
     dnk_model_options *ours = &out->options;
     DNK_TRY(dnk_sized_read(options, ours, sizeof *ours, "dnk_model_options", err));
     ours->device = unless_auto(ours->device);
@@ -90,6 +91,10 @@ dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_s
     DNK_TRY(read_kv(out, err));
     DNK_TRY(read_pacing(out, err));
     return dnk_device_choose(ours->device, ours->variant, &out->backend, err);
+}
+
+bool dnk_model_is_pipeline(const char *path, const dnk_model_settings *settings) {
+    return !settings->range && path && path[0] && dnk_pipeline_claims(path);
 }
 
 dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, size_t limit, dnk_error *err) {

@@ -3,6 +3,8 @@
 #define DNK_API_MODEL_SETTINGS_H
 
 #include "backend/backend.h"
+#include "platform/budget.h"
+#include "platform/file.h"
 #include "tensor/format.h"
 
 typedef struct dnk_model_settings {
@@ -11,9 +13,14 @@ typedef struct dnk_model_settings {
     const dnk_format *format; /* NULL: auto. */
     dnk_dtype kv;             /* Unless options.kv is NULL. */
     dnk_priority priority;
+    dnk_budget budget;           /* From before the model took any memory. */
+    const dnk_file_range *range; /* Unless NULL, the model lies here, and its "path" is only a name for messages. */
 } dnk_model_settings;
 
 dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err);
+
+/* Whether the model is a folder of static graphs. */
+bool dnk_model_is_pipeline(const char *path, const dnk_model_settings *settings);
 
 /* Fails if the context that was asked for is above the model's `limit`. */
 dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, size_t limit, dnk_error *err);

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 
 #include "api/model_export.h"
+#include "api/tokenizer.h"
 #include "backend/static/chips.h"
 #include "backend/static/static.h"
+#include "base/map.h"
 #include "base/size.h"
 #include "platform/folder_writer.h"
 
@@ -15,7 +17,7 @@ const char *dnk_kv_name(dnk_dtype dtype) {
 }
 
 bool dnk_static_model_wanted(const char *path, const dnk_model_settings *settings) {
-    return settings->backend == &dnk_backend_static || (path && path[0] && dnk_pipeline_claims(path));
+    return settings->backend == &dnk_backend_static || dnk_model_is_pipeline(path, settings);
 }
 
 static dnk_status check_text(const char *option, const char *given, const char *fixed, dnk_error *err) {
@@ -51,25 +53,76 @@ static dnk_status choose_provider(const char *device, bool *out_on_npu, dnk_buff
     return DNK_OK;
 }
 
-dnk_status dnk_static_model_settle(dnk_pipeline *pipeline, const dnk_model_settings *settings, dnk_program_options *out,
-                                   dnk_error *err) {
+dnk_status dnk_static_model_options(const dnk_pipeline *pipeline, const dnk_model_settings *settings,
+                                    dnk_program_options *out, dnk_error *err) {
     const size_t largest = pipeline->contexts[pipeline->context_count - 1];
     DNK_TRY(dnk_model_settings_program(settings, largest, NULL, out, err));
-    if (pipeline->open_context) {
-        /* Such a pipeline declares all that its model could take, which may be gigabytes of cache. */
-        pipeline->contexts[0] = dnk_max(out->context, pipeline->window + 1);
-        for (size_t i = 0; i < pipeline->stage_count; i++) pipeline->stages[i].context = pipeline->contexts[0];
-    } else if (!settings->options.context) {
-        out->context = largest;
-    }
+    if (!pipeline->open_context && !settings->options.context) out->context = largest;
     return DNK_OK;
+}
+
+/* Such a pipeline declares all that its model could take, which may be gigabytes of cache. */
+void dnk_static_model_settle(dnk_pipeline *pipeline, size_t context) {
+    if (!pipeline->open_context) return;
+    pipeline->contexts[0] = dnk_max(context, pipeline->window + 1);
+    for (size_t i = 0; i < pipeline->stage_count; i++) pipeline->stages[i].context = pipeline->contexts[0];
+}
+
+static uint64_t file_bytes(const char *folder, const char *name) {
+    dnk_path path;
+    dnk_file_info info;
+    const bool found =
+        dnk_path_join(folder, name, &path, NULL) == DNK_OK && dnk_file_stat(path.text, &info, NULL) == DNK_OK;
+    return found ? info.size : 0;
+}
+
+/* Finds the cache's type. Where the manifest gives no size for the weights, they count as the stages' files, each once.
+ */
+static dnk_status read_stages(dnk_pipeline *pipeline, const char *folder, dnk_map *seen, dnk_demand *demand,
+                              dnk_error *err) {
+    bool has_cache = false;
+    for (size_t i = 0; i < pipeline->stage_count && !(has_cache && pipeline->weight_bytes); i++) {
+        dnk_path path;
+        dnk_graph_file file;
+        DNK_TRY(dnk_path_resolve_inside(folder, pipeline->stages[i].file, &path, err));
+        DNK_TRY(dnk_graph_file_read(path.text, &pipeline->arena, &file, err));
+        for (size_t j = 0; j < file.input_count && !has_cache; j++) {
+            demand->pipeline_kv = file.inputs[j].form.dtype;
+            has_cache = strcmp(file.inputs[j].name, pipeline->layers->keys_in.name) == 0;
+        }
+        for (size_t j = 0; j < file.path_count && !pipeline->weight_bytes; j++) {
+            if (!dnk_map_get(seen, dnk_str_of(file.paths[j])))
+                demand->pipeline_weights += file_bytes("", file.paths[j]);
+            if (!dnk_map_put(seen, dnk_str_of(file.paths[j]), pipeline)) return dnk_fail_memory(err);
+        }
+    }
+    return has_cache ? DNK_OK : dnk_fail(err, DNK_INVALID_MODEL, "%s: no stage takes the cache", folder);
+}
+
+dnk_status dnk_static_model_fit(dnk_pipeline *pipeline, const char *folder, const dnk_model_settings *settings,
+                                dnk_fit *out, dnk_dtype *out_kv, dnk_error *err) {
+    dnk_demand demand = {.settings = settings, .pipeline = pipeline, .pipeline_weights = pipeline->weight_bytes};
+    /* A tokenizer takes about as much as its files do. */
+    demand.tokenizer = file_bytes(folder, DNK_TEXT_PACKED);
+    for (const char *const *name = dnk_text_files; *name; name++) demand.tokenizer += file_bytes(folder, *name);
+    dnk_map seen = {0};
+    const dnk_status status = read_stages(pipeline, folder, &seen, &demand, err);
+    dnk_map_free(&seen);
+    if (out_kv) *out_kv = demand.pipeline_kv;
+    return status == DNK_OK ? dnk_fit_find(&demand, out, err) : status;
 }
 
 static dnk_status start(dnk_static_model *model, const char *folder, const dnk_model_settings *settings,
                         dnk_buffer *notes, dnk_error *err) {
     dnk_pipeline *pipeline = &model->pipeline;
     dnk_program_options options;
-    DNK_TRY(dnk_static_model_settle(pipeline, settings, &options, err));
+    DNK_TRY(dnk_static_model_options(pipeline, settings, &options, err));
+    dnk_fit fit; /* Graphs that cannot be measured cannot be opened either, which tells more exactly why. */
+    if (dnk_static_model_fit(pipeline, folder, settings, &fit, NULL, NULL) == DNK_OK) {
+        DNK_TRY(dnk_fit_accept(&fit, notes, err));
+        options = fit.needs.program;
+    }
+    dnk_static_model_settle(pipeline, options.context);
     options.notes = notes;
     model->context = options.context;
     if (pipeline->notes) dnk_buffer_printf(notes, "%s", pipeline->notes);
@@ -85,7 +138,7 @@ dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *set
     if (!path || !path[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model's path is missing");
     const char *mode = NULL;
     DNK_TRY(dnk_npu_mode_find(settings->options.npu_mode, &mode, err)); /* A slip should not wait for an export. */
-    const bool exported = dnk_pipeline_claims(path);
+    const bool exported = dnk_model_is_pipeline(path, settings);
     dnk_path *folder = &out->folder;
     DNK_TRY(exported ? dnk_path_join("", path, folder, err)
                      : dnk_model_export_find(path, settings, folder, &out->scratch, notes, err));

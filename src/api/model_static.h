@@ -2,7 +2,7 @@
 #ifndef DNK_API_MODEL_STATIC_H
 #define DNK_API_MODEL_STATIC_H
 
-#include "api/model_settings.h"
+#include "api/model_fit.h"
 #include "formats/pipeline.h"
 #include "platform/file.h"
 
@@ -22,9 +22,16 @@ dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *set
                                  dnk_buffer *notes, dnk_error *err);
 void dnk_static_model_close(dnk_static_model *model);
 
-/* The options under which a pipeline runs. If its cache has an open length, this sets it. */
-dnk_status dnk_static_model_settle(dnk_pipeline *pipeline, const dnk_model_settings *settings, dnk_program_options *out,
-                                   dnk_error *err);
+/* The options under which a pipeline runs. */
+dnk_status dnk_static_model_options(const dnk_pipeline *pipeline, const dnk_model_settings *settings,
+                                    dnk_program_options *out, dnk_error *err);
+
+/* If the pipeline's cache has an open length, this sets it. */
+void dnk_static_model_settle(dnk_pipeline *pipeline, size_t context);
+
+/* How a pipeline that is not yet settled would fit. `out_kv`, if not NULL, gets the type of its cache. */
+dnk_status dnk_static_model_fit(dnk_pipeline *pipeline, const char *folder, const dnk_model_settings *settings,
+                                dnk_fit *out, dnk_dtype *out_kv, dnk_error *err);
 
 /* As the `kv` option spells it: "f16", "u8". */
 const char *dnk_kv_name(dnk_dtype dtype);

@@ -1,7 +1,7 @@
 #include "api/packer.h"
 
+#include "base/size.h"
 #include "export/dnk.h"
-#include "formats/pipeline.h"
 #include "passes/passes.h"
 
 /* ---- Finding ---- */
@@ -16,7 +16,12 @@ static void add_version(dnk_packer *packer, const char *path) {
 dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model_settings *settings, dnk_error *err) {
     *packer = (dnk_packer){.settings = settings};
     if (!path || !path[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model's path is missing");
-    if (dnk_pipeline_claims(path)) {
+    if (settings->range) {
+        if (!dnk_buffer_append(&packer->versions, &settings->range->version, sizeof(uint64_t)))
+            return dnk_fail_memory(err);
+        return dnk_source_of_range(settings->range, &packer->source, err);
+    }
+    if (dnk_model_is_pipeline(path, settings)) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT,
                         "%s holds static graphs, which run as they are; give the model that they came from", path);
     }
@@ -31,10 +36,14 @@ dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model
     return packer->versions.failed ? dnk_fail_memory(err) : DNK_OK;
 }
 
-void dnk_packer_free(dnk_packer *packer) {
+void dnk_packer_forget(dnk_packer *packer) {
     dnk_imported_free(&packer->imported);
     dnk_buffer_free(&packer->text.vocabulary);
     dnk_buffer_free(&packer->text.chat);
+}
+
+void dnk_packer_free(dnk_packer *packer) {
+    dnk_packer_forget(packer);
     dnk_buffer_free(&packer->versions);
     dnk_source_free(&packer->source);
 }
@@ -68,6 +77,10 @@ dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err) {
 
 dnk_status dnk_packer_read_text(dnk_packer *packer, dnk_error *err) {
     dnk_stored_text *text = &packer->imported.text;
+    if (packer->source.range && packer->source.kind == &dnk_source_onnx) {
+        text->status = dnk_fail(&text->error, DNK_NOT_FOUND, "the model has no tokenizer");
+        return DNK_OK;
+    }
     text->status = dnk_text_pack(packer->source.path.text, &packer->text, &text->error);
     text->vocabulary = dnk_buffer_bytes(&packer->text.vocabulary);
     text->chat = dnk_buffer_bytes(&packer->text.chat);
@@ -76,7 +89,8 @@ dnk_status dnk_packer_read_text(dnk_packer *packer, dnk_error *err) {
 
 dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err) {
     if (packer->imported.graph) return DNK_OK;
-    DNK_TRY(packer->source.kind->import(&packer->source, &packer->imported, err));
+    const dnk_source *source = &packer->source;
+    DNK_TRY((source->kind->packed ? dnk_import_dnk_outline : source->kind->import)(source, &packer->imported, err));
     DNK_TRY(dnk_model_settings_check_context(packer->settings, packer->imported.graph->context_limit, err));
     DNK_TRY(dnk_packer_choose_formats(packer, err));
     if (packer->imported.notes.failed) return dnk_fail_memory(err);
@@ -85,9 +99,28 @@ dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err) {
 
 /* ---- Writing ---- */
 
+/* A file that only lies at the wrong offset keeps its bytes. */
+static dnk_status copy_to(const dnk_packer *packer, dnk_sink *sink, dnk_error *err) {
+    enum { BATCH_BYTES = 4 << 20 };
+    const dnk_model_options *given = &packer->settings->options;
+    const dnk_bytes file = packer->imported.misaligned;
+    if (!sink->file) DNK_TRY(dnk_region_create(file.size, "an aligned copy of the model", &sink->region, err));
+    while (sink->written < file.size) {
+        const size_t done = (size_t)sink->written;
+        DNK_TRY(dnk_sink_append(sink, file.data + done, dnk_min(BATCH_BYTES, file.size - done), err));
+        dnk_file_evict(file);
+        if (given->progress && !given->progress(given->user_data, sink->written, file.size)) {
+            return dnk_fail(err, DNK_CANCELLED, "cancelled");
+        }
+    }
+    return DNK_OK;
+}
+
 static dnk_status write_to(const dnk_packer *packer, dnk_sink *sink, dnk_error *err) {
     const dnk_imported *imported = &packer->imported;
     const dnk_stored_text *text = &imported->text;
+    if (imported->misaligned.size && !packer->repack) return copy_to(packer, sink, err);
+    dnk_import_dnk_matrices(imported);
     dnk_section extras[3];
     size_t count = 0;
     if (text->status == DNK_OK) {

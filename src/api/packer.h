@@ -19,6 +19,9 @@ typedef struct dnk_packer {
 dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model_settings *settings, dnk_error *err);
 void dnk_packer_free(dnk_packer *packer);
 
+/* Lets go of all that the import made. It can be repeated. */
+void dnk_packer_forget(dnk_packer *packer);
+
 /* Reads the graph and the tokenizer, and chooses each matrix's format. Does nothing the second time. */
 dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err);
 

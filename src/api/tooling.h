@@ -69,8 +69,9 @@ dnk_status dnk_tool_profile_save(dnk_tool_profile *profile, size_t *out_dropped,
 typedef struct dnk_tool_exporting {
     const dnk_tool_size *sizes; /* Symbols to fix. With any, an ONNX decoder is taken as a plain graph. */
     size_t size_count;
-    bool compile;  /* Also writes context binaries, for the chip in the model's options. */
-    bool to_cache; /* If another process writes the folder first, its export stays. */
+    bool compile;                       /* Also writes context binaries, for the chip in the model's options. */
+    bool to_cache;                      /* If another process writes the folder first, its export stays. */
+    const struct dnk_file_range *range; /* Unless NULL, the model lies here, and its path is only a name. */
 
     /* For language models. */
     size_t window;

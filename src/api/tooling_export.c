@@ -38,6 +38,7 @@ dnk_status dnk_tool_export(const char *path, const dnk_model_options *options, c
     if (!folder || !folder[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the output's path is missing");
     dnk_model_settings settings;
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
+    settings.range = exporting->range;
     const dnk_backend *compiler = NULL; /* Its absence should not wait for the export. */
     if (exporting->compile) DNK_TRY(dnk_device_choose("npu", NULL, &compiler, err));
     dnk_folder_writer writer = {0};

@@ -2,7 +2,8 @@
 #include <stdlib.h>
 
 #include "api/inspect_pipeline.h"
-#include "api/packer.h"
+#include "api/model_cache.h"
+#include "api/model_static.h"
 #include "api/tooling.h"
 #include "api/tooling_blockers.h"
 #include "api/tooling_memory.h"
@@ -210,24 +211,29 @@ static json_t *describe_ports(inspector *in, const dnk_port *ports, size_t port_
     return list;
 }
 
-static dnk_status describe_memory(inspector *in) {
-    dnk_graph *graph = in->packer.imported.graph;
+static dnk_status describe_decoder(inspector *in) {
+    dnk_packer *packer = &in->packer;
+    const dnk_graph *graph = packer->imported.graph;
+    dnk_fit fit;
+    DNK_TRY(dnk_packer_choose_formats(packer, in->err));
+    if (!packer->source.kind->packed) DNK_TRY(dnk_packer_read_text(packer, in->err));
+    DNK_TRY(dnk_packer_fit(packer, &fit, in->err));
+    const dnk_program_options *program = &fit.needs.program;
+    set(in, in->report, "decoder",
+        json_pack("{so sI sI sI sI ss ss}", "architecture", name_of(graph->architecture), "layers",
+                  (json_int_t)graph->slot_count, "context_limit", (json_int_t)graph->context_limit, "context",
+                  (json_int_t)program->context, "chunk", (json_int_t)program->chunk, "weights", fit.needs.format, "kv",
+                  dnk_kv_name(program->kv)));
+    return dnk_memory_report(&fit, in->report, in->err);
+}
+
+static dnk_status describe_plain(inspector *in) {
     dnk_memory_needs needs;
-    if (in->is_plain) {
-        DNK_TRY(dnk_memory_of_plain(graph, &needs, in->err));
-    } else {
-        DNK_TRY(dnk_packer_choose_formats(&in->packer, in->err));
-        DNK_TRY(dnk_memory_of_decoder(graph, in->packer.settings, &needs, in->err));
-        set(in, in->report, "decoder",
-            json_pack("{so sI sI sI sI ss ss}", "architecture", name_of(graph->architecture), "layers",
-                      (json_int_t)graph->slot_count, "context_limit", (json_int_t)graph->context_limit, "context",
-                      (json_int_t)needs.program.context, "chunk", (json_int_t)needs.program.chunk, "weights",
-                      needs.format, "kv", needs.program.kv == DNK_F32 ? "f32" : "f16"));
-    }
+    DNK_TRY(dnk_memory_of_plain(in->packer.imported.graph, &needs, in->err));
     const bool known = needs.unknown_count == 0;
-    const uint64_t total = needs.weights + needs.cache + needs.activations;
+    const uint64_t total = needs.weights + needs.activations;
     set(in, in->report, "weight_bytes", json_integer((json_int_t)needs.weights));
-    set(in, in->report, "cache_bytes", json_integer((json_int_t)needs.cache));
+    set(in, in->report, "cache_bytes", json_integer(0));
     set(in, in->report, "activation_bytes", known ? json_integer((json_int_t)needs.activations) : json_null());
     set(in, in->report, "memory_bytes", known ? json_integer((json_int_t)total) : json_null());
     set(in, in->report, "unknown_symbols", names_of(in, needs.unknown, needs.unknown_count));
@@ -245,7 +251,7 @@ static dnk_status describe(inspector *in, const char *path, const dnk_model_sett
     set(in, in->report, "outputs", describe_ports(in, graph->outputs, graph->output_count));
     set(in, in->report, "unraised", names_of(in, unraised.items, unraised.count));
     set(in, in->report, "import_s", json_real((double)in->import_ns / 1e9));
-    return describe_memory(in);
+    return in->is_plain ? describe_plain(in) : describe_decoder(in);
 }
 
 /* A graph that we cannot import may still suit the NPU, or have blockers to tell. */

@@ -1,10 +1,29 @@
 #include "api/tooling_memory.h"
 
 #include "base/size.h"
-#include "graph/decoder.h"
 #include "graph/op.h"
 #include "graph/plan.h"
 #include "passes/passes.h"
+
+dnk_status dnk_memory_report(const dnk_fit *fit, json_t *report, dnk_error *err) {
+    const dnk_needs *needs = &fit->needs;
+    json_t *figures = json_pack("{sI sI sI sI sI sI so sb sb ss? s[]}",                      //
+                                "memory_bytes", (json_int_t)dnk_needs_peak(needs),           //
+                                "weight_bytes", (json_int_t)needs->weights,                  //
+                                "cache_bytes", (json_int_t)needs->cache,                     //
+                                "activation_bytes", (json_int_t)needs->working,              //
+                                "tokenizer_bytes", (json_int_t)needs->tokenizer,             //
+                                "cache_bytes_per_token", (json_int_t)needs->cache_per_token, //
+                                "available_bytes",
+                                fit->available > INT64_MAX ? json_null() : json_integer((json_int_t)fit->available), //
+                                "fits", fit->fits,                                                                   //
+                                "lower_bound", needs->device.lower_bound,                                            //
+                                "memory_note", fit->remark.message[0] ? fit->remark.message : NULL,                  //
+                                "unknown_symbols");
+    return json_object_update_new(report, figures) != 0 ? dnk_fail_memory(err) : DNK_OK;
+}
+
+/* ---- Plain graphs ---- */
 
 static dnk_status add_bytes(const dnk_graph *graph, const dnk_port *ports, size_t count, const dnk_range *bounds,
                             size_t *total, dnk_error *err) {
@@ -25,31 +44,6 @@ static dnk_status measure_arena(const dnk_graph *graph, const dnk_range *bounds,
     dnk_plan_free(&plan);
     return add_bytes(graph, graph->inputs, graph->input_count, bounds, out, err);
 }
-
-dnk_status dnk_memory_of_decoder(dnk_graph *graph, const dnk_model_settings *settings, dnk_memory_needs *out,
-                                 dnk_error *err) {
-    dnk_weights_summary weights;
-    dnk_decoder decoder;
-    DNK_TRY(dnk_weights_summarize(graph, &weights, err));
-    DNK_TRY(dnk_decoder_find(graph, &decoder, err));
-    *out = (dnk_memory_needs){.weights = weights.bytes, .format = weights.format ? weights.format->name : "f32"};
-    dnk_program_options *program = &out->program;
-    const size_t limit = settings->options.context ? graph->context_limit : dnk_original_context(graph);
-    DNK_TRY(dnk_model_settings_program(settings, limit, weights.format, program, err));
-    for (size_t i = 0; i < graph->slot_count; i++) {
-        const uint64_t width = graph->slots[i].heads * graph->slots[i].head_size;
-        out->cache += 2 * width * program->context * dnk_dtype_size(program->kv);
-    }
-    dnk_range *bounds = dnk_graph_alloc(graph, dnk_symbol_count(graph->dims), sizeof *bounds);
-    if (!bounds) return dnk_fail_memory(err);
-    dnk_decoder_bounds(graph, &decoder, program->chunk, program->context, bounds);
-    size_t arena = 0;
-    DNK_TRY(measure_arena(graph, bounds, &arena, err));
-    out->activations = (uint64_t)arena + decoder.vocabulary * sizeof(float);
-    return DNK_OK;
-}
-
-/* ---- Plain graphs ---- */
 
 typedef struct search {
     const dnk_graph *graph;

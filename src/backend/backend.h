@@ -119,6 +119,14 @@ typedef struct dnk_execution {
     char device[160];
 } dnk_execution;
 
+/* What a program takes, besides its weights and its states. */
+typedef struct dnk_footprint {
+    uint64_t working;    /* Bytes of activations and scratch. */
+    bool copies_weights; /* So the system cannot evict them. */
+    bool own_memory;     /* The device does not take its memory from the host. */
+    bool lower_bound;    /* A driver or a runtime adds memory of its own. */
+} dnk_footprint;
+
 struct dnk_backend {
     const char *kind;
     dnk_dtype default_kv;
@@ -127,6 +135,12 @@ struct dnk_backend {
 
     /* Fills `available`, `description` and `variants`. */
     void (*describe)(dnk_device_info *info);
+
+    /* These two compile nothing and read no weight: each matrix need only have its `packing`. The options have their
+     * chunk. The second gives the bytes that `tokens` positions touch in a state, or UINT64_MAX. */
+    dnk_status (*measure)(const struct dnk_graph *graph, const dnk_program_options *options, dnk_footprint *out,
+                          dnk_error *err);
+    uint64_t (*measure_state)(const struct dnk_graph *graph, const dnk_program_options *options, size_t tokens);
 
     /* The graph has a decoder's ports and packed matrices, and outlives the program. */
     dnk_status (*compile)(const struct dnk_graph *graph, const dnk_program_options *options, dnk_program **out,

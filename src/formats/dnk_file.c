@@ -72,6 +72,19 @@ dnk_status dnk_container_open(dnk_bytes file, dnk_container *out, dnk_error *err
     return status;
 }
 
+dnk_status dnk_container_copy_outline(dnk_bytes file, uint8_t *out, dnk_error *err) {
+    dnk_safetensors parsed;
+    DNK_TRY(dnk_safetensors_open(file, &parsed, err));
+    memcpy(out, file.data, parsed.count ? (size_t)(parsed.tensors[0].bytes.data - file.data) : file.size);
+    for (const dnk_stored_tensor *tensor = parsed.tensors; tensor < parsed.tensors + parsed.count; tensor++) {
+        const char *text = dnk_json_text(json_object_get(parsed.metadata, tensor->name));
+        const bool is_hashed = text && strchr(text, ' ');
+        if (is_hashed) memcpy(out + (tensor->bytes.data - file.data), tensor->bytes.data, tensor->bytes.size);
+    }
+    dnk_safetensors_close(&parsed);
+    return DNK_OK;
+}
+
 void dnk_container_close(dnk_container *container) {
     dnk_safetensors_close(&container->file);
 }

@@ -32,6 +32,10 @@ typedef struct dnk_container {
 /* Validates the layout and the version. Borrows `file`, which starts at an aligned address, as a mapping does. */
 dnk_status dnk_container_open(dnk_bytes file, dnk_container *out, dnk_error *err);
 
+/* For a file that starts at no such address: copies all but its matrices to the same offsets of `out`, which is
+ * aligned and as large. That is enough to open it. */
+dnk_status dnk_container_copy_outline(dnk_bytes file, uint8_t *out, dnk_error *err);
+
 /* Accepts a zeroed struct. The sections' bytes stay valid as long as the file's. */
 void dnk_container_close(dnk_container *container);
 

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/buffer.h"
 #include "formats/onnx_reader.h"
 #include "formats/placeholder.h"
 #include "platform/file.h"
@@ -230,16 +231,42 @@ static void read_model(dnk_onnx_reader *r, dnk_bytes file) {
     }
 }
 
+bool dnk_onnx_has_signature(dnk_bytes file) {
+    /* The keys of fields 2 to 8: producer, its version, domain, model version, description, graph and opsets. */
+    static const char next_keys[] = {0x12, 0x1A, 0x22, 0x28, 0x32, 0x3A, 0x42};
+    return file.size > 3 && file.data[0] == 0x08 && file.data[1] < 0x80 &&
+           memchr(next_keys, file.data[2], sizeof next_keys);
+}
+
+static dnk_status read_file(const char *folder, dnk_onnx_model *out, dnk_error *err) {
+    const dnk_onnx_file file = out->files[0];
+    dnk_onnx_reader r = {
+        .model = out, .folder = folder, .status = dnk_refuse_placeholder(file.mapping, err), .err = err};
+    read_model(&r, file.mapping);
+    dnk_map_free(&r.locations);
+    return dnk_annotate(err, r.status, "%s", file.path);
+}
+
 dnk_status dnk_onnx_open(const char *path, dnk_onnx_model *out, dnk_error *err) {
     *out = (dnk_onnx_model){0};
     dnk_bytes file;
     dnk_path folder;
     DNK_TRY(dnk_path_folder(path, &folder, err));
     DNK_TRY(dnk_onnx_map(out, path, DNK_ONNX_MAX_BYTES, &file, err));
-    dnk_onnx_reader r = {.model = out, .folder = folder.text, .status = dnk_refuse_placeholder(file, err), .err = err};
-    read_model(&r, file);
-    dnk_map_free(&r.locations);
-    return dnk_annotate(err, r.status, "%s", path);
+    return read_file(folder.text, out, err);
+}
+
+dnk_status dnk_onnx_open_alone(const char *name, dnk_bytes mapping, dnk_onnx_model *out, dnk_error *err) {
+    *out = (dnk_onnx_model){.is_alone = true};
+    const char *copy = dnk_arena_string(&out->arena, dnk_str_of(name));
+    if (!copy || !DNK_RESERVE(out->files, out->file_capacity, 1)) {
+        dnk_file_unmap(mapping);
+        return dnk_fail_memory(err);
+    }
+    out->files[out->file_count++] = (dnk_onnx_file){copy, mapping};
+    if (mapping.size <= DNK_ONNX_MAX_BYTES) return read_file(NULL, out, err);
+    return dnk_fail(err, DNK_LIMIT_EXCEEDED, "%s has %zu bytes, over the limit of 2 GiB for an ONNX file", name,
+                    mapping.size);
 }
 
 void dnk_onnx_close(dnk_onnx_model *model) {

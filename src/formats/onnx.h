@@ -124,6 +124,7 @@ typedef struct dnk_onnx_file {
 
 typedef struct dnk_onnx_model {
     bool has_defaults; /* From IR version 4 on, a run may override an initializer that has an input's name. */
+    bool is_alone;     /* No file lies beside it. */
     dnk_onnx_opsets opsets;
     dnk_onnx_graph graph;
     dnk_onnx_function *functions;
@@ -133,8 +134,14 @@ typedef struct dnk_onnx_model {
     dnk_arena arena;
 } dnk_onnx_model;
 
+/* ONNX has no magic number, but its writers put the IR version first, and then another field of the model. */
+bool dnk_onnx_has_signature(dnk_bytes file);
+
 /* Errors name the file. Close the model after a failure too. */
 dnk_status dnk_onnx_open(const char *path, dnk_onnx_model *out, dnk_error *err);
+
+/* The same for a file that has no folder, and so no external data. Takes over `mapping`, after a failure too. */
+dnk_status dnk_onnx_open_alone(const char *name, dnk_bytes mapping, dnk_onnx_model *out, dnk_error *err);
 void dnk_onnx_close(dnk_onnx_model *model);
 
 #endif

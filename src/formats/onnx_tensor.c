@@ -134,6 +134,10 @@ static dnk_status map_location(dnk_onnx_reader *r, const char *location, dnk_byt
         *out = *known;
         return DNK_OK;
     }
+    if (r->model->is_alone) {
+        return dnk_fail(err, DNK_UNSUPPORTED,
+                        "its data is in the external file '%.200s', which a descriptor cannot reach", location);
+    }
     if (r->locations.count == DNK_ONNX_MAX_FILES) {
         return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the model is over the limit of %d files", DNK_ONNX_MAX_FILES);
     }

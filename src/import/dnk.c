@@ -53,15 +53,37 @@ static dnk_status import_bytes(dnk_bytes bytes, dnk_imported *out, dnk_error *er
     return status;
 }
 
-dnk_status dnk_import_dnk(const char *path, dnk_imported *out, dnk_error *err) {
-    dnk_bytes bytes;
-    DNK_TRY(dnk_imported_map(out, path, &bytes, err));
-    const dnk_status status = import_bytes(bytes, out, err);
-    return dnk_annotate(err, status, "%s", path);
-}
-
 dnk_status dnk_import_region(dnk_imported *out, dnk_error *err) {
     return import_bytes((dnk_bytes){out->region.data, out->region.size}, out, err);
+}
+
+static dnk_status import_misaligned(dnk_bytes bytes, dnk_imported *out, dnk_error *err) {
+    out->misaligned = bytes;
+    DNK_TRY(dnk_region_create(bytes.size, "an aligned copy of the model", &out->region, err));
+    DNK_TRY(dnk_container_copy_outline(bytes, out->region.data, err));
+    dnk_file_evict(bytes);
+    return dnk_import_region(out, err);
+}
+
+dnk_status dnk_import_dnk_outline(const dnk_source *source, dnk_imported *out, dnk_error *err) {
+    dnk_bytes bytes;
+    DNK_TRY(dnk_imported_map_source(out, source, 0, &bytes, err));
+    const bool aligned = !source->range || source->range->offset % DNK_SECTION_ALIGNMENT == 0;
+    const dnk_status status = (aligned ? import_bytes : import_misaligned)(bytes, out, err);
+    return dnk_annotate(err, status, "%s", source->files[0]);
+}
+
+void dnk_import_dnk_matrices(const dnk_imported *imported) {
+    enum { BATCH_BYTES = 4 << 20 };
+    const dnk_bytes file = imported->misaligned;
+    for (size_t done = 0; done < file.size; done += BATCH_BYTES) {
+        memcpy(imported->region.data + done, file.data + done, dnk_min(BATCH_BYTES, file.size - done));
+        dnk_file_evict(file);
+    }
+}
+
+dnk_status dnk_import_dnk(const char *path, dnk_imported *out, dnk_error *err) {
+    return dnk_import_dnk_outline(&(dnk_source){.files = &path, .file_count = 1}, out, err);
 }
 
 /* Under another name, a .dnk file is known by how it starts. */
@@ -82,7 +104,10 @@ static dnk_status locate(const char *path, bool is_folder, dnk_source *source, d
 }
 
 static dnk_status import(const dnk_source *source, dnk_imported *out, dnk_error *err) {
-    return dnk_import_dnk(source->path.text, out, err);
+    DNK_TRY(dnk_import_dnk_outline(source, out, err));
+    dnk_import_dnk_matrices(out);
+    return DNK_OK;
 }
 
-const dnk_source_kind dnk_source_dnk = {.packed = true, .claims = claims, .locate = locate, .import = import};
+const dnk_source_kind dnk_source_dnk = {
+    .packed = true, .claims = claims, .recognizes = dnk_container_has_signature, .locate = locate, .import = import};

@@ -22,6 +22,7 @@ typedef struct dnk_imported {
     dnk_bytes *mappings;
     size_t mapping_count, mapping_capacity;
     dnk_region region;
+    dnk_bytes misaligned; /* A mapped .dnk file that cannot be used where it lies. The graph points into `region`. */
 } dnk_imported;
 
 void dnk_imported_free(dnk_imported *imported);
@@ -59,6 +60,11 @@ void dnk_source_free(dnk_source *source);
 /* Open a .dnk file, and one that lies in `out->region`. */
 dnk_status dnk_import_dnk(const char *path, dnk_imported *out, dnk_error *err);
 dnk_status dnk_import_region(dnk_imported *out, dnk_error *err);
+
+/* As the import of dnk_source_dnk. But if the file is `misaligned`, its matrices are zeros, and take no memory, until
+ * dnk_import_dnk_matrices. */
+dnk_status dnk_import_dnk_outline(const dnk_source *source, dnk_imported *out, dnk_error *err);
+void dnk_import_dnk_matrices(const dnk_imported *imported);
 
 /* ---- For the kinds ---- */
 

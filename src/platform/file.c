@@ -13,6 +13,7 @@
 
 #include "base/map.h"
 #include "base/size.h"
+#include "platform/budget.h"
 
 dnk_status dnk_file_fail(dnk_error *err, const char *action, const char *path) {
     const int cause = errno;
@@ -137,6 +138,16 @@ dnk_status dnk_folder_list(const char *path, void (*visit)(const char *name, voi
     return DNK_OK;
 }
 
+static dnk_status fail_to_map(const char *name, uint64_t size, dnk_error *err) {
+    const dnk_status status = dnk_file_fail(err, "map", name);
+    if (status != DNK_OUT_OF_MEMORY) return status;
+    const dnk_room room = dnk_budget_read("").addresses;
+    if (size <= room.bytes) return status;
+    dnk_error_set(err, "it needs %s of memory, but only %s are available (%s)", dnk_amount_of(size).text,
+                  dnk_amount_of(room.bytes).text, room.bound);
+    return dnk_annotate(err, status, "cannot map %s", name);
+}
+
 static dnk_status map_descriptor(int descriptor, const char *path, uint64_t limit, dnk_bytes *out, dnk_error *err) {
     struct stat facts;
     if (fstat(descriptor, &facts) != 0) return dnk_file_fail(err, "read", path);
@@ -149,7 +160,7 @@ static dnk_status map_descriptor(int descriptor, const char *path, uint64_t limi
     }
     if (size == 0) return DNK_OK;
     const void *data = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED) return dnk_file_fail(err, "map", path);
+    if (data == MAP_FAILED) return fail_to_map(path, size, err);
     *out = (dnk_bytes){data, (size_t)size};
     return DNK_OK;
 }
@@ -208,7 +219,7 @@ dnk_status dnk_file_map_range(const dnk_file_range *range, dnk_bytes *out, dnk_e
     const size_t skipped = into_page(range->offset);
     const uint8_t *data = mmap64(NULL, skipped + (size_t)range->size, PROT_READ, MAP_PRIVATE, range->descriptor,
                                  (off64_t)(range->offset - skipped));
-    if (data == MAP_FAILED) return dnk_file_fail(err, "map", range->name);
+    if (data == MAP_FAILED) return fail_to_map(range->name, range->size, err);
     *out = (dnk_bytes){data + skipped, (size_t)range->size};
     return DNK_OK;
 }

@@ -1,5 +1,6 @@
 #include "platform/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -21,6 +22,12 @@ void dnk_region_discard(const dnk_region *region, dnk_bytes part) {
     const size_t first = dnk_round_up(offset, page);
     const size_t end = (offset + part.size) / page * page;
     if (first < end) madvise(region->data + first, end - first, MADV_DONTNEED);
+}
+
+void dnk_heap_trim(void) {
+#if defined(__GLIBC__) /* Bionic's allocators do so by themselves. */
+    malloc_trim(0);
+#endif
 }
 
 void dnk_region_free(dnk_region *region) {

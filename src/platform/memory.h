@@ -19,4 +19,7 @@ void dnk_region_discard(const dnk_region *region, dnk_bytes part);
 /* Accepts a zeroed region. */
 void dnk_region_free(dnk_region *region);
 
+/* Gives the heap's free pages back to the system, after work that made and freed many small objects. */
+void dnk_heap_trim(void);
+
 #endif

@@ -12,10 +12,9 @@
 #include "platform/cpu.h"
 
 enum {
-    LINE = 128,       /* Two cache lines, since prefetchers fetch them in pairs. */
-    SPINS = 128,      /* Between looks at the clock. */
-    SPIN_NS = 500000, /* Outlasts the sampling between two steps, and most items of a prefill. */
-    STACK_BYTES = 1 << 20
+    LINE = 128,      /* Two cache lines, since prefetchers fetch them in pairs. */
+    SPINS = 128,     /* Between looks at the clock. */
+    SPIN_NS = 500000 /* Outlasts the sampling between two steps, and most items of a prefill. */
 };
 
 /* The state is one word: the phase's number, two flags, and a count of the workers inside. A worker may enter only
@@ -172,7 +171,7 @@ static int start_threads(dnk_pool *pool) {
     pthread_attr_t attributes;
     int cause = pthread_attr_init(&attributes);
     if (cause != 0) return cause;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setstacksize(&attributes, DNK_WORKER_STACK_BYTES);
     sigset_t blocked;
     sigset_t before;
     sigfillset(&blocked);

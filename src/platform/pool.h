@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 
-enum { DNK_MAX_THREADS = 256 };
+enum { DNK_MAX_THREADS = 256, DNK_WORKER_STACK_BYTES = 1 << 20 };
 
 typedef struct dnk_pool dnk_pool;
 

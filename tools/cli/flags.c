@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -66,6 +67,28 @@ static dnk_status parse_real(const dnk_cli_flag *flag, const char *text, float *
     return DNK_OK;
 }
 
+/* A unit is required, since a bare 4 or 4000 would hardly mean bytes. */
+static dnk_status parse_bytes(const dnk_cli_flag *flag, const char *text, uint64_t *out, dnk_error *err) {
+    static const struct {
+        const char *names;
+        double bytes;
+    } units[] = {{"B", 1},        {"K|KB", 1e3},   {"M|MB", 1e6},  {"G|GB", 1e9},
+                 {"KIB", 0x1p10}, {"MIB", 0x1p20}, {"GIB", 0x1p30}};
+    char *end = NULL;
+    const double number = strtod(text, &end);
+    const char *rest = end + (*end == ' ');
+    char unit[5] = "";
+    for (size_t i = 0; rest[i] && i < sizeof unit - 1; i++) unit[i] = (char)toupper((unsigned char)rest[i]);
+    for (size_t i = 0; i < sizeof units / sizeof *units && end == text + strspn(text, "0123456789."); i++) {
+        const double bytes = number * units[i].bytes + 0.5;
+        if (!is_choice(units[i].names, unit) || bytes < 1 || bytes > 1e18) continue;
+        *out = (uint64_t)bytes;
+        return DNK_OK;
+    }
+    return dnk_cli_fail_call(err, "%s takes a size with its unit, such as 800MB, 1.5GB or 2GiB, not '%s'", flag->name,
+                             text);
+}
+
 static dnk_status append_item(const dnk_cli_flag *flag, const char *text, dnk_cli_list *list, dnk_error *err) {
     if (list->count == (size_t)flag->max) {
         return dnk_cli_fail_call(err, "%s may be given at most %d times", flag->name, (int)flag->max);
@@ -85,6 +108,7 @@ static dnk_status store(const dnk_cli_flag *flag, const char *text, void *settin
     uint64_t whole = 0;
     switch (flag->type) {
     case DNK_CLI_LIST: return append_item(flag, text, field, err);
+    case DNK_CLI_BYTES: return parse_bytes(flag, text, field, err);
     case DNK_CLI_REAL: return parse_real(flag, text, field, err);
     case DNK_CLI_COUNT:
         DNK_CLI_TRY(parse_whole(flag, text, (uint64_t)flag->min, (uint64_t)flag->max, &whole, err));

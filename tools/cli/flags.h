@@ -23,6 +23,7 @@ typedef enum dnk_cli_type {
     DNK_CLI_LIST,   /* dnk_cli_list: a text, and the flag may repeat */
     DNK_CLI_SWITCH, /* bool */
     DNK_CLI_COUNT,  /* uint32_t */
+    DNK_CLI_BYTES,  /* uint64_t, from a size such as "1.5G" */
     DNK_CLI_REAL,   /* float */
     DNK_CLI_SEED    /* dnk_cli_seed */
 } dnk_cli_type;

@@ -6,6 +6,7 @@
 #include "backend/cpu/cache.h"
 #include "backend/cpu/schedule.h"
 #include "backend/feed.h"
+#include "backend/footprint.h"
 #include "backend/plain.h"
 #include "base/size.h"
 #include "platform/cpu.h"
@@ -49,6 +50,49 @@ static dnk_status choose_kernels(const dnk_cpu *cpu, const char *variant, const 
     describe(&info);
     return dnk_fail(err, known ? DNK_UNSUPPORTED : DNK_INVALID_ARGUMENT, "variant '%.60s' %s; this CPU runs %s",
                     variant ? variant : "", known ? "needs other instructions" : "is unknown", info.variants);
+}
+
+/* Gives each of the frame's matrices the form that packing will give it, with no data. */
+static dnk_status assume_packed(dnk_frame *frame, dnk_error *err) {
+    for (const dnk_node *node = frame->graph->first; node; node = node->next) {
+        for (size_t i = 0; i < node->input_count; i++) {
+            const dnk_value *value = node->inputs[i];
+            if (!value || !value->matrix || !value->packing.format) continue;
+            const dnk_matrix packed = {.layout = &dnk_layout_panels,
+                                       .channels = value->matrix->channels,
+                                       .depth = value->matrix->depth,
+                                       .format = value->packing.format,
+                                       .group = value->packing.group};
+            frame->tensors[value->id].matrix = dnk_arena_copy(&frame->arena, &packed, 1, sizeof packed);
+            if (!frame->tensors[value->id].matrix) return dnk_fail_memory(err);
+        }
+    }
+    return DNK_OK;
+}
+
+/* Scratch does not depend on the rows, so a frame for one token tells it, and reserves next to nothing. */
+static dnk_status measure(const dnk_graph *graph, const dnk_program_options *options, dnk_footprint *out,
+                          dnk_error *err) {
+    const dnk_cpu cpu = dnk_cpu_detect();
+    const dnk_kernels *kernels = NULL;
+    DNK_TRY(choose_kernels(&cpu, options->variant, &kernels, err));
+    *out = (dnk_footprint){0};
+    DNK_TRY(dnk_arena_bytes(graph, options, &out->working, err));
+    const size_t threads = options->threads ? options->threads : dnk_cpu_cores();
+    dnk_frame frame = {0};
+    dnk_feed feed;
+    size_t scratch = 0;
+    dnk_status status = dnk_feed_create(graph, 1, 1, &frame, &feed, err);
+    if (status == DNK_OK) status = assume_packed(&frame, err);
+    if (status == DNK_OK) status = dnk_cpu_schedule_measure(&frame, kernels, threads, &scratch, err);
+    dnk_frame_free(&frame);
+    out->working += scratch;
+    return status;
+}
+
+static uint64_t measure_state(const dnk_graph *graph, const dnk_program_options *options, size_t tokens) {
+    const size_t bytes = dnk_cpu_cache_bytes(graph, options->kv, tokens, options->chunk);
+    return bytes == SIZE_MAX ? UINT64_MAX : bytes;
 }
 
 static void destroy(dnk_program *base) {
@@ -153,6 +197,8 @@ const dnk_backend dnk_backend_cpu = {
     .default_chunk = DEFAULT_CHUNK,
     .traces = true,
     .describe = describe,
+    .measure = measure,
+    .measure_state = measure_state,
     .compile = compile,
     .destroy = destroy,
     .create_state = create_state,

@@ -32,8 +32,7 @@ static dnk_status prepare_task(dnk_cpu_schedule *schedule, size_t index, const d
     return DNK_OK;
 }
 
-dnk_status dnk_cpu_schedule_create(dnk_frame *frame, const dnk_kernels *kernels, size_t threads, dnk_cpu_schedule *out,
-                                   dnk_error *err) {
+static dnk_status prepare_tasks(dnk_frame *frame, const dnk_kernels *kernels, dnk_cpu_schedule *out, dnk_error *err) {
     *out = (dnk_cpu_schedule){.frame = frame, .kernels = kernels};
     out->tasks = calloc(frame->graph->node_count + 1, sizeof *out->tasks);
     if (!out->tasks) return dnk_fail_memory(err);
@@ -42,9 +41,27 @@ dnk_status dnk_cpu_schedule_create(dnk_frame *frame, const dnk_kernels *kernels,
         const dnk_status status = prepare_task(out, index++, node, err);
         if (status != DNK_OK) return dnk_annotate(err, status, "%s node '%s'", node->op->name, node->name);
     }
+    return DNK_OK;
+}
+
+static size_t scratch_bytes(const dnk_cpu_schedule *schedule, size_t threads) {
+    return schedule->needs.shared + threads * schedule->needs.own;
+}
+
+dnk_status dnk_cpu_schedule_create(dnk_frame *frame, const dnk_kernels *kernels, size_t threads, dnk_cpu_schedule *out,
+                                   dnk_error *err) {
+    DNK_TRY(prepare_tasks(frame, kernels, out, err));
     DNK_TRY(dnk_pool_create(threads, &out->pool, err));
-    return dnk_region_create(out->needs.shared + dnk_pool_size(out->pool) * out->needs.own, "scratch", &out->scratch,
-                             err);
+    return dnk_region_create(scratch_bytes(out, dnk_pool_size(out->pool)), "scratch", &out->scratch, err);
+}
+
+dnk_status dnk_cpu_schedule_measure(dnk_frame *frame, const dnk_kernels *kernels, size_t threads, size_t *out,
+                                    dnk_error *err) {
+    dnk_cpu_schedule schedule;
+    const dnk_status status = prepare_tasks(frame, kernels, &schedule, err);
+    *out = scratch_bytes(&schedule, threads);
+    dnk_cpu_schedule_free(&schedule);
+    return status;
 }
 
 void dnk_cpu_schedule_free(dnk_cpu_schedule *schedule) {

@@ -19,6 +19,10 @@ dnk_status dnk_cpu_schedule_create(dnk_frame *frame, const dnk_kernels *kernels,
                                    dnk_error *err);
 void dnk_cpu_schedule_free(dnk_cpu_schedule *schedule);
 
+/* The scratch that such a schedule would have, with `threads` resolved. Starts none. */
+dnk_status dnk_cpu_schedule_measure(dnk_frame *frame, const dnk_kernels *kernels, size_t threads, size_t *out,
+                                    dnk_error *err);
+
 /* The frame is bound. Looks at the step's cancel flag before each node. */
 dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_tracer tracer,
                                 dnk_error *err);

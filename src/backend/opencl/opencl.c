@@ -3,12 +3,16 @@
 
 #include <stdio.h>
 
+#include "backend/footprint.h"
+#include "backend/opencl/cache.h"
+#include "backend/opencl/kernels/attention.h"
 #include "backend/opencl/probe.h"
 #include "backend/opencl/program.h"
 #include "backend/opencl/schedule.h"
 #include "backend/opencl/self_check.h"
 #include "backend/opencl/sources.h"
 #include "backend/opencl/store.h"
+#include "base/size.h"
 
 enum { DEFAULT_CHUNK = 256 };
 
@@ -37,6 +41,40 @@ static void describe(dnk_device_info *info) {
 bool dnk_opencl_has_gpu(void) {
     dnk_cl_device device;
     return dnk_cl_gpu_is_possible() && dnk_cl_device_find(true, &device, NULL) == DNK_OK;
+}
+
+/* Scratch is mostly the staged rows of the deepest matrix, in floats at worst. */
+static dnk_status measure(const dnk_graph *graph, const dnk_program_options *options, dnk_footprint *out,
+                          dnk_error *err) {
+    dnk_cl_device device;
+    dnk_decoder decoder;
+    DNK_TRY(dnk_cl_graph_accept(graph, err));
+    DNK_TRY(dnk_cl_device_find(false, &device, err));
+    DNK_TRY(dnk_decoder_find(graph, &decoder, err));
+    *out = (dnk_footprint){.copies_weights = device.is_gpu, .own_memory = !device.shares_memory, .lower_bound = true};
+    DNK_TRY(dnk_arena_bytes(graph, options, &out->working, err));
+    size_t depth = 0;
+    for (const dnk_node *node = graph->first; node; node = node->next) {
+        for (size_t i = 0; i < node->input_count; i++) {
+            if (node->inputs[i] && node->inputs[i]->matrix) depth = dnk_max(depth, node->inputs[i]->matrix->depth);
+        }
+    }
+    const uint64_t rows = (uint64_t)options->chunk * sizeof(float);
+    const uint64_t logits = rows * decoder.vocabulary;
+    out->working += rows * depth + (logits < DNK_CL_LOGITS_BYTES ? logits : DNK_CL_LOGITS_BYTES);
+    return DNK_OK;
+}
+
+static uint64_t measure_state(const dnk_graph *graph, const dnk_program_options *options, size_t tokens) {
+    uint64_t total = 0;
+    for (const dnk_slot *slot = graph->slots; slot < graph->slots + graph->slot_count; slot++) {
+        const uint64_t row =
+            (uint64_t)2 * slot->heads * dnk_cl_head_depth((unsigned)slot->head_size) * dnk_dtype_size(options->kv);
+        if (__builtin_add_overflow(total, row * dnk_cl_cache_rows(*slot, options->chunk, tokens), &total)) {
+            return UINT64_MAX;
+        }
+    }
+    return total;
 }
 
 /* One kernel serves several formats and fusions, and a driver may get just one of them wrong. */
@@ -127,6 +165,8 @@ const dnk_backend dnk_backend_opencl = {
     .default_chunk = DEFAULT_CHUNK,
     .traces = true,
     .describe = describe,
+    .measure = measure,
+    .measure_state = measure_state,
     .compile = compile,
     .destroy = dnk_cl_program_destroy,
     .create_state = dnk_cl_program_create_state,

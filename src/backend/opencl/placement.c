@@ -3,11 +3,7 @@
 #include "base/size.h"
 #include "graph/plan.h"
 
-enum {
-    WORD = 4,
-    PORT_ALIGNMENT = DNK_PLAN_ALIGNMENT / WORD,
-    LOGITS_BYTES = 32 << 20 /* A chunk of a large vocabulary's would take hundreds of megabytes. */
-};
+enum { WORD = 4, PORT_ALIGNMENT = DNK_PLAN_ALIGNMENT / WORD };
 
 typedef struct planning {
     dnk_cl_builder *builder;
@@ -31,7 +27,7 @@ dnk_status dnk_cl_zeros(dnk_cl_builder *builder, size_t bytes, const char *purpo
 static dnk_status measure(planning *p, size_t rows, dnk_error *err) {
     dnk_cl_builder *builder = p->builder;
     const dnk_decoder *decoder = &p->placement->decoder;
-    const size_t logits_bytes = dnk_min(LOGITS_BYTES, builder->context->device.max_allocation);
+    const size_t logits_bytes = dnk_min(DNK_CL_LOGITS_BYTES, builder->context->device.max_allocation);
     builder->most_rows[DNK_CL_NEW] = rows;
     builder->most_rows[DNK_CL_WANTED] = dnk_min(rows, dnk_max(1, logits_bytes / WORD / decoder->vocabulary));
     dnk_decoder_bounds(builder->graph, decoder, rows, builder->positions, p->bounds);

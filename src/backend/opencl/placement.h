@@ -6,6 +6,9 @@
 #include "backend/opencl/routine.h"
 #include "graph/decoder.h"
 
+/* A pass gives at most this much of logits. A chunk of a large vocabulary's would take hundreds of megabytes. */
+enum { DNK_CL_LOGITS_BYTES = 32 << 20 };
+
 typedef struct dnk_cl_place {
     cl_mem buffer;
     size_t offset; /* In 4-byte elements. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "backend/feed.h"
+#include "backend/footprint.h"
 #include "backend/plain.h"
 #include "base/size.h"
 
@@ -25,6 +26,12 @@ typedef struct reference_state {
 static void describe(dnk_device_info *info) {
     info->available = true;
     snprintf(info->description, sizeof info->description, "plain C on one thread; slow, for checking the others");
+}
+
+static dnk_status measure(const dnk_graph *graph, const dnk_program_options *options, dnk_footprint *out,
+                          dnk_error *err) {
+    *out = (dnk_footprint){0};
+    return dnk_arena_bytes(graph, options, &out->working, err);
 }
 
 static void destroy(dnk_program *base) {
@@ -153,6 +160,8 @@ const dnk_backend dnk_backend_reference = {
     .default_kv = DNK_F32,
     .default_chunk = DEFAULT_CHUNK,
     .describe = describe,
+    .measure = measure,
+    .measure_state = dnk_dense_state_bytes,
     .compile = compile,
     .destroy = destroy,
     .create_state = create_state,

@@ -19,6 +19,12 @@ dnk_status dnk_static_find_npu(dnk_error *err);
 dnk_status dnk_static_open(const dnk_pipeline *pipeline, const char *folder, bool on_npu,
                            const dnk_program_options *options, dnk_program **out, dnk_error *err);
 
+/* The largest context of the export that a model gets when it is opened on the NPU with none given. */
+enum { DNK_EXPORTED_CONTEXT = 2048 };
+
+/* As dnk_backend.measure. Only the host's buffer of logits is known: activations are the runtime's. */
+dnk_footprint dnk_static_footprint(size_t window, size_t vocabulary);
+
 /* The rows that one sequence has for a layer's keys, in all the copies that the flavour keeps. */
 size_t dnk_static_cache_length(const dnk_pipeline *pipeline, size_t layer, size_t context);
 

@@ -205,8 +205,8 @@ dnk_status dnk_onnx_import_decoder(const dnk_onnx_model *model, dnk_onnx_decoder
     dnk_path home;
     DNK_TRY(dnk_path_folder(model->files[0].path, &folder, err));
     DNK_TRY(dnk_onnx_home(folder.text, &home, err));
-    dnk_onnx_settings settings;
-    dnk_status status = dnk_onnx_settings_load(folder.text, home.text, &settings, err);
+    dnk_onnx_settings settings = {0};
+    dnk_status status = model->is_alone ? DNK_OK : dnk_onnx_settings_load(folder.text, home.text, &settings, err);
     if (status == DNK_OK) {
         status =
             build(&(builder){.graph = graph, .body = &model->graph, .settings = &settings, .err = err}, model, decoder);

@@ -162,12 +162,19 @@ static dnk_status keep_mappings(dnk_onnx_model *model, dnk_imported *out, dnk_er
     return DNK_OK;
 }
 
+static dnk_status open_model(const dnk_source *source, dnk_onnx_model *out, dnk_error *err) {
+    if (!source->range) return dnk_onnx_open(source->files[source->first_weights], out, err);
+    dnk_bytes mapping;
+    DNK_TRY(dnk_source_map(source, 0, &mapping, err));
+    return dnk_onnx_open_alone(source->range->name, mapping, out, err);
+}
+
 static dnk_status import(const dnk_source *source, dnk_imported *out, dnk_error *err) {
     const char *path = source->files[source->first_weights];
     DNK_TRY(dnk_graph_create(&out->graph, err));
-    dnk_onnx_model model;
+    dnk_onnx_model model = {0};
     dnk_onnx_decoder decoder = {0};
-    dnk_status status = dnk_onnx_open(path, &model, err);
+    dnk_status status = open_model(source, &model, err);
     if (status == DNK_OK) status = dnk_onnx_import_decoder(&model, &decoder, out->graph, err);
     if (status == DNK_OK) status = keep_mappings(&model, out, err);
     dnk_onnx_close(&model);
@@ -177,4 +184,5 @@ static dnk_status import(const dnk_source *source, dnk_imported *out, dnk_error 
     return dnk_annotate(err, status, "%s", path);
 }
 
-const dnk_source_kind dnk_source_onnx = {.claims = claims, .locate = locate, .import = import};
+const dnk_source_kind dnk_source_onnx = {
+    .claims = claims, .recognizes = dnk_onnx_has_signature, .locate = locate, .import = import};

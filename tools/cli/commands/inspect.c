@@ -86,6 +86,17 @@ static void print_size(FILE *out, const char *before, const json_t *report, cons
     }
 }
 
+static void print_fit(FILE *out, const json_t *report) {
+    print_size(out, "  tokenizer ", report, "tokenizer_bytes");
+    if (json_is_true(json_object_get(report, "lower_bound"))) fprintf(out, "\n  and what the driver or runtime adds");
+    if (!json_is_null(json_object_get(report, "available_bytes")))
+        print_size(out, "\nAvailable: ", report, "available_bytes");
+    const char *note = text_at(report, "memory_note");
+    if (note)
+        fprintf(out, "\n%s: %s", json_is_true(json_object_get(report, "fits")) ? "Note" : "It would not load", note);
+    fprintf(out, "\n");
+}
+
 static void print_memory(FILE *out, const json_t *report) {
     const json_t *decoder = json_object_get(report, "decoder");
     if (json_is_null(json_object_get(report, "memory_bytes"))) {
@@ -102,9 +113,11 @@ static void print_memory(FILE *out, const json_t *report) {
         print_size(out, "\n  KV cache ", report, "cache_bytes");
         fprintf(out, ", as %s, for %lld tokens", text_at(decoder, "kv"), number_at(decoder, "context"));
     }
-    print_size(out, "\n  activations ", report, "activation_bytes");
+    print_size(out, decoder ? "\n  activations and other working memory " : "\n  activations ", report,
+               "activation_bytes");
     if (decoder) fprintf(out, ", for steps of %lld tokens", number_at(decoder, "chunk"));
     fprintf(out, "\n");
+    if (decoder) print_fit(out, report);
 }
 
 static void print_summary(FILE *out, const json_t *report) {
@@ -149,13 +162,14 @@ static void print_pipeline(FILE *out, const json_t *report) {
                 json_is_true(json_object_get(stage, "compiled")) ? ", compiled" : "");
     }
     if (text_at(pipeline, "chip")) fprintf(out, "Chip: %s\n", text_at(pipeline, "chip"));
-    fprintf(out, "Memory, besides the runtime's own");
-    if (text_at(pipeline, "weights")[0]) {
-        print_size(out, "\n  weights ", report, "weight_bytes");
-        fprintf(out, ", as %s", text_at(pipeline, "weights"));
-    }
+    print_size(out, "Memory, besides the runtime's own: ", report, "memory_bytes");
+    print_size(out, "\n  weights ", report, "weight_bytes");
+    if (text_at(pipeline, "weights")[0]) fprintf(out, ", as %s", text_at(pipeline, "weights"));
     print_size(out, "\n  KV cache ", report, "cache_bytes");
     fprintf(out, ", as %s, for %lld tokens\n", text_at(pipeline, "kv"), number_at(pipeline, "context"));
+    print_size(out, "  working memory ", report, "activation_bytes");
+    fprintf(out, "\n");
+    print_fit(out, report);
 }
 
 /* A fix that the next blocker shares is printed once, after the last of them. */
@@ -200,8 +214,12 @@ static dnk_status inspect(const inspect_settings *settings, const char *path, js
     dnk_status status = dnk_cli_dims_read(&settings->dims, &sizes, err);
     dnk_model_options options = settings->model.options;
     options.struct_size = sizeof options;
+    char *cache = NULL; /* Weights that are mapped from there fit where others may not. */
+    if (!settings->model.no_cache) dnk_cli_model_cache_folder(&cache, &(dnk_error){{0}});
+    options.cache_dir = cache;
     const dnk_tool_inspection inspection = {sizes, settings->dims.count, settings->graph, settings->target != NULL};
     if (status == DNK_OK) status = dnk_tool_inspect(path, &options, &inspection, report, err);
+    free(cache);
     dnk_cli_dims_free(sizes);
     return status;
 }
