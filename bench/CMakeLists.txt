@@ -1,3 +1,7 @@
+add_executable(seeded_model seeded_model/main.c seeded_model/weights.c support/measure.c)
+target_include_directories(seeded_model PRIVATE ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(seeded_model PRIVATE dunnock_static)
+
 # Each folder gpu_NAME is one program.
 if(NOT DNK_OPENCL_INCLUDE_DIR)
     return()
