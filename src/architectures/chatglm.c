@@ -72,6 +72,9 @@ static void read_rope_ratio(dnk_config config, dnk_transformer *model) {
     const double ratio = dnk_config_number(config, "rope_ratio", 1);
     if (ratio < 1 || ratio > INT32_MAX) {
         dnk_graph_fail(config.graph, DNK_INVALID_MODEL, "rope_ratio is %g, but must be from 1 to 2^31", ratio);
+    } else if (ratio > 1 && (dnk_config_has(config, "rope_scaling") || dnk_config_has(config, "rope_parameters"))) {
+        dnk_graph_fail(config.graph, DNK_UNSUPPORTED,
+                       "rope_ratio with rope_scaling or rope_parameters is not supported");
     } else if (ratio > 1 && is_second_generation(config, ratio)) {
         dnk_rope_rebase(&model->rope, THETA, ratio);
         model->note = "rope_ratio is read as in ChatGLM2, where it divides the positions";

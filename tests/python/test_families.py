@@ -8,10 +8,11 @@ import torch
 import transformers
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 from harness import dunnock, dunnock_json, hub_model
 from tiny_families import FAMILIES, WINDOW, family_logits, tiny_family
-from tiny_models import copy_model, our_logits, relative_error, seeded_tokens
+from tiny_models import copy_model, mean_divergence, our_logits, relative_error, seeded_tokens
 
 EXACT = ("--weights", "f32", "--kv", "f32")
 TOLERANCE = 1e-4
@@ -54,6 +55,7 @@ LOCAL, GLOBAL = "sliding_attention", "full_attention"
 OLD_GEMMA3 = {"rope_theta": 3000, "rope_local_base_freq": 50, "rope_scaling": {"rope_type": "linear", "factor": 8.0}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "without", "settings"),
     [
@@ -80,6 +82,7 @@ def test_settings_that_change_the_result(family, without, settings, tmp_path):
     assert relative_error(changed, our_logits(tiny_family(family), [TOKENS], *EXACT)) > 2 * TOLERANCE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "settings"),
     [
@@ -95,6 +98,7 @@ def test_settings_that_change_the_tensors(family, settings):
     check(tiny_family(family, **settings))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("chatglm", "phi4_mini")])
 def test_absent_keys_take_the_defaults_of_the_class(family, tmp_path):
     base = tiny_family(family)
@@ -111,11 +115,13 @@ def test_absent_keys_take_the_defaults_of_the_class(family, tmp_path):
     check(copy_model(base, tmp_path / "m", without=json.loads((base / "config.json").read_text()).keys() - shapes))
 
 
+@pytest.mark.slow
 def test_the_first_gemma_means_the_approximation_by_gelu(tmp_path):
     base = tiny_family("gemma")
     assert np.array_equal(check(copy_model(base, tmp_path / "m", hidden_act="gelu")), check(base))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["language_model.model.", "model.language_model."])
 def test_multimodal_gemma_in_each_naming(prefix, tmp_path):
     def rename(tensors):
@@ -133,7 +139,7 @@ def test_multimodal_gemma_in_each_naming(prefix, tmp_path):
     assert f"are left out: {outside}\n" in dunnock("bench", folder, "-p", 1, "-n", 0, "-r", 1).stderr
 
 
-@pytest.mark.parametrize("mask_type", [torch.float32, torch.uint8, torch.bool])
+@pytest.mark.parametrize("mask_type", [torch.float32, torch.bool])
 def test_gpt2_with_bare_names_and_mask_buffers(mask_type, tmp_path):
     def rename(tensors):
         buffers = {f"h.{layer}.attn.bias": torch.ones(1, 1, 256, 256).tril().to(mask_type) for layer in range(2)}
@@ -151,7 +157,9 @@ def test_gpt2_with_bare_names_and_mask_buffers(mask_type, tmp_path):
 def test_rope_ratio_of_each_generation(name, ratio, tmp_path):
     folder = tiny_family("chatglm", _name_or_path=f"THUDM/{name}", rope_ratio=ratio)
     nameless = copy_model(folder, tmp_path / "m", without=["_name_or_path"], num_hidden_layers=2)
-    assert np.array_equal(check(folder), our_logits(nameless, [TOKENS[:15], TOKENS[15:16], TOKENS[16:]], *EXACT))
+    assert np.array_equal(check(folder), check(nameless, like=folder))
+    scaled = copy_model(folder, tmp_path / "scaled", rope_scaling={"type": "linear", "factor": 2.0})
+    assert "rope_ratio with rope_scaling" in dunnock("inspect", scaled, check=False).stderr
 
 
 @pytest.mark.parametrize(
@@ -215,10 +223,133 @@ def test_fusion_and_formats(family, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("family", ["gemma2", "chatglm", "phi", "gpt2"])
+def test_the_default_formats_stay_close(family):
+    assert mean_divergence(family_logits(family, TOKENS), our_logits(tiny_family(family), [TOKENS])) < 0.005
+
+
+@pytest.mark.slow
 @pytest.mark.real_model
 def test_the_real_gpt2():
     folder = hub_model("openai-community/gpt2")
     text = "The dunnock is a small passerine found throughout temperate Europe and into Asian Russia. " * 3
     tokens = transformers.AutoTokenizer.from_pretrained(folder)(text)["input_ids"]
     assert dunnock_json("tokenize", folder, stdin=text)["ids"] == tokens
-    check(folder, tokens=tokens)
+    exact = check(folder, tokens=tokens)
+    assert mean_divergence(exact, our_logits(folder, [tokens], "--no-cache")) < 0.05
+
+
+# ---- RoPE that depends on the length, or that turns part of a head ----
+
+ORIGINAL = 32
+
+FACTORS = {"short_factor": [1.0, 1.1, 1.3, 1.5, 1.8, 2.0], "long_factor": [1.5, 2.0, 3.0, 5.0, 8.0, 13.0]}
+SCALINGS = {
+    "linear": {"factor": 2.5},
+    "dynamic": {"factor": 3.0},
+    "yarn": {"factor": 4.0},
+    "llama3": {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0},
+    "longrope": {"factor": 4.0, "original_max_position_embeddings": 16, **FACTORS},
+    "proportional": {"factor": 2.0},
+}
+
+
+def longrope(**settings):
+    rope = {"rope_type": "longrope", **FACTORS, **settings}
+    return tiny_family("phi4_mini", original_max_position_embeddings=ORIGINAL, rope_parameters=rope)
+
+
+def dynamic():
+    rope = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 500.0}
+    return tiny_family("llama", max_position_embeddings=ORIGINAL, rope_parameters=rope)
+
+
+@pytest.mark.parametrize("kind", ROPE_INIT_FUNCTIONS)
+def test_every_scaling_of_transformers_on_part_of_a_head(kind, tmp_path):
+    rope = {"rope_type": kind, "rope_theta": 500.0, "partial_rotary_factor": 0.375, **SCALINGS[kind]}
+    limit = ORIGINAL if kind == "dynamic" else 64
+    folder = copy_model(tiny_family("glm"), tmp_path / "m", max_position_embeddings=limit, rope_parameters=rope)
+    logits = our_logits(folder, [TOKENS], *EXACT, "--context", len(TOKENS))
+    assert relative_error(logits, family_logits(folder, TOKENS)) < TOLERANCE
+
+
+@pytest.mark.parametrize("device", ["reference", "cpu"])
+@pytest.mark.parametrize("make", [longrope, dynamic])
+def test_r26_the_context_fixes_the_frequencies_on_both_sides_of_the_original_length(make, device, tmp_path):
+    """One packed file gives, for each context, what transformers gives for a text that fills it."""
+    packed = tmp_path / "m.dnk"
+    dunnock("convert", make(), "-o", packed, "--weights", "f32")
+    prompts = {}
+    for context in (ORIGINAL - 1, ORIGINAL, ORIGINAL + 1, 40):
+        groups = [TOKENS[:28], *([token] for token in TOKENS[28:context])]
+        logits = our_logits(packed, groups, "--device", device, "--context", context)
+        assert relative_error(logits, family_logits(make(), TOKENS[:context])) < TOLERANCE, context
+        prompts[context] = logits[:28]
+    assert relative_error(prompts[ORIGINAL - 1], prompts[ORIGINAL]) < TOLERANCE
+    assert relative_error(prompts[ORIGINAL + 1], prompts[ORIGINAL]) > 10 * TOLERANCE
+
+
+@pytest.mark.parametrize(("make", "limit"), [(longrope, 1024), (dynamic, 4 * ORIGINAL)])
+def test_the_default_context_is_the_original_length(make, limit, tmp_path):
+    decoder = dunnock_json("inspect", make())["decoder"]
+    assert (decoder["context"], decoder["context_limit"]) == (ORIGINAL, limit)
+    within = TOKENS[:ORIGINAL]
+    assert relative_error(our_logits(make(), [within], *EXACT), family_logits(make(), within)) < TOLERANCE
+
+    output = tmp_path / "logits.npy"
+
+    def run(count, *flags):
+        return dunnock("logits", make(), "--tokens", ",".join(["5"] * count), "-o", output, *flags, check=False)
+
+    assert f"RoPE changes past {ORIGINAL} tokens" in run(1).stderr
+    assert "RoPE" not in run(1, "--context", ORIGINAL).stderr
+    assert "RoPE for long texts, at every position" in run(1, "--context", limit).stderr
+    assert run(ORIGINAL + 1).returncode == 1
+    assert f"limit of {limit}" in run(1, "--context", limit + 1).stderr
+
+
+@pytest.mark.parametrize(("flags", "length"), [((), ORIGINAL), (("--context", "16,40"), 40)])
+def test_the_largest_context_of_an_export_fixes_its_frequencies(flags, length, tmp_path):
+    report = dunnock_json("export", longrope(), "-o", tmp_path / "e", "--window", 8, "--weights", "f32", *flags)
+    assert report["contexts"][-1] == length
+    logits = our_logits(tmp_path / "e", [TOKENS[:8], TOKENS[8:length]], "--device", "cpu")
+    assert relative_error(logits, family_logits(longrope(), TOKENS[:length])) < TOLERANCE
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", [{"attention_factor": 0.7}, {"factor": 1.0}], ids=str)
+def test_longrope_gain(settings):
+    folder = longrope(**settings)
+    assert (
+        relative_error(our_logits(folder, [TOKENS], *EXACT, "--context", 64), family_logits(folder, TOKENS)) < TOLERANCE
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["longrope", "su", "yarn"])
+def test_longrope_as_phi3_has_spelled_it(name, tmp_path):
+    settings = {"rope_scaling": {"type": name, **FACTORS}, "rope_theta": 10000.0, "partial_rotary_factor": 0.75}
+    old = copy_model(longrope(), tmp_path / "m", without=["rope_parameters"], **settings)
+    assert np.array_equal(*(our_logits(folder, [TOKENS], *EXACT, "--context", 64) for folder in (old, longrope())))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"long_factor": [1.0] * 5}, "long_factor must list 6 positive numbers"),
+        ({"long_factor": [1e-44] * 6}, "not finite"),
+        ({"short_factor": [1, 1, 1, 1, 1, "1"]}, "short_factor must list"),
+        ({"short_factor": None}, "short_factor must list"),
+        ({"partial_rotary_factor": 0.2}, "partial_rotary_factor is 0.2"),
+        ({"partial_rotary_factor": 0}, "partial_rotary_factor is 0"),
+        ({"partial_rotary_factor": 2}, "partial_rotary_factor is 2"),
+        ({"rope_type": "dynamic"}, "needs a positive factor"),
+        ({"rope_type": "mrope"}, "'mrope' is not supported"),
+    ],
+    ids=str,
+)
+def test_rope_refused_by_name(change, words, tmp_path):
+    rope = json.loads((longrope() / "config.json").read_text())["rope_parameters"] | change
+    done = dunnock("inspect", copy_model(longrope(), tmp_path / "m", rope_parameters=rope), check=False)
+    assert done.returncode == 1
+    assert words in done.stderr

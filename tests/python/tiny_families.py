@@ -120,7 +120,7 @@ def _randomize(model: torch.nn.Module, seed: int) -> None:
             parameter.data = 1.3 * noise / parameter.shape[0 if ".c_" in name else 1] ** 0.5
 
 
-def _glm_settings(chatglm: dict[str, Any]) -> dict[str, Any]:
+def glm_settings(chatglm: dict[str, Any]) -> dict[str, Any]:
     """ChatGLM2-32k divides positions by rope_ratio; its successors multiply the base by it."""
     ratio = float(chatglm.get("rope_ratio", 1))
     second = "chatglm2" in chatglm.get("_name_or_path", "")
@@ -139,7 +139,8 @@ def _glm_settings(chatglm: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _save_as_chatglm(glm: torch.nn.Module, settings: dict[str, Any], folder: Path) -> None:
+def as_chatglm(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """The tensors of a `glm` model, as ChatGLM stores them."""
     names = {
         "model.embed_tokens": "transformer.embedding.word_embeddings",
         "model.layers": "transformer.encoder.layers",
@@ -150,39 +151,45 @@ def _save_as_chatglm(glm: torch.nn.Module, settings: dict[str, Any], folder: Pat
         "gate_up_proj": "dense_h_to_4h",
         "down_proj": "dense_4h_to_h",
     }
-    state = glm.state_dict()
-    tensors = {"transformer.rotary_pos_emb.inv_freq": glm.model.rotary_emb.inv_freq.clone()}
-    for name, tensor in state.items():
+    stored = {"transformer.rotary_pos_emb.inv_freq": torch.ones(8)}
+    for name, tensor in tensors.items():
         if "k_proj" not in name and "v_proj" not in name:
-            parts = [state[name.replace("q_proj", f"{x}_proj")] for x in "qkv"] if "q_proj" in name else [tensor]
-            tensors[functools.reduce(lambda text, old: text.replace(old, names[old]), names, name)] = torch.cat(parts)
-    folder.mkdir()
-    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
-    (folder / "config.json").write_text(json.dumps({"model_type": "chatglm", **settings}, indent=2))
+            parts = [tensors[name.replace("q_proj", f"{x}_proj")] for x in "qkv"] if "q_proj" in name else [tensor]
+            stored[functools.reduce(lambda text, old: text.replace(old, names[old]), names, name)] = torch.cat(parts)
+    return stored
 
 
-def _new_model(model_type: str, settings: dict[str, Any]) -> torch.nn.Module:
-    if model_type == "gemma3":
-        vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-        vision |= {"image_size": 8, "patch_size": 4}
-        settings = {"text_config": settings, "vision_config": vision, "mm_tokens_per_image": 4}
-    return transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(model_type, **settings))
+def new_model(config: dict[str, Any]) -> transformers.PreTrainedModel:
+    """Transformers' model for the contents of a config.json; for ChatGLM, the `glm` that stands in for it."""
+    settings = {"model_type": "glm", **glm_settings(config)} if config["model_type"] == "chatglm" else config
+    return transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(**copy.deepcopy(settings)))
+
+
+def write_model(config: dict[str, Any], name: str, dtype: str = "float32", seed: int = 0) -> Path:
+    """A new folder with seeded weights for the contents of a config.json, and no tokenizer."""
+    folder = Path(tempfile.mkdtemp(dir=_root())) / f"tiny-{name}"
+    model = new_model(config).float()
+    _randomize(model, seed)
+    model.to(getattr(torch, dtype)).save_pretrained(transformers_folder(folder))
+    if name == "chatglm":
+        folder.mkdir()
+        save_file(as_chatglm(model.state_dict()), folder / "model.safetensors", {"format": "pt"})
+        (folder / "config.json").write_text(json.dumps(config, indent=2))
+    return folder
 
 
 @functools.cache
 def _build(recipe: str) -> Path:
     name, dtype, seed, changes = json.loads(recipe)
     model_type, settings = _RECIPES[name]
-    settings = copy.deepcopy(settings) | changes
-    folder = Path(tempfile.mkdtemp(dir=_root())) / f"tiny-{name}"
-    model = _new_model("glm", _glm_settings(settings)) if name == "chatglm" else _new_model(model_type, settings)
-    _randomize(model, seed)
-    model.to(getattr(torch, dtype))
-    if name == "chatglm":
-        _save_as_chatglm(model, settings, folder)
-        _tokenizer().save_pretrained(folder)
-    model.save_pretrained(transformers_folder(folder))
-    _tokenizer().save_pretrained(transformers_folder(folder))
+    settings = settings | changes
+    if model_type == "gemma3":
+        vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+        vision |= {"image_size": 8, "patch_size": 4}
+        settings = {"text_config": settings, "vision_config": vision, "mm_tokens_per_image": 4}
+    folder = write_model({"model_type": model_type, **settings}, name, dtype, seed)
+    for each in {folder, transformers_folder(folder)}:
+        _tokenizer().save_pretrained(each)
     return folder
 
 

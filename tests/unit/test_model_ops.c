@@ -207,6 +207,20 @@ TEST(rope_angles) {
     refuses(op, with_outputs(2, CALL(NULL, INTS(1, 0), FLOATS(1, 1, 1))), "the frequencies");
 }
 
+TEST(rope_by_length) {
+    const dnk_op *op = &dnk_op_rope_by_length;
+    const dnk_rope_by_length_attrs attrs = {.original = 2, .scale = 1, .long_scale = 2, .theta = 4, .factor = 2};
+    const dnk_tensor *near = VECTOR(2, 1, 0.5F);
+    const dnk_tensor *far = VECTOR(2, 0.5F, 0.25F);
+    gives_output(op, with_outputs(2, CALL(&attrs, INTS(1, 1), near, far)), 1, FLOATS(1, 2, 0.841471F, 0.4794255F));
+    gives_output(op, with_outputs(2, CALL(&attrs, INTS(1, 2), near, far)), 1, FLOATS(1, 2, 1.682942F, 0.9588511F));
+    /* At a length of 3 the base is 4 * (2 * 3 / 2 - 1)^2 = 16, so the frequencies are 1 and 1/4. */
+    gives_output(op, with_outputs(2, CALL(&attrs, INTS(1, 2), near)), 1, FLOATS(1, 2, 1.8185949F, 0.9588511F));
+    refuses(op, with_outputs(2, CALL(NULL, INTS(1, 0), near, far)), "original length");
+    refuses(op, with_outputs(2, CALL(&(dnk_rope_by_length_attrs){.original = 2}, INTS(1, 0), near)), "theta");
+    refuses(op, with_outputs(2, CALL(&attrs, INTS(1, 0), near, VECTOR(1, 1))), "the long frequencies");
+}
+
 TEST(rope) {
     const dnk_op *op = &dnk_op_rope;
     const dnk_rope_attrs halves = {5, 0};
@@ -265,19 +279,11 @@ TEST(attention_refusals) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(embedding),
-        cmocka_unit_test(select_rows),
-        cmocka_unit_test(rms_norm),
-        cmocka_unit_test(layer_norm),
-        cmocka_unit_test(activation),
-        cmocka_unit_test(residual_and_gate),
-        cmocka_unit_test(linear),
-        cmocka_unit_test(gated_linear),
-        cmocka_unit_test(split_linear),
-        cmocka_unit_test(rope_angles),
-        cmocka_unit_test(rope),
-        cmocka_unit_test(attention),
-        cmocka_unit_test(attention_refusals),
+        cmocka_unit_test(embedding),   cmocka_unit_test(select_rows),        cmocka_unit_test(rms_norm),
+        cmocka_unit_test(layer_norm),  cmocka_unit_test(activation),         cmocka_unit_test(residual_and_gate),
+        cmocka_unit_test(linear),      cmocka_unit_test(gated_linear),       cmocka_unit_test(split_linear),
+        cmocka_unit_test(rope_angles), cmocka_unit_test(rope_by_length),     cmocka_unit_test(rope),
+        cmocka_unit_test(attention),   cmocka_unit_test(attention_refusals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
