@@ -241,7 +241,7 @@ DNK_API dnk_status dnk_sequence_score(dnk_sequence *sequence, const int32_t *tok
                                       float *logits, dnk_error *err);
 
 /* Makes the sequence hold exactly `tokens`, running the model only past the prefix that it holds already.
- * `out_reused`, if not NULL, gets that prefix's length. Tokens that are invalid or do not fit change nothing;
+ * `out_reused`, if not NULL, gets how many tokens need not run. Tokens that are invalid or do not fit change nothing;
  * after any other failure the sequence holds the prefix.
  *
  * If the sequence shifts, give the whole text, such as a conversation from its start. It then holds the tokens that
@@ -251,7 +251,8 @@ DNK_API dnk_status dnk_sequence_score(dnk_sequence *sequence, const int32_t *tok
 DNK_API dnk_status dnk_sequence_assign(dnk_sequence *sequence, const int32_t *tokens, size_t count, size_t *out_reused,
                                        dnk_error *err);
 
-/* Keeps the first `length` tokens. It brings back none that a shift has dropped; dnk_sequence_assign does. */
+/* Keeps the first `length` tokens. It brings back none that a shift has dropped; dnk_sequence_assign does.
+ * With local attention, going back more than a chunk may make the next call run the kept tokens again. */
 DNK_API dnk_status dnk_sequence_rewind(dnk_sequence *sequence, size_t length, dnk_error *err);
 
 DNK_API size_t dnk_sequence_length(const dnk_sequence *sequence);
@@ -268,6 +269,27 @@ DNK_API dnk_status dnk_sequence_logits(dnk_sequence *sequence, const float **out
  * the next one does, unless dnk_sequence_rewind or dnk_reply_destroy withdraws the request first.
  * Safe from any thread and from a signal handler. */
 DNK_API void dnk_sequence_cancel(dnk_sequence *sequence);
+
+/* ---- Saved sequences ---- */
+
+typedef struct dnk_saved {
+    uint32_t struct_size;
+    size_t cached;  /* Tokens whose cache went into the file, or came out of it. The others run when next needed. */
+    char note[256]; /* Why only the tokens were kept. Usually empty. */
+} dnk_saved;
+
+/* Writes the sequence, and up to 256 MiB of the caller's own `data`, such as a chat's messages. The file appears whole
+ * or not at all, and replaces only an empty file or another saved sequence. `report` may be NULL. */
+DNK_API dnk_status dnk_sequence_save(const dnk_sequence *sequence, const char *path, const void *data, size_t size,
+                                     dnk_saved *report, dnk_error *err);
+
+/* Makes the sequence hold what was saved, from any device, weight format and context of the same model. If shifts had
+ * dropped tokens, it takes over their `keep`. A damaged file, or one of another model, is DNK_INVALID_ARGUMENT; a
+ * newer format is DNK_UNSUPPORTED. After any failure the sequence is as it was. `report` may be NULL. */
+DNK_API dnk_status dnk_sequence_restore(dnk_sequence *sequence, const char *path, dnk_saved *report, dnk_error *err);
+
+/* Checks the file and gives the caller's data, followed by a NUL. Release it with dnk_free. Needs no model. */
+DNK_API dnk_status dnk_saved_data(const char *path, char **out_data, size_t *out_size, dnk_error *err);
 
 /* ---- Replies ---- */
 

@@ -4,6 +4,7 @@
 #include "api/export.h"
 #include "backend/static/chips.h"
 #include "base/size.h"
+#include "passes/identity.h"
 #include "passes/passes.h"
 
 enum { DEFAULT_WINDOW = 64, MAX_CONTEXT = 1 << 20 };
@@ -158,6 +159,7 @@ dnk_status dnk_export_decoder(dnk_export_job *job, dnk_error *err) {
     DNK_TRY(dnk_window_layout_find(job->exporting->layout, &options.layout, err));
     DNK_TRY(read_activations(job, options.layout, &integers, err));
     if (!packer->imported.graph) DNK_TRY(packer->source.kind->import(&packer->source, &packer->imported, err));
+    dnk_graph_identify(packer->imported.graph, packer->imported.mappings, packer->imported.mapping_count);
     DNK_TRY(choose_sizes(job, &options, err));
     DNK_TRY(choose_formats(job, integers, &options, err));
     dnk_tokenizer *tokenizer = NULL;

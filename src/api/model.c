@@ -9,6 +9,8 @@
 #include "api/sized.h"
 #include "api/tokenizer.h"
 #include "backend/layers.h"
+#include "generate/history.h"
+#include "passes/identity.h"
 #include "passes/passes.h"
 
 struct dnk_model {
@@ -38,6 +40,8 @@ static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, 
     DNK_TRY(dnk_model_program_create(&model->packed, settings, &options, &model->program, err));
     model->context = options.context;
     model->kv = options.kv;
+    model->program->identity = graph->identity;
+    model->program->rotation = dnk_graph_rotation(graph);
     return dnk_program_learn_layers(model->program, model->packed.graph, err);
 }
 
@@ -47,6 +51,8 @@ static dnk_status open_static(dnk_model *model, const char *path, const dnk_mode
     DNK_TRY(dnk_static_model_open(path, settings, model->graphs, &model->packed.notes, err));
     const dnk_pipeline *pipeline = &model->graphs->pipeline;
     model->program = model->graphs->program;
+    model->program->identity = pipeline->identity;
+    model->program->rotation = pipeline->rotation;
     model->context = model->graphs->context;
     model->kv = model->graphs->kv;
     model->facts = (dnk_model_info){.group = (uint32_t)pipeline->group,
@@ -185,7 +191,8 @@ dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *info, dnk_
                                  .weights = model->facts.weights,
                                  .kv = dnk_kv_name(model->kv),
                                  .notes = dnk_buffer_str(&model->packed.notes).data,
-                                 .shifts_in_place = model->program->movable};
+                                 .shifts_in_place = dnk_shift_is_in_place(model->program, model->context,
+                                                                          dnk_shift_default_keep(model->context))};
     dnk_sized_write(info, &ours, sizeof ours);
     return DNK_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "base/size.h"
 #include "export/dnk.h"
+#include "passes/identity.h"
 #include "passes/passes.h"
 
 /* ---- Finding ---- */
@@ -92,6 +93,7 @@ dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err) {
     const dnk_source *source = &packer->source;
     DNK_TRY((source->kind->packed ? dnk_import_dnk_outline : source->kind->import)(source, &packer->imported, err));
     DNK_TRY(dnk_model_settings_check_context(packer->settings, packer->imported.graph->context_limit, err));
+    dnk_graph_identify(packer->imported.graph, packer->imported.mappings, packer->imported.mapping_count);
     DNK_TRY(dnk_packer_choose_formats(packer, err));
     if (packer->imported.notes.failed) return dnk_fail_memory(err);
     return packer->source.kind->packed ? DNK_OK : dnk_packer_read_text(packer, err);

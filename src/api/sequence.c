@@ -4,10 +4,7 @@
 
 #include "api/model.h"
 #include "api/sized.h"
-#include "base/size.h"
-
-/* Attention leans on the first few tokens whatever they are, and a model that loses them writes nonsense. */
-enum { DEFAULT_KEEP = 4 };
+#include "generate/saving.h"
 
 static dnk_status start(dnk_sequence *sequence, dnk_model_runtime runtime, const dnk_sequence_options *options,
                         dnk_error *err) {
@@ -17,7 +14,7 @@ static dnk_status start(dnk_sequence *sequence, dnk_model_runtime runtime, const
                         max_tokens, runtime.context);
     }
     const size_t capacity = max_tokens ? max_tokens : runtime.context;
-    const size_t keep = options->keep ? options->keep : dnk_min(DEFAULT_KEEP, capacity / 2);
+    const size_t keep = options->keep ? options->keep : dnk_shift_default_keep(capacity);
     if (options->shift && keep >= capacity) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT,
                         "keep is %zu, which leaves a shift nothing to drop from a context of %zu", keep, capacity);
@@ -106,6 +103,52 @@ dnk_status dnk_sequence_logits(dnk_sequence *sequence, const float **out, dnk_er
     *out = NULL;
     DNK_TRY(check_sequence(sequence, err));
     return dnk_history_logits(&sequence->history, out, err);
+}
+
+static dnk_status check_path(const char *path, dnk_error *err) {
+    return path && path[0] ? DNK_OK : dnk_fail(err, DNK_INVALID_ARGUMENT, "the saved sequence's path is missing");
+}
+
+static dnk_status check_saving(const dnk_sequence *sequence, const char *path, const dnk_saved *report,
+                               dnk_error *err) {
+    DNK_TRY(check_sequence(sequence, err));
+    if (report) DNK_TRY(dnk_sized_check(report, "dnk_saved", err));
+    return check_path(path, err);
+}
+
+dnk_status dnk_sequence_save(const dnk_sequence *sequence, const char *path, const void *data, size_t size,
+                             dnk_saved *report, dnk_error *err) {
+    DNK_TRY(check_saving(sequence, path, report, err));
+    if (size && !data) return dnk_fail(err, DNK_INVALID_ARGUMENT, "data is NULL, but size is %zu", size);
+    dnk_saved ours;
+    DNK_TRY(dnk_history_save(&sequence->history, path, (dnk_bytes){data, size}, &ours, err));
+    if (report) dnk_sized_write(report, &ours, sizeof ours);
+    return DNK_OK;
+}
+
+dnk_status dnk_sequence_restore(dnk_sequence *sequence, const char *path, dnk_saved *report, dnk_error *err) {
+    DNK_TRY(check_saving(sequence, path, report, err));
+    dnk_saved ours;
+    DNK_TRY(dnk_history_restore(&sequence->history, path, &ours, err));
+    if (report) dnk_sized_write(report, &ours, sizeof ours);
+    return DNK_OK;
+}
+
+dnk_status dnk_saved_data(const char *path, char **out_data, size_t *out_size, dnk_error *err) {
+    if (out_data) *out_data = NULL;
+    if (!out_data || !out_size) return dnk_fail(err, DNK_INVALID_ARGUMENT, "out_data or out_size is NULL");
+    *out_size = 0;
+    DNK_TRY(check_path(path, err));
+    dnk_sequence_file file;
+    DNK_TRY(dnk_sequence_file_open(path, &file, err));
+    const size_t size = (size_t)file.front.header.data_size;
+    *out_data = calloc(size + 1, 1);
+    if (*out_data) {
+        memcpy(*out_data, file.front.data, size);
+        *out_size = size;
+    }
+    dnk_sequence_file_close(&file);
+    return *out_data ? DNK_OK : dnk_fail_memory(err);
 }
 
 void dnk_sequence_cancel(dnk_sequence *sequence) {

@@ -44,7 +44,8 @@ typedef struct dnk_layer {
 
 /* A back end may keep a layer that has a window in a ring. It then holds at least this many positions: the last ones
  * up to the furthest that was written since a step or a write started at position 0. A step, a read or a write must
- * not need an earlier one. */
+ * not need an earlier one. A shift alone, having read what it needs, may write lower positions: the ring then holds
+ * those, and ends with them. */
 static inline size_t dnk_ring_rows(size_t window, size_t chunk) {
     return window + chunk;
 }
@@ -81,6 +82,8 @@ typedef struct dnk_program {
     /* Positions reach the cache only through the layers' RoPE, and read_cache and write_cache work. So a shift can
      * move rows and turn their keys; otherwise it runs the kept tokens again. */
     bool movable;
+    uint64_t identity; /* See passes/identity.h for both. 0: not known. */
+    uint64_t rotation;
 } dnk_program;
 
 /* Tokens for one sequence. `position` is at most the number that the state holds, and whatever the state held from

@@ -107,6 +107,9 @@ typedef struct dnk_pipeline {
     uint32_t soc;       /* 0 if no stage is compiled. */
     bool shared_binary; /* The compiled stages share their weights. */
 
+    uint64_t identity; /* Of the model, and of its RoPE frequencies, for saved sequences. 0: not known. */
+    uint64_t rotation;
+
     dnk_wire_end roles[DNK_ROLE_COUNT];
     dnk_bias biases[DNK_PIPELINE_MAX_BIASES]; /* One for each span that a layer has. */
     size_t bias_count;

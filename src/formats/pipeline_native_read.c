@@ -288,6 +288,8 @@ static void read_sizes(reader *r, const json_t *root) {
     }
     p->window = get_count(r, root, "window", 1, p->contexts[0]);
     p->vocabulary = get_count(r, root, "vocabulary", 1, DNK_MAX_MATRIX_SIDE);
+    p->identity = (uint64_t)json_integer_value(json_object_get(root, "identity"));
+    p->rotation = (uint64_t)json_integer_value(json_object_get(root, "rotation"));
 }
 
 static void read_about(reader *r, const json_t *about) {

@@ -106,6 +106,8 @@ static json_t *manifest_of(const dnk_pipeline *p) {
     root = dnk_json_with(root, "masked", json_real(p->masked));
     root = dnk_json_with(root, "pad_byte", number(p->pad_byte));
     root = dnk_json_with(root, "movable", json_boolean(p->movable));
+    root = dnk_json_with(root, "identity", number(p->identity));
+    root = dnk_json_with(root, "rotation", number(p->rotation));
     if (p->soc) {
         root = dnk_json_with(root, "compiled", json_pack("{so sb}", "soc", number(p->soc), "shared", p->shared_binary));
     }

@@ -72,10 +72,10 @@ static double logits_error(const float *actual, const float *expected, size_t co
 }
 
 /* A row is measured against the layer's typical one, since some are near zero, or against itself if that is larger. */
-static void compare_rows(const trial *t, size_t layer, const char *what, const float *actual, const float *expected) {
-    const dnk_layer *shape = &t->plan->judge->program->layers[layer];
-    const size_t width = shape->heads * shape->head_size;
-    const size_t count = t->plan->judge->length;
+static void compare_rows(const trial *t, const dnk_cache_rows *rows, const char *what, const float *actual,
+                         const float *expected) {
+    const size_t width = dnk_layer_width(&t->plan->judge->program->layers[rows->layer]);
+    const size_t count = rows->count;
     double typical = 0;
     for (size_t i = 0; i < count * width; i++) typical += (double)expected[i] * expected[i] / (double)count;
     for (size_t row = 0; row < count; row++) {
@@ -85,13 +85,19 @@ static void compare_rows(const trial *t, size_t layer, const char *what, const f
             squares += ((double)actual[i] - expected[i]) * ((double)actual[i] - expected[i]);
             own += (double)expected[i] * expected[i];
         }
-        record(t, &t->layers[layer], what, row, root_of_ratio(squares, fmax(typical, own)));
+        record(t, &t->layers[rows->layer], what, rows->position + row, root_of_ratio(squares, fmax(typical, own)));
     }
 }
 
+static size_t first_held(const dnk_history *history, size_t layer) {
+    return dnk_window_start(history->program->layers[layer].window, history->floor);
+}
+
+/* Reads the positions that both sides hold. */
 static dnk_status read_layer(const trial *t, const dnk_history *history, size_t layer, dnk_cache_rows *out) {
     float *keys = t->cache + (history == t->plan->device ? 2 * t->cache_floats : 0);
-    *out = (dnk_cache_rows){history->state, layer, 0, history->length, keys, keys + t->cache_floats};
+    const size_t first = dnk_max(first_held(t->plan->device, layer), first_held(t->plan->judge, layer));
+    *out = (dnk_cache_rows){history->state, layer, first, history->length - first, keys, keys + t->cache_floats};
     dnk_turn_take(history->turn);
     const dnk_status status = history->program->backend->read_cache(history->program, out, t->err);
     dnk_turn_pass(history->turn);
@@ -109,8 +115,8 @@ static dnk_status compare_caches(trial *t) {
             return DNK_OK;
         }
         DNK_TRY(status);
-        compare_rows(t, layer, "keys", actual.keys, expected.keys);
-        compare_rows(t, layer, "values", actual.values, expected.values);
+        compare_rows(t, &actual, "keys", actual.keys, expected.keys);
+        compare_rows(t, &actual, "values", actual.values, expected.values);
     }
     return DNK_OK;
 }
@@ -160,7 +166,12 @@ static dnk_status play(trial *t) {
     const dnk_comparison *plan = t->plan;
     dnk_history *judge = plan->judge;
     const size_t prompt = judge->capacity - dnk_min(DECODE_STEPS, judge->capacity - 1);
-    while (judge->length < prompt) DNK_TRY(advance(t, dnk_min(plan->window, prompt - judge->length)));
+    const bool forgets =
+        dnk_ring_floor(judge->program, judge->capacity) || dnk_ring_floor(plan->device->program, judge->capacity);
+    while (judge->length < prompt) {
+        DNK_TRY(advance(t, dnk_min(plan->window, prompt - judge->length)));
+        if (forgets) DNK_TRY(compare_caches(t));
+    }
     DNK_TRY(decode(t));
     DNK_TRY(dnk_history_rewind(judge, prompt * 2 / 3, t->err));
     DNK_TRY(dnk_history_rewind(plan->device, judge->length, t->err));
@@ -206,7 +217,7 @@ static size_t common_width(const dnk_program *a, const dnk_program *b) {
     size_t width = 0;
     for (size_t i = 0; i < a->layer_count; i++) {
         if (a->layers[i].heads != b->layers[i].heads || a->layers[i].head_size != b->layers[i].head_size) return 0;
-        width = dnk_max(width, a->layers[i].heads * a->layers[i].head_size);
+        width = dnk_max(width, dnk_layer_width(&a->layers[i]));
     }
     return width;
 }

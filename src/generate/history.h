@@ -9,10 +9,15 @@
 typedef struct dnk_shifting {
     size_t keep;
     size_t stride;   /* Tokens that one shift drops. 0: the sequence does not shift. */
-    size_t dropped;  /* A multiple of the stride; 0 unless the sequence holds more than `keep` or is about to. */
+    size_t dropped;  /* 0 unless the sequence holds more than `keep` or is about to. */
     uint64_t digest; /* Of the dropped tokens, by which assign knows them again. */
     dnk_mover mover;
 } dnk_shifting;
+
+static inline void dnk_shifting_forget(dnk_shifting *shifting) {
+    shifting->dropped = 0;
+    shifting->digest = 0;
+}
 
 typedef struct dnk_history {
     dnk_program *program;
@@ -26,9 +31,11 @@ typedef struct dnk_history {
     size_t capacity;
     size_t length;
     size_t cached;     /* Leading tokens that the state holds. The next step runs the others first. */
+    size_t floor;      /* See rings.h. If `cached` is below it, the next step starts again from 0. */
     uint64_t revision; /* Changes whenever the tokens do. */
     dnk_shifting shifting;
     bool has_logits;
+    bool touched;       /* Something has been written to the state. */
     atomic_bool cancel; /* Any thread may write it. */
 } dnk_history;
 
@@ -36,6 +43,42 @@ typedef struct dnk_history {
 dnk_status dnk_history_init(dnk_history *history, dnk_program *program, dnk_turn *turn, size_t capacity,
                             dnk_error *err);
 void dnk_history_free(dnk_history *history);
+
+/* Leading tokens that need not run again. */
+static inline size_t dnk_history_usable(const dnk_history *history) {
+    return history->cached < history->floor ? 0 : history->cached;
+}
+
+dnk_status dnk_history_rewind(dnk_history *history, size_t length, dnk_error *err);
+dnk_status dnk_history_logits(dnk_history *history, const float **out, dnk_error *err);
+
+/* Consumes a request to cancel, if there is one, and returns DNK_CANCELLED for it. */
+dnk_status dnk_history_poll_cancel(dnk_history *history, dnk_error *err);
+
+/* ---- Within the capacity ---- */
+
+/* Whether `tokens` can follow `held` others. */
+dnk_status dnk_history_check(const dnk_history *history, size_t held, const int32_t *tokens, size_t count,
+                             dnk_error *err);
+
+/* Runs the history's own tokens [start, end) a chunk at a time, and on success makes `end` the length. */
+dnk_status dnk_history_evaluate(dnk_history *history, size_t start, size_t end, size_t rows, float *logits,
+                                dnk_error *err);
+
+/* Appends at least one checked token. */
+dnk_status dnk_history_extend(dnk_history *history, const int32_t *tokens, size_t count, size_t rows, float *logits,
+                              dnk_error *err);
+void dnk_history_truncate(dnk_history *history, size_t length);
+
+/* ---- Texts of any length (shifting.c) ---- */
+
+/* Attention leans on the first few tokens whatever they are, and a model that loses them writes nonsense. */
+static inline size_t dnk_shift_default_keep(size_t capacity) {
+    return capacity < 8 ? capacity / 2 : 4;
+}
+
+/* Whether the shift of a full history moves its rows, and runs nothing. */
+bool dnk_shift_is_in_place(const dnk_program *program, size_t capacity, size_t keep);
 
 /* Makes a new history shift when it is full. `keep` is under the capacity. */
 dnk_status dnk_history_allow_shift(dnk_history *history, size_t keep, dnk_error *err);
@@ -45,10 +88,16 @@ dnk_status dnk_history_append(dnk_history *history, const int32_t *tokens, size_
                               dnk_error *err);
 dnk_status dnk_history_assign(dnk_history *history, const int32_t *tokens, size_t count, size_t *out_reused,
                               dnk_error *err);
-dnk_status dnk_history_rewind(dnk_history *history, size_t length, dnk_error *err);
-dnk_status dnk_history_logits(dnk_history *history, const float **out, dnk_error *err);
 
-/* Consumes a request to cancel, if there is one, and returns DNK_CANCELLED for it. */
-dnk_status dnk_history_poll_cancel(dnk_history *history, dnk_error *err);
+/* What another history's shifts have dropped. The fields are those of dnk_shifting. */
+typedef struct dnk_gap {
+    size_t keep;
+    size_t dropped;
+    uint64_t digest;
+} dnk_gap;
+
+/* Holds these checked tokens instead of its own, and runs nothing. If any were dropped, it takes over `gap.keep`, which
+ * is under the capacity and within `count`. Only a history that shifts may be given more than fit. */
+void dnk_history_replace(dnk_history *history, const int32_t *tokens, size_t count, dnk_gap gap);
 
 #endif

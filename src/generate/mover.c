@@ -11,14 +11,23 @@
 /* A block is large enough that a GPU's transfers are few, and small enough that other sequences get their turn. */
 enum { BLOCK_FLOATS = 1 << 17 };
 
-dnk_status dnk_mover_init(dnk_mover *mover, dnk_program *program, dnk_turn *turn, dnk_error *err) {
+dnk_status dnk_mover_init(dnk_mover *mover, dnk_program *program, dnk_turn *turn, size_t capacity, dnk_error *err) {
     size_t width = 1;
+    size_t ring = 0;
     for (size_t i = 0; i < program->layer_count; i++) {
-        width = dnk_max(width, program->layers[i].heads * program->layers[i].head_size);
+        const dnk_layer *layer = &program->layers[i];
+        width = dnk_max(width, dnk_layer_width(layer));
+        if (layer->window && layer->window < capacity)
+            ring = dnk_max(ring, dnk_ring_rows(layer->window, program->chunk));
     }
     *mover = (dnk_mover){.program = program, .turn = turn, .block = dnk_divide_up(BLOCK_FLOATS, width)};
-    const size_t floats = mover->block * width;
-    DNK_TRY(dnk_region_create((3 * floats + width) * sizeof(float), "a context shift", &mover->memory, err));
+    size_t floats = 0;
+    size_t bytes = 0;
+    if (!dnk_size_mul(dnk_max(mover->block, ring), width, &floats) ||
+        !dnk_size_mul(floats, 4 * sizeof(float), &bytes)) {
+        return dnk_fail_memory(err);
+    }
+    DNK_TRY(dnk_region_create(bytes, "a context shift", &mover->memory, err));
     mover->keys = (float *)mover->memory.data;
     mover->values = mover->keys + floats;
     mover->turns = mover->values + floats;
@@ -90,28 +99,59 @@ static bool same_angles(const dnk_layer *a, const dnk_layer *b) {
     return a->pairs == b->pairs && a->frequencies == b->frequencies && a->cos == b->cos && a->sin == b->sin;
 }
 
-static dnk_status move_block(const dnk_mover *mover, dnk_state *state, size_t from, size_t to, size_t count,
-                             dnk_error *err) {
+/* Moves some rows, given by their new positions. `previous` is the last layer that had these rows moved, or NULL. */
+static dnk_status move_rows(const dnk_mover *mover, dnk_cache_rows rows, size_t distance, const dnk_layer *previous,
+                            dnk_error *err) {
     dnk_program *program = mover->program;
-    for (size_t i = 0; i < program->layer_count; i++) {
-        const dnk_layer *layer = &program->layers[i];
-        if (i == 0 || !same_angles(layer, layer - 1)) prepare_turns(mover, layer, from, to, count);
-        dnk_cache_rows rows = {state, i, from, count, mover->keys, mover->values};
-        DNK_TRY(program->backend->read_cache(program, &rows, err));
-        turn_keys(mover, layer, count);
+    const dnk_layer *layer = &program->layers[rows.layer];
+    const size_t to = rows.position;
+    if (!previous || !same_angles(layer, previous)) prepare_turns(mover, layer, to + distance, to, rows.count);
+    dnk_turn_take(mover->turn);
+    rows.position = to + distance;
+    dnk_status status = program->backend->read_cache(program, &rows, err);
+    if (status == DNK_OK) {
+        turn_keys(mover, layer, rows.count);
         rows.position = to;
-        DNK_TRY(program->backend->write_cache(program, &rows, err));
+        status = program->backend->write_cache(program, &rows, err);
+    }
+    dnk_turn_pass(mover->turn);
+    return status;
+}
+
+static dnk_status move_whole_layers(const dnk_mover *mover, dnk_state *state, const dnk_move *move, dnk_error *err) {
+    const dnk_program *program = mover->program;
+    for (size_t done = 0; done < move->count; done += mover->block) {
+        const size_t count = dnk_min(mover->block, move->count - done);
+        const dnk_layer *previous = NULL;
+        for (size_t i = 0; i < program->layer_count; i++) {
+            if (dnk_ring_has_lost(&program->layers[i], move->floor)) continue;
+            const dnk_cache_rows rows = {state, i, move->to + done, count, mover->keys, mover->values};
+            DNK_TRY(move_rows(mover, rows, move->from - move->to, previous, err));
+            previous = &program->layers[i];
+        }
     }
     return DNK_OK;
 }
 
-dnk_status dnk_mover_run(const dnk_mover *mover, dnk_state *state, size_t from, size_t to, size_t count,
-                         dnk_error *err) {
-    dnk_status status = DNK_OK;
-    for (size_t done = 0; done < count && status == DNK_OK; done += mover->block) {
-        dnk_turn_take(mover->turn);
-        status = move_block(mover, state, from + done, to + done, dnk_min(mover->block, count - done), err);
-        dnk_turn_pass(mover->turn);
+/* In a ring, a row's new place may be another's old one, so all are read before any is written. */
+static dnk_status move_rings(const dnk_mover *mover, dnk_state *state, const dnk_move *move, dnk_error *err) {
+    const dnk_program *program = mover->program;
+    const dnk_layer *previous = NULL;
+    for (size_t i = 0; i < program->layer_count; i++) {
+        const dnk_layer *layer = &program->layers[i];
+        const size_t first = dnk_window_start(layer->window, move->floor_after);
+        const dnk_cache_rows rows = {state, i, first, move->to + move->count - first, mover->keys, mover->values};
+        if (!dnk_ring_has_lost(layer, move->floor) || rows.count == 0) continue;
+        if (previous && previous->window != layer->window) previous = NULL;
+        DNK_TRY(move_rows(mover, rows, move->from - move->to, previous, err));
+        previous = layer;
     }
+    return DNK_OK;
+}
+
+dnk_status dnk_mover_run(const dnk_mover *mover, dnk_state *state, const dnk_move *move, dnk_error *err) {
+    dnk_status status = move_whole_layers(mover, state, move, err);
+    if (status == DNK_OK) status = move_rings(mover, state, move, err);
+    dnk_region_discard(&mover->memory, (dnk_bytes){mover->memory.data, mover->memory.size});
     return dnk_annotate(err, status, "shifting the context");
 }

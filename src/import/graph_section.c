@@ -270,6 +270,7 @@ static void read_graph(reader *r, const json_t *root) {
     dnk_error_set(&printable, "%.80s", get_text(r, root, "architecture"));
     r->graph->architecture = dnk_graph_name(r->graph, printable.message);
     r->graph->context_limit = get_size(r, root, "context_limit", 1, DNK_MAX_CONTEXT);
+    r->graph->identity = (uint64_t)json_integer_value(json_object_get(root, "identity"));
     for (size_t which = 0; which < DNK_COUNT_OF(lists); which++) {
         const json_t *list = get_list(r, root, lists[which].key, DNK_MAX_NODES);
         for (size_t i = 0; i < json_array_size(list) && dnk_graph_status(r->graph, NULL) == DNK_OK; i++) {

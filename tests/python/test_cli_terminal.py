@@ -110,6 +110,22 @@ def leave(chat, answers):
     return answers.read(), shown
 
 
+def test_a_chat_is_saved_at_each_turn_and_at_clear(start, answers, tmp_path):
+    model, file = tiny_model(), tmp_path / "talk"
+    words = ("run", model, "-n", 6, *EXACT)
+    chat = start(*words, "--save", file, stdout=answers)
+    chat.until_prompt()
+    chat.say("one")
+    chat.process.kill()
+    chat = start(*words, "--resume", file, "--save", file, stdout=answers)
+    chat.until_prompt()
+    chat.say("two")
+    assert b'"two"' in file.read_bytes()
+    chat.say("/clear")
+    assert leave(chat, answers)[0] == expected_answers(model, ["one", "two"])[0]
+    assert dunnock(*words, "three", "--resume", file).stdout == expected_answers(model, ["three"])[0]
+
+
 def test_a_chat_edits_lines_remembers_turns_and_reuses_the_cache(start, answers):
     model = tiny_model()
     chat = start("run", model, "-n", 6, *EXACT, stdout=answers)

@@ -16,55 +16,53 @@ static void interrupt(int signal_number) {
     if (sequence) dnk_sequence_cancel(sequence);
 }
 
-/* Owns the contents of its messages. */
-typedef struct conversation {
-    dnk_message *messages;
-    size_t count;
-} conversation;
-
-static dnk_status add_message(conversation *talk, const char *role, const char *content, dnk_error *err) {
-    dnk_message *grown = realloc(talk->messages, (talk->count + 1) * sizeof *grown);
-    if (!grown) return dnk_cli_fail_memory(err);
-    talk->messages = grown;
-    const char *copy = strdup(content);
-    if (!copy) return dnk_cli_fail_memory(err);
-    talk->messages[talk->count++] = (dnk_message){.role = role, .content = copy};
-    return DNK_OK;
-}
-
-static void keep_first(conversation *talk, size_t count) {
-    while (talk->count > count) free((char *)talk->messages[--talk->count].content);
-}
-
 /* Whether another message could succeed where this one failed. */
 static bool blames_message(dnk_status status) {
     return status == DNK_CONTEXT_FULL || status == DNK_TEMPLATE_ERROR || status == DNK_INVALID_ARGUMENT ||
            status == DNK_LIMIT_EXCEEDED;
 }
 
-/* The conversation gains the message and its answer, or neither. */
-static dnk_status take_turn(dnk_cli_speaker *speaker, conversation *talk, const char *message, dnk_error *err) {
+typedef struct session {
+    dnk_cli_speaker *speaker;
+    const char *path; /* Of the file that follows the conversation, or NULL. */
+    bool unsaved;
+} session;
+
+/* A full disk must not end the chat, which may yet be saved later. */
+static void save(session *chat) {
+    dnk_error cause;
+    const dnk_cli_speaker *speaker = chat->speaker;
+    chat->unsaved =
+        chat->path && dnk_cli_conversation_save(&speaker->talk, speaker->model.sequence, chat->path, &cause) != DNK_OK;
+    if (chat->unsaved) dnk_cli_note("dunnock: %s\nThe conversation is not saved.", cause.message);
+}
+
+static dnk_status take_turn(session *chat, const char *message, dnk_error *err) {
     /* Withdraws a Ctrl-C that came too late for the last answer. */
-    dnk_sequence *sequence = speaker->model.sequence;
+    dnk_sequence *sequence = chat->speaker->model.sequence;
     DNK_CLI_TRY(dnk_sequence_rewind(sequence, dnk_sequence_length(sequence), err));
-    DNK_CLI_TRY(add_message(talk, "user", message, err));
 
     dnk_cli_answer answer;
-    dnk_status status = dnk_cli_speaker_answer(speaker, talk->messages, talk->count, &answer, err);
-    if (status == DNK_OK && (answer.text.size > 0 || answer.finish != DNK_FINISH_NONE)) {
-        status = add_message(talk, "assistant", answer.text.data, err);
-    } else {
-        keep_first(talk, talk->count - 1);
-    }
+    const dnk_status status = dnk_cli_speaker_answer(chat->speaker, message, &answer, err);
     dnk_cli_answer_release(&answer);
+    if (status == DNK_OK) save(chat);
     if (!blames_message(status)) return status;
     dnk_cli_note("dunnock: %s\nThat message was left out. The conversation goes on; /clear starts a new one.",
                  err->message);
     return DNK_OK;
 }
 
-static dnk_status converse(dnk_cli_speaker *speaker, dnk_cli_editor *editor, conversation *talk, dnk_error *err) {
-    const size_t opening = talk->count;
+static dnk_status forget(session *chat, dnk_error *err) {
+    dnk_cli_conversation *talk = &chat->speaker->talk;
+    dnk_cli_conversation_keep_first(talk, dnk_cli_conversation_system(talk) ? 1 : 0);
+    talk->has_next = false;
+    if (chat->path) DNK_CLI_TRY(dnk_sequence_rewind(chat->speaker->model.sequence, 0, err));
+    save(chat);
+    dnk_cli_note("The conversation is forgotten.");
+    return DNK_OK;
+}
+
+static dnk_status converse(session *chat, dnk_cli_editor *editor, dnk_error *err) {
     dnk_status status = DNK_OK;
     for (bool leaving = false; status == DNK_OK && !leaving;) {
         dnk_cli_text message;
@@ -72,33 +70,30 @@ static dnk_status converse(dnk_cli_speaker *speaker, dnk_cli_editor *editor, con
         if (!message.data || strcmp(message.data, "/exit") == 0) {
             leaving = true;
         } else if (strcmp(message.data, "/clear") == 0) {
-            keep_first(talk, opening);
-            dnk_cli_note("The conversation is forgotten.");
+            status = forget(chat, err);
         } else if (message.size > 0) {
-            status = take_turn(speaker, talk, message.data, err);
+            status = take_turn(chat, message.data, err);
         }
         free(message.data);
     }
-    return status;
+    if (status != DNK_OK || !chat->unsaved) return status;
+    return dnk_cli_conversation_save(&chat->speaker->talk, chat->speaker->model.sequence, chat->path, err);
 }
 
-dnk_status dnk_cli_chat(dnk_cli_speaker *speaker, const char *system, dnk_error *err) {
+dnk_status dnk_cli_chat(dnk_cli_speaker *speaker, const char *save_path, dnk_error *err) {
     /* SA_RESTART keeps Ctrl-C from failing a write. libedit has its own handler in place while it reads. */
     const struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESTART};
     struct sigaction previous;
     atomic_store(&interruptible, speaker->model.sequence);
     sigaction(SIGINT, &action, &previous);
 
-    conversation talk = {0};
+    session chat = {.speaker = speaker, .path = save_path};
     dnk_cli_editor *editor = NULL;
     dnk_status status = dnk_cli_editor_create(&editor, err);
-    if (status == DNK_OK && system) status = add_message(&talk, "system", system, err);
     if (status == DNK_OK) {
         dnk_cli_note("Ctrl-C stops an answer, Ctrl-D leaves, /clear starts anew. End a line with \\ to add another.");
-        status = converse(speaker, editor, &talk, err);
+        status = converse(&chat, editor, err);
     }
-    keep_first(&talk, 0);
-    free(talk.messages);
     dnk_cli_editor_destroy(editor);
 
     sigaction(SIGINT, &previous, NULL);

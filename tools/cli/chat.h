@@ -4,7 +4,8 @@
 
 #include "cli/speaker.h"
 
-/* Returns when the user leaves. Handles SIGINT meanwhile. `system` may be NULL. */
-dnk_status dnk_cli_chat(dnk_cli_speaker *speaker, const char *system, dnk_error *err);
+/* Goes on with the speaker's conversation until the user leaves. It is saved after each change, unless `save_path` is
+ * NULL. */
+dnk_status dnk_cli_chat(dnk_cli_speaker *speaker, const char *save_path, dnk_error *err);
 
 #endif

@@ -17,14 +17,14 @@ static void count_since(dnk_cli_tally *tally, size_t tokens, double start) {
     if (tokens) tally->seconds += dnk_cli_now() - start;
 }
 
-static dnk_status prefill(dnk_cli_speaker *speaker, const int32_t *prompt, size_t count, dnk_error *err) {
+static dnk_status prefill(dnk_cli_speaker *speaker, const int32_t *prompt, size_t count, dnk_cli_answer *answer,
+                          dnk_error *err) {
     DNK_CLI_TRY(dnk_cli_model_check_room(&speaker->model, "the prompt", count, err));
     const double start = dnk_cli_now();
-    size_t reused = 0;
     const float *logits = NULL;
-    DNK_CLI_TRY(dnk_sequence_assign(speaker->model.sequence, prompt, count, &reused, err));
+    DNK_CLI_TRY(dnk_sequence_assign(speaker->model.sequence, prompt, count, &answer->reused_tokens, err));
     DNK_CLI_TRY(dnk_sequence_logits(speaker->model.sequence, &logits, err));
-    count_since(&speaker->prefill, count - reused, start);
+    count_since(&speaker->prefill, count - answer->reused_tokens, start);
     return DNK_OK;
 }
 
@@ -45,6 +45,8 @@ static dnk_status decode(dnk_cli_speaker *speaker, dnk_reply *reply, FILE *text,
         const dnk_status status = dnk_reply_next(reply, &piece, err);
         if (status != DNK_OK) return status == DNK_CANCELLED ? DNK_OK : status;
         count_since(&speaker->decode, steps, start);
+        speaker->talk.has_next = piece.token >= 0;
+        speaker->talk.next = piece.token;
         DNK_CLI_TRY(keep_piece(&piece, text, answer, err));
         if (speaker->streams) DNK_CLI_TRY(dnk_cli_write(piece.text, piece.size, err));
     }
@@ -69,7 +71,7 @@ static dnk_status speak(dnk_cli_speaker *speaker, const int32_t *prompt, size_t 
         return dnk_cli_fail(err, DNK_INVALID_ARGUMENT, "the prompt is empty, and this model has no BOS to start from");
     }
     answer->prompt_tokens = count;
-    const dnk_status status = prefill(speaker, prompt, count, err);
+    const dnk_status status = prefill(speaker, prompt, count, answer, err);
     if (status == DNK_OK) DNK_CLI_TRY(generate(speaker, answer, err));
     if (status != DNK_OK && status != DNK_CANCELLED) return status;
     if (speaker->streams) DNK_CLI_TRY(dnk_cli_write("\n", 1, err));
@@ -104,10 +106,10 @@ static dnk_status measure_opening(const dnk_tokenizer *tokenizer, const char *sy
     return status;
 }
 
-dnk_status dnk_cli_speaker_keep_system(dnk_cli_speaker *speaker, const char *system, dnk_error *err) {
+dnk_status dnk_cli_speaker_keep_system(dnk_cli_speaker *speaker, dnk_error *err) {
     if (!speaker->model.shifts) return DNK_OK;
     size_t opening = 0;
-    DNK_CLI_TRY(measure_opening(speaker->tokenizer, system, &opening, err));
+    DNK_CLI_TRY(measure_opening(speaker->tokenizer, dnk_cli_conversation_system(&speaker->talk), &opening, err));
     if (opening <= LEAST_KEPT) return DNK_OK;
     const uint32_t context = speaker->model.info.context;
     if (opening <= (size_t)context * 3 / 4) return dnk_cli_model_keep(&speaker->model, opening, err);
@@ -117,15 +119,49 @@ dnk_status dnk_cli_speaker_keep_system(dnk_cli_speaker *speaker, const char *sys
     return DNK_OK;
 }
 
-dnk_status dnk_cli_speaker_answer(dnk_cli_speaker *speaker, const dnk_message *messages, size_t count,
-                                  dnk_cli_answer *out, dnk_error *err) {
-    *out = (dnk_cli_answer){0};
-    const dnk_chat chat = {.struct_size = sizeof chat, .messages = messages, .message_count = count};
+dnk_status dnk_cli_speaker_resume(dnk_cli_speaker *speaker, const char *path, dnk_error *err) {
+    dnk_saved report = {.struct_size = sizeof report};
+    DNK_CLI_TRY(dnk_sequence_restore(speaker->model.sequence, path, &report, err));
+    if (report.note[0]) dnk_cli_note("note: %s", report.note);
+    return DNK_OK;
+}
+
+static dnk_status answer_conversation(dnk_cli_speaker *speaker, dnk_cli_answer *out, dnk_error *err) {
+    const dnk_cli_conversation *talk = &speaker->talk;
+    const dnk_chat chat = {.struct_size = sizeof chat, .messages = talk->messages, .message_count = talk->count};
     int32_t *ids = NULL;
-    size_t id_count = 0;
-    DNK_CLI_TRY(dnk_tokenizer_encode_chat(speaker->tokenizer, &chat, &ids, &id_count, NULL, NULL, err));
-    const dnk_status status = speak(speaker, ids, id_count, out, err);
+    size_t count = 0;
+    DNK_CLI_TRY(dnk_tokenizer_encode_chat(speaker->tokenizer, &chat, &ids, &count, NULL, NULL, err));
+    const dnk_status status = speak(speaker, ids, count, out, err);
     dnk_free(ids);
+    return status;
+}
+
+dnk_status dnk_cli_speaker_answer(dnk_cli_speaker *speaker, const char *message, dnk_cli_answer *out, dnk_error *err) {
+    *out = (dnk_cli_answer){0};
+    dnk_cli_conversation *talk = &speaker->talk;
+    const size_t before = talk->count;
+    DNK_CLI_TRY(dnk_cli_conversation_add(talk, "user", message, err));
+    talk->has_next = false;
+    dnk_status status = answer_conversation(speaker, out, err);
+    if (status == DNK_OK && (out->text.size > 0 || out->finish != DNK_FINISH_NONE)) {
+        status = dnk_cli_conversation_add(talk, "assistant", out->text.data, err);
+    }
+    if (talk->count != before + 2) dnk_cli_conversation_keep_first(talk, before);
+    return status;
+}
+
+/* Speaks from what the sequence holds, the token that it lacks, and `ids`. */
+static dnk_status speak_after(dnk_cli_speaker *speaker, const int32_t *ids, size_t count, dnk_cli_answer *out,
+                              dnk_error *err) {
+    size_t held = dnk_sequence_length(speaker->model.sequence);
+    int32_t *prompt = calloc(held + 1 + count, sizeof *prompt);
+    if (!prompt) return dnk_cli_fail_memory(err);
+    memcpy(prompt, dnk_sequence_tokens(speaker->model.sequence), held * sizeof *prompt);
+    if (speaker->talk.has_next) prompt[held++] = speaker->talk.next;
+    if (count) memcpy(prompt + held, ids, count * sizeof *ids);
+    const dnk_status status = speak(speaker, prompt, held + count, out, err);
+    free(prompt);
     return status;
 }
 
@@ -133,9 +169,9 @@ dnk_status dnk_cli_speaker_continue(dnk_cli_speaker *speaker, const char *text, 
     *out = (dnk_cli_answer){0};
     int32_t *ids = NULL;
     size_t count = 0;
-    DNK_CLI_TRY(
-        dnk_tokenizer_encode(speaker->tokenizer, text, strlen(text), DNK_ENCODE_ADD_SPECIAL, &ids, &count, err));
-    const dnk_status status = speak(speaker, ids, count, out, err);
+    const uint32_t flags = dnk_sequence_length(speaker->model.sequence) ? 0 : DNK_ENCODE_ADD_SPECIAL;
+    DNK_CLI_TRY(dnk_tokenizer_encode(speaker->tokenizer, text, strlen(text), flags, &ids, &count, err));
+    const dnk_status status = speak_after(speaker, ids, count, out, err);
     dnk_free(ids);
     return status;
 }

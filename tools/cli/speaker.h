@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "cli/conversation.h"
 #include "cli/input.h"
 #include "cli/model.h"
 
@@ -18,6 +19,7 @@ double dnk_cli_tally_rate(dnk_cli_tally tally);
 typedef struct dnk_cli_speaker {
     dnk_cli_model model;
     const dnk_tokenizer *tokenizer;
+    dnk_cli_conversation talk;
     dnk_reply_options sampling; /* The seed moves on with each answer. */
     bool streams;               /* Whether text goes to standard output as it comes. */
     dnk_cli_tally prefill;      /* Over all answers. Tokens that the cache held already do not count. */
@@ -25,20 +27,24 @@ typedef struct dnk_cli_speaker {
     size_t dropped; /* By shifts, as of the last answer. */
 } dnk_cli_speaker;
 
-/* If the model shifts, makes it keep what opens a chat: `system` or, if that is NULL, what the template puts there. */
-dnk_status dnk_cli_speaker_keep_system(dnk_cli_speaker *speaker, const char *system, dnk_error *err);
+/* If the model shifts, makes it keep what opens the chat: its system message, or what the template puts there. */
+dnk_status dnk_cli_speaker_keep_system(dnk_cli_speaker *speaker, dnk_error *err);
+
+/* Restores the sequence from the file that the conversation was read from. */
+dnk_status dnk_cli_speaker_resume(dnk_cli_speaker *speaker, const char *path, dnk_error *err);
 
 typedef struct dnk_cli_answer {
     dnk_cli_text text;
     json_t *tokens; /* The generated ids. */
     size_t prompt_tokens;
-    dnk_finish finish; /* DNK_FINISH_NONE if the sequence was cancelled. */
+    size_t reused_tokens; /* Those of the prompt that did not run. */
+    dnk_finish finish;    /* DNK_FINISH_NONE if the sequence was cancelled. */
 } dnk_cli_answer;
 
-/* Each answers a conversation, or continues a text. Cancelling the sequence is no failure: it ends the answer early.
- * Release the answer whatever the status. */
-dnk_status dnk_cli_speaker_answer(dnk_cli_speaker *speaker, const dnk_message *messages, size_t count,
-                                  dnk_cli_answer *out, dnk_error *err);
+/* One answers a message, and the conversation gains both or neither. The other adds to the sequence's text, and
+ * continues it. Cancelling the sequence is no failure: it ends the answer early. Release the answer whatever the
+ * status. */
+dnk_status dnk_cli_speaker_answer(dnk_cli_speaker *speaker, const char *message, dnk_cli_answer *out, dnk_error *err);
 dnk_status dnk_cli_speaker_continue(dnk_cli_speaker *speaker, const char *text, dnk_cli_answer *out, dnk_error *err);
 void dnk_cli_answer_release(dnk_cli_answer *answer);
 

@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "export/matrix_source.h"
 #include "export/windows/emit.h"
+#include "passes/identity.h"
 #include "passes/passes.h"
 
 /* Half of the largest F16, so that adding a score cannot overflow. */
@@ -40,6 +41,8 @@ static dnk_status describe_model(const dnk_windows *windows, dnk_pipeline *out, 
     out->end_tokens = options->end_tokens;
     out->end_token_count = options->end_token_count;
     out->movable = is_movable(windows);
+    out->identity = windows->graph->identity;
+    out->rotation = dnk_graph_rotation(windows->graph);
     out->architecture = windows->graph->architecture ? windows->graph->architecture : "";
     out->weights = typical->bits == 4                 ? "q4"
                    : typical->bits == 8               ? "q8"

@@ -10,6 +10,8 @@ typedef struct run_settings {
     dnk_cli_model_settings model;
     const char *prompt;
     const char *system;
+    const char *save;
+    const char *resume;
     bool raw;
     bool json;
     dnk_reply_options sampling; /* Less the seed and the stop strings. */
@@ -78,6 +80,11 @@ static const dnk_cli_flag flags[] = {
      .offset = FIELD(stop),
      .value = "TEXT",
      .help = "End the answer before this text; may repeat"},
+    {.name = "--save",
+     .offset = FIELD(save),
+     .value = "FILE",
+     .help = "Keep the conversation and its cache in this file"},
+    {.name = "--resume", .offset = FIELD(resume), .value = "FILE", .help = "Go on from a file that --save wrote"},
     DNK_CLI_JSON_FLAG(run_settings),
     {.group = dnk_cli_model_flags, .offset = FIELD(model)},
     {0},
@@ -91,6 +98,9 @@ static dnk_status check(const void *data, dnk_error *err) {
     const run_settings *settings = data;
     if (settings->raw && settings->system) {
         return dnk_cli_fail_call(err, "--system needs the chat template, which --raw skips");
+    }
+    if (settings->resume && settings->system) {
+        return dnk_cli_fail_call(err, "--system opens a conversation, and --resume continues one");
     }
     if (is_chat(settings) && (settings->raw || settings->json)) {
         return dnk_cli_fail_call(err, "%s needs a prompt, as an argument or from a pipe",
@@ -117,15 +127,19 @@ static dnk_status open_speaker(const run_settings *settings, dnk_cli_speaker *sp
     if (!settings->seed.given && getentropy(&sampling->seed, sizeof sampling->seed) != 0) {
         return dnk_cli_fail_errno(err, "draw", "a seed");
     }
+    if (settings->system) DNK_CLI_TRY(dnk_cli_conversation_add(&speaker->talk, "system", settings->system, err));
+    if (settings->resume) DNK_CLI_TRY(dnk_cli_conversation_read(&speaker->talk, settings->resume, settings->raw, err));
     DNK_CLI_TRY(dnk_cli_model_open(&settings->model, &speaker->model, err));
     DNK_CLI_TRY(dnk_model_tokenizer(speaker->model.handle, &speaker->tokenizer, err));
-    return settings->raw ? DNK_OK : dnk_cli_speaker_keep_system(speaker, settings->system, err);
+    if (!settings->raw) DNK_CLI_TRY(dnk_cli_speaker_keep_system(speaker, err));
+    return settings->resume ? dnk_cli_speaker_resume(speaker, settings->resume, err) : DNK_OK;
 }
 
 static dnk_status print_json(const dnk_cli_speaker *speaker, const dnk_cli_answer *answer, dnk_error *err) {
-    return dnk_cli_print_json(err, "{ss% sO sI ss ss ss so so}", "text", answer->text.data, answer->text.size,    //
+    return dnk_cli_print_json(err, "{ss% sO sI sI ss ss ss so so}", "text", answer->text.data, answer->text.size, //
                               "tokens", answer->tokens,                                                           //
                               "prompt_tokens", (json_int_t)answer->prompt_tokens,                                 //
+                              "reused_tokens", (json_int_t)answer->reused_tokens,                                 //
                               "finish_reason", answer->finish == DNK_FINISH_STOP ? "stop" : "length",             //
                               "device", speaker->model.info.device,                                               //
                               "weights", speaker->model.info.weights,                                             //
@@ -135,13 +149,14 @@ static dnk_status print_json(const dnk_cli_speaker *speaker, const dnk_cli_answe
 
 static dnk_status answer_once(const run_settings *settings, dnk_cli_speaker *speaker, const char *prompt,
                               dnk_error *err) {
-    const dnk_message messages[] = {{"system", settings->system}, {"user", prompt}};
-    const size_t first = settings->system ? 0 : 1;
     dnk_cli_answer answer;
     dnk_status status = settings->raw ? dnk_cli_speaker_continue(speaker, prompt, &answer, err)
-                                      : dnk_cli_speaker_answer(speaker, messages + first, 2 - first, &answer, err);
+                                      : dnk_cli_speaker_answer(speaker, prompt, &answer, err);
     if (status == DNK_OK && settings->json) status = print_json(speaker, &answer, err);
     dnk_cli_answer_release(&answer);
+    if (status == DNK_OK && settings->save) {
+        status = dnk_cli_conversation_save(&speaker->talk, speaker->model.sequence, settings->save, err);
+    }
     return status;
 }
 
@@ -153,11 +168,12 @@ static dnk_status run(const void *data, dnk_error *err) {
     dnk_status status = chat || settings->prompt ? DNK_OK : read_piped_prompt(settings->raw, &piped, err);
     if (status == DNK_OK) status = open_speaker(settings, &speaker, err);
     if (status == DNK_OK) {
-        status = chat ? dnk_cli_chat(&speaker, settings->system, err)
+        status = chat ? dnk_cli_chat(&speaker, settings->save, err)
                       : answer_once(settings, &speaker, settings->prompt ? settings->prompt : piped.data, err);
     }
     if (status == DNK_OK) dnk_cli_speaker_report(&speaker);
     dnk_cli_model_close(&speaker.model);
+    dnk_cli_conversation_free(&speaker.talk);
     free(piped.data);
     return status;
 }
