@@ -93,8 +93,8 @@ typedef struct dnk_model_options {
     uint64_t memory_limit; /* Bytes that the model and one full sequence may take. 0: what the system has. */
 } dnk_model_options;
 
-/* `path` is a safetensors folder, an ONNX file or folder, a .dnk file or a folder of static graphs. The library never
- * uses the network. */
+/* `path` is a safetensors folder, a GGUF or ONNX file or folder, a .dnk file or a folder of static graphs. The
+ * library never uses the network. */
 DNK_API dnk_status dnk_model_open(const char *path, const dnk_model_options *options, dnk_model **out, dnk_error *err);
 DNK_API void dnk_model_close(dnk_model *model);
 

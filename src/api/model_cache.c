@@ -27,6 +27,7 @@ static dnk_str readable_name(char *path) {
     if (snapshots) *snapshots = '\0';
     dnk_str name = dnk_str_of(after_last(path, snapshots ? "--" : "/"));
     if (dnk_path_has_extension(name.data, ".dnk")) name.size -= strlen(".dnk");
+    if (dnk_path_has_extension(name.data, ".gguf")) name.size -= strlen(".gguf");
     for (; name.size && name.data[0] == '.'; name.size--) name.data++;
     if (name.size > NAME_BYTES) {
         for (name.size = NAME_BYTES; name.size && (name.data[name.size] & 0xC0) == 0x80;) name.size--;
@@ -44,8 +45,11 @@ dnk_status dnk_model_cache_path(const dnk_packer *packer, const char *detail, co
     const uint64_t hash = dnk_hash(packer->versions.data, packer->versions.size, dnk_hash(recipe, strlen(recipe), 0));
 
     char absolute[PATH_MAX] = "";
-    if (!packer->source.range && !realpath(packer->source.path.text, absolute)) {
-        return dnk_file_fail(err, "open", packer->source.path.text);
+    const char *given = packer->source.path.text;
+    if (dnk_path_has_extension(given, ".gguf")) { /* Its name tells the type; the target of a link may be a hash. */
+        snprintf(absolute, sizeof absolute, "%s", after_last(given, "/"));
+    } else if (!packer->source.range && !realpath(given, absolute)) {
+        return dnk_file_fail(err, "open", given);
     }
     const dnk_str name = readable_name(absolute);
     char file[NAME_BYTES + 64];

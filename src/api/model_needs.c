@@ -1,5 +1,7 @@
 #include "api/model_needs.h"
 
+#include <stdio.h>
+
 #include "api/model_static.h"
 #include "backend/static/static.h"
 #include "base/size.h"
@@ -54,7 +56,7 @@ static dnk_status measure_graph(const dnk_graph *graph, const dnk_model_settings
         out->program.context = dnk_min(program->context, DNK_EXPORTED_CONTEXT);
     }
     DNK_TRY(backend->measure(graph, program, &out->device, err));
-    out->format = weights.format ? weights.format->name : "f32";
+    memcpy(out->format, weights.name, sizeof out->format);
     out->weights = bounded(weights.bytes);
     out->cache = bounded(backend->measure_state(graph, program, program->context));
     out->first_cache = bounded(backend->measure_state(graph, program, program->chunk));
@@ -89,7 +91,7 @@ static dnk_status measure_pipeline(const dnk_demand *demand, const dnk_model_set
     const size_t context = out->program.context;
     for (size_t i = 0; i < pipeline->layer_count; i++) out->cache_per_token += row_bytes(demand, i);
     out->device = dnk_static_footprint(pipeline->window, pipeline->vocabulary);
-    out->format = pipeline->weights;
+    snprintf(out->format, sizeof out->format, "%s", pipeline->weights);
     out->weights = bounded(demand->pipeline_weights);
     out->cache = pipeline_cache(demand, context);
     out->first_cache = pipeline->open_context ? out->cache : pipeline_cache(demand, 1);

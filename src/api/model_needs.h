@@ -5,6 +5,7 @@
 #include "api/model_settings.h"
 #include "formats/pipeline.h"
 #include "import/import.h"
+#include "passes/passes.h"
 
 /* A model, and how it is to be held. */
 typedef struct dnk_demand {
@@ -22,7 +23,7 @@ dnk_demand dnk_demand_of(const dnk_imported *imported, const dnk_model_settings 
 
 typedef struct dnk_needs {
     dnk_program_options program; /* What these hold for. */
-    const char *format;          /* Of the weights. */
+    char format[DNK_WEIGHTS_NAME_BYTES];
     uint64_t weights;
     uint64_t cache;       /* When the context is full. */
     uint64_t first_cache; /* After one chunk. */

@@ -29,7 +29,8 @@ dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model
     const dnk_source *source = &packer->source;
     DNK_TRY(dnk_source_locate(path, &packer->source, err));
     for (size_t i = 0; i < source->file_count; i++) add_version(packer, source->files[i]);
-    for (const char *const *name = dnk_text_files; *name && !source->kind->packed; name++) {
+    for (const char *const *name = dnk_text_files; *name && !source->kind->packed && !source->kind->holds_text;
+         name++) {
         dnk_path file;
         DNK_TRY(dnk_path_join(source->path.text, *name, &file, err));
         add_version(packer, file.text);
@@ -82,7 +83,7 @@ dnk_status dnk_packer_read_text(dnk_packer *packer, dnk_error *err) {
         text->status = dnk_fail(&text->error, DNK_NOT_FOUND, "the model has no tokenizer");
         return DNK_OK;
     }
-    text->status = dnk_text_pack(packer->source.path.text, &packer->text, &text->error);
+    text->status = dnk_text_pack_source(&packer->source, &packer->text, &text->error);
     text->vocabulary = dnk_buffer_bytes(&packer->text.vocabulary);
     text->chat = dnk_buffer_bytes(&packer->text.chat);
     return text->status == DNK_OUT_OF_MEMORY ? dnk_fail_memory(err) : DNK_OK;

@@ -64,14 +64,26 @@ dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *
     return status;
 }
 
-dnk_status dnk_text_pack_gguf(const dnk_gguf *file, dnk_text_sections *out, dnk_error *err) {
-    *out = (dnk_text_sections){0};
+static dnk_status pack_gguf(const dnk_gguf *file, dnk_text_sections *out, dnk_error *err) {
     json_t *implied = json_object();
     dnk_status status =
         implied ? dnk_vocabulary_compile_gguf(file, &out->vocabulary, implied, err) : dnk_fail_memory(err);
     if (status == DNK_OK) status = dnk_chat_settings_pack(NULL, implied, &out->chat, err);
     json_decref(implied);
     return status;
+}
+
+dnk_status dnk_text_pack_source(const dnk_source *source, dnk_text_sections *out, dnk_error *err) {
+    if (!source->kind->holds_text) return dnk_text_pack(source->path.text, out, err);
+    *out = (dnk_text_sections){0};
+    dnk_bytes bytes;
+    DNK_TRY(dnk_source_map(source, 0, &bytes, err));
+    dnk_gguf file;
+    dnk_status status = dnk_gguf_open(bytes, &file, err);
+    if (status == DNK_OK) status = pack_gguf(&file, out, err);
+    dnk_gguf_close(&file);
+    dnk_file_unmap(bytes);
+    return dnk_annotate(err, status, "%s", source->path.text);
 }
 
 static dnk_status attach(dnk_tokenizer *tokenizer, dnk_bytes vocabulary, dnk_bytes chat, dnk_error *err) {
@@ -131,23 +143,11 @@ static dnk_status load_packed(dnk_tokenizer *tokenizer, const char *path, dnk_er
     return dnk_annotate(err, status, "%s", path);
 }
 
-/* Leaves the tokenizer without a vocabulary if the file is of another kind. */
-static dnk_status load_gguf(dnk_tokenizer *tokenizer, const char *path, dnk_error *err) {
+static dnk_status load_source(dnk_tokenizer *tokenizer, const dnk_source *source, dnk_error *err) {
+    if (source->kind->packed) return load_packed(tokenizer, source->path.text, err);
     dnk_text_sections *packed = &tokenizer->packed;
-    dnk_bytes bytes;
-    DNK_TRY(dnk_file_map(path, UINT64_MAX, &bytes, err));
-    dnk_status status = DNK_OK;
-    if (dnk_gguf_is(bytes)) {
-        dnk_gguf file = {0};
-        status = dnk_gguf_open(bytes, &file, err);
-        if (status == DNK_OK) status = dnk_text_pack_gguf(&file, packed, err);
-        if (status == DNK_OK) {
-            status = attach(tokenizer, dnk_buffer_bytes(&packed->vocabulary), dnk_buffer_bytes(&packed->chat), err);
-        }
-        dnk_gguf_close(&file);
-    }
-    dnk_file_unmap(bytes);
-    return dnk_annotate(err, status, "%s", path);
+    DNK_TRY(dnk_text_pack_source(source, packed, err));
+    return attach(tokenizer, dnk_buffer_bytes(&packed->vocabulary), dnk_buffer_bytes(&packed->chat), err);
 }
 
 /* Looks where dnk_model_open would, except that a folder need not hold a model. */
@@ -157,15 +157,17 @@ static dnk_status load(dnk_tokenizer *tokenizer, const char *path, dnk_error *er
     if (!info.is_folder && dnk_path_has_extension(path, ".json")) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s: give the folder that holds this file", path);
     }
-    if (!info.is_folder) DNK_TRY(load_gguf(tokenizer, path, err));
-    if (tokenizer->vocabulary) return DNK_OK;
     if (info.is_folder && dnk_pipeline_claims(path)) return load_folder(tokenizer, path, err);
     dnk_source source;
     dnk_status status = dnk_source_locate(path, &source, err);
     if (status == DNK_OK) {
-        status = (source.kind->packed ? load_packed : load_folder)(tokenizer, source.path.text, err);
+        status = load_source(tokenizer, &source, err);
     } else if (info.is_folder && status != DNK_OUT_OF_MEMORY) {
-        status = load_folder(tokenizer, path, err);
+        dnk_error cause;
+        const dnk_status loaded = load_folder(tokenizer, path, &cause);
+        /* With several GGUF models and no other tokenizer, the user must be asked to choose. */
+        const bool undecided = loaded == DNK_NOT_FOUND && source.kind && source.kind->holds_text;
+        if (!undecided) status = loaded == DNK_OK ? DNK_OK : dnk_fail(err, loaded, "%s", cause.message);
     }
     dnk_source_free(&source);
     return status;

@@ -3,6 +3,7 @@
 #define DNK_API_TOKENIZER_H
 
 #include "base/buffer.h"
+#include "import/import.h"
 #include "tokenizer/vocabulary.h"
 
 /* A model's text side, in the form that a .dnk file stores. */
@@ -20,8 +21,8 @@ extern const char *const dnk_text_files[];
 /* DNK_NOT_FOUND if the folder has no tokenizer. The caller frees both buffers, after a failure too. */
 dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *err);
 
-/* The same for a GGUF file, or the first of a split one. Errors do not name the file. */
-dnk_status dnk_text_pack_gguf(const dnk_gguf *file, dnk_text_sections *out, dnk_error *err);
+/* The same for a source that is not packed: from its folder, or from the first part of a GGUF model. */
+dnk_status dnk_text_pack_source(const dnk_source *source, dnk_text_sections *out, dnk_error *err);
 
 /* Borrows the sections, which must outlive the tokenizer. Release it with dnk_tokenizer_close. */
 dnk_status dnk_text_open(dnk_bytes vocabulary, dnk_bytes chat, dnk_tokenizer **out, dnk_error *err);

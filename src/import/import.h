@@ -32,7 +32,7 @@ typedef struct dnk_source_kind dnk_source_kind;
 /* A model's files, found but not yet read. */
 typedef struct dnk_source {
     const dnk_source_kind *kind;
-    dnk_path path;      /* The folder that holds the tokenizer's files or, for a `packed` kind, the file. */
+    dnk_path path;      /* The folder that holds the tokenizer's files or, where the kind holds its own, the file. */
     const char **files; /* Every file that the graph depends on. */
     size_t file_count, file_capacity;
     size_t first_weights; /* The files from this one on hold the weights. */
@@ -43,7 +43,8 @@ typedef struct dnk_source {
 } dnk_source;
 
 struct dnk_source_kind {
-    bool packed; /* It can run as it lies, and holds its own tokenizer. */
+    bool packed;     /* It can run as it lies, and holds its own tokenizer. */
+    bool holds_text; /* It is not packed, but its first file holds the tokenizer. */
     bool (*claims)(const char *path, bool is_folder);
     /* For a kind that can be one file: whether these bytes start as such a file does. A range of an open file is
      * claimed this way, and then goes to `import` with no call to `locate`. May be NULL. */

@@ -1,19 +1,31 @@
 """GGUF files written by the `gguf` package: every architecture and type against transformers, splits, and damage."""
 
 import functools
+import json
 import math
 import random
 import shutil
 import struct
+from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
 
-from gguf_files import FAMILIES, SCALE_FIELDS, WIDE, Type, dequantized_logits, family_folder, from_folder, with_types
-from harness import dunnock, dunnock_json
+from gguf_files import (
+    FAMILIES,
+    SCALE_FIELDS,
+    WIDE,
+    Model,
+    Type,
+    dequantized_logits,
+    family_folder,
+    from_folder,
+    with_types,
+)
+from harness import driver, dunnock, dunnock_json, run
 from tiny_families import family_logits
-from tiny_models import mean_divergence, our_logits, relative_error, seeded_tokens
+from tiny_models import CORPUS, mean_divergence, our_logits, relative_error, seeded_tokens
 
 TOKENS = seeded_tokens(30)
 GROUPS = [TOKENS[:27], TOKENS[27:28], TOKENS[28:]]
@@ -99,7 +111,10 @@ def test_stated_pattern_of_local_layers(tmp_path):
 
 @pytest.mark.parametrize(
     "kinds",
-    [*((kind,) for kind in (Type.F16, Type.BF16, *SCALE_FIELDS)), (Type.F16, Type.Q4_K, Type.Q6_K, Type.BF16, Type.Q5_0)],
+    [
+        *((kind,) for kind in (Type.F16, Type.BF16, *SCALE_FIELDS)),
+        (Type.F16, Type.Q4_K, Type.Q6_K, Type.BF16, Type.Q5_0),
+    ],
     ids=lambda kinds: "+".join(kind.name for kind in kinds),
 )
 def test_type(kinds, tmp_path):
@@ -130,6 +145,64 @@ def test_float_file_is_quantized_as_its_folder_is(tmp_path):
     path = from_folder("qwen2", folder).write(tmp_path / "m.gguf")
     assert weights_of(path) == "q8"
     assert np.array_equal(logits(path), logits(folder))
+
+
+# ---- Commands ----
+
+
+def test_text_commands_agree_with_the_folder(tmp_path):
+    folder = family_folder("llama")
+    path = split(llama(), tmp_path / "parts")[1]
+    chat = ("Café 你好?", "--temperature", 0, "-n", 8, *EXACT)
+    expected = dunnock_json("run", folder, *chat)
+    dunnock("convert", path, "-o", tmp_path / "m.dnk", "--weights", "f32")
+    for model in (path, tmp_path / "m.dnk"):
+        reply = dunnock_json("run", model, *chat)
+        assert all(reply[key] == expected[key] for key in ("prompt_tokens", "tokens", "text"))
+    vocabulary = Model("llama", llama().keys, {}).write(tmp_path / "vocabulary.gguf")
+    for model in (path, path.parent, vocabulary):
+        assert dunnock("tokenize", model, stdin=CORPUS).stdout == dunnock("tokenize", folder, stdin=CORPUS).stdout
+    assert "at most it can tokenize" in refusal(vocabulary)
+    shutil.copy(vocabulary, path.parent)
+    assert "2 GGUF models" in dunnock("tokenize", path.parent, check=False).stderr
+
+
+def test_packed_copies_keep_the_values(whole, tmp_path):
+    path, expected = whole
+    dunnock("convert", path, "-o", tmp_path / "m.dnk")
+    assert np.array_equal(logits(tmp_path / "m.dnk"), expected)
+    assert np.array_equal(logits(path, "--no-cache"), expected)
+    assert "a file of the model" in dunnock("convert", path, "-o", path, check=False).stderr
+    assert dunnock_json("inspect", path)["decoder"]["weights"] == weights_of(tmp_path / "m.dnk") == "Q4_0+q8"
+
+
+def test_cache_is_named_after_the_file_and_follows_it(whole, tmp_path):
+    blob = Path(shutil.copy(whole[0], tmp_path / "0123"))
+    (tmp_path / "Named-Q4_0.gguf").symlink_to(blob)
+    assert np.array_equal(logits(tmp_path / "Named-Q4_0.gguf"), whole[1])
+    assert "Named-Q4_0-auto-" in dunnock("cache", "list").stdout
+    with_types(llama(), Type.Q8_0, Type.Q4_0).write(blob)
+    assert not np.array_equal(logits(tmp_path / "Named-Q4_0.gguf"), whole[1])
+
+
+def test_export_has_the_weights_and_the_tokenizer(whole, tmp_path):
+    dunnock("export", whole[0], "-o", tmp_path / "out", "--window", 16, "--context", 32)
+    assert mean_divergence(whole[1], logits(tmp_path / "out")) < 0.002
+    assert (
+        dunnock("tokenize", tmp_path / "out", stdin=CORPUS).stdout == dunnock("tokenize", whole[0], stdin=CORPUS).stdout
+    )
+
+
+@pytest.mark.parametrize("offset", [0, 13, 4096])
+def test_r48_inside_a_larger_file(whole, offset, tmp_path):
+    data = whole[0].read_bytes()
+    (tmp_path / "assets").write_bytes(b"\xff" * offset + data + b"\xff" * 99)
+    opened = json.loads(run(driver("open_range"), tmp_path / "assets", offset, len(data), "cpu", "auto").stdout)
+    expected = our_logits(whole[0], [[1, 2, 3, 4, 5]], "--device", "cpu")[-1]
+    assert relative_error(np.array(opened["logits"]), expected) < 1e-5
+    assert opened["tokenizer"]
+    short = run(driver("open_range"), tmp_path / "assets", offset, len(data) - 1, "cpu", "auto", check=False)
+    assert "past the end" in short.stderr
 
 
 # ---- Finding the files ----

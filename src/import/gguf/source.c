@@ -86,5 +86,8 @@ static dnk_status import(const dnk_source *source, dnk_imported *out, dnk_error 
     return status;
 }
 
-const dnk_source_kind dnk_source_gguf = {
-    .claims = dnk_gguf_claims, .recognizes = dnk_gguf_is, .locate = dnk_gguf_locate, .import = import};
+const dnk_source_kind dnk_source_gguf = {.holds_text = true,
+                                         .claims = dnk_gguf_claims,
+                                         .recognizes = dnk_gguf_is,
+                                         .locate = dnk_gguf_locate,
+                                         .import = import};
