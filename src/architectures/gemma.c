@@ -85,8 +85,9 @@ static const dnk_transformer defaults_3 = {
 
 static void configure_1(dnk_config config, dnk_transformer *model) {
     /* The first releases say "gelu" in hidden_act, and mean the approximation. */
-    if (model->activation == DNK_GELU && !dnk_config_has(config, "hidden_activation"))
+    if (model->activation == DNK_GELU && !dnk_config_has(config, "hidden_activation")) {
         model->activation = DNK_GELU_TANH;
+    }
     model->qkv_bias = model->output_bias = dnk_config_flag(config, "attention_bias", false);
     dnk_refuse_local_attention(config, model);
 }

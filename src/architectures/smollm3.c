@@ -35,8 +35,9 @@ static void configure(dnk_config config, dnk_transformer *model) {
     read_rope_layers(config, model);
     model->window = dnk_read_window(config, 0);
     const bool windowed = dnk_config_flag(config, "use_sliding_window", false) && model->window > 0;
-    for (size_t i = 0; i < model->layers; i++)
+    for (size_t i = 0; i < model->layers; i++) {
         model->layer_traits[i].local = windowed && model->layer_traits[i].no_rope;
+    }
     dnk_read_layer_types(config, model);
 }
 

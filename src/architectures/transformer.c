@@ -60,8 +60,9 @@ static dnk_value *norm(builder *b, const char *module, dnk_value *x, size_t size
     for (size_t i = 0; values && b->model->gains_less_one && i < size; i++) values[i] += 1;
     dnk_value *gain = constant(b, name.text, values, size);
     const dnk_norm_attrs attrs = {.epsilon = b->model->epsilon};
-    if (!b->model->layer_norm)
+    if (!b->model->layer_norm) {
         return DNK_APPLY(b->graph, &dnk_op_rms_norm, name_of(b, module, "").text, &attrs, x, gain);
+    }
     dnk_value *bias = bias_of(b, module, size);
     return DNK_APPLY(b->graph, &dnk_op_layer_norm, name_of(b, module, "").text, &attrs, x, gain, bias);
 }
@@ -209,8 +210,9 @@ static dnk_value *embed(builder *b, const dnk_decoder *ports, dnk_value *tokens)
     }
     if (!model->learned_positions) {
         b->angles = rope_angles(b, "rope", &model->rope, ports->positions);
-        if (model->local_rope.pairs)
+        if (model->local_rope.pairs) {
             b->local_angles = rope_angles(b, "local_rope", &model->local_rope, ports->positions);
+        }
         return x;
     }
     dnk_value *rows = table(b, name_of(b, names->positions, ".weight").text, model->context);

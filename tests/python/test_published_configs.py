@@ -1,4 +1,4 @@
-"""Published config.json files are read rightly: at their own sizes, and shrunk to a size at which they can be judged."""
+"""Published config.json files are read rightly: at their own sizes, and shrunk to a size that can be judged."""
 
 import json
 import math
