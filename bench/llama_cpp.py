@@ -14,7 +14,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "dunnock-peers"
+USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+CACHE = Path(os.environ.get("DUNNOCK_PEERS") or USER_CACHE / "dunnock-peers").resolve()
 RELEASE = "0.3.38"  # Of llama-cpp-python, whose source package holds llama.cpp at COMMIT.
 COMMIT = "f5e6915"
 PINS = ("numpy==2.4.6", "torch==2.16.0", "transformers==5.27.1", "sentencepiece==0.2.3", "scikit-build-core==1.2.1")

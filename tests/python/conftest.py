@@ -30,6 +30,7 @@ def pytest_configure(config: pytest.Config) -> None:
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
     os.environ.setdefault("DUNNOCK_EXPORTS", str(user_cache / "dunnock-exports"))
+    os.environ.setdefault("DUNNOCK_PEERS", str(user_cache / "dunnock-peers"))
     os.environ.setdefault("POCL_CACHE_DIR", str(user_cache / "dunnock-dev" / "pocl"))
     cache = tempfile.TemporaryDirectory(prefix="dunnock-test-cache-")
     config.add_cleanup(cache.cleanup)
