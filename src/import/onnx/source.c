@@ -76,12 +76,16 @@ dnk_status dnk_onnx_choose(const char *path, dnk_path *out, dnk_error *err) {
     return choose_only(path, out, err);
 }
 
+static bool has_tokenizer(const char *folder) {
+    return has(folder, "tokenizer.json") || has(folder, "tokenizer.model") || has(folder, "vocab.json");
+}
+
 dnk_status dnk_onnx_home(const char *folder, dnk_path *out, dnk_error *err) {
     DNK_TRY(dnk_path_join(folder, "", out, err));
     const size_t length = strlen(out->text);
     const bool is_inner =
         strcmp(out->text, "onnx/") == 0 || (length > 5 && strcmp(out->text + length - 6, "/onnx/") == 0);
-    if (has(folder, "tokenizer.json") || !(is_inner || has(folder, "../tokenizer.json"))) return DNK_OK;
+    if (has_tokenizer(folder) || !(is_inner || has(folder, "../tokenizer.json"))) return DNK_OK;
     return dnk_path_join(folder, "../", out, err);
 }
 
