@@ -179,8 +179,9 @@ static dnk_status extract_added(encoder *e, dnk_added_set set, passage in) {
         if (!counts_as_token(&in, token->flags, start, end)) continue;
         if ((token->flags & DNK_ADDED_FOLLOWS) && (start != done || !ends_in_first_of_frame(e))) continue;
         if (token->flags & DNK_ADDED_STRIP_LEFT) start = spaces_before(text, start, done);
-        if (token->flags & DNK_ADDED_STRIP_RIGHT)
+        if (token->flags & DNK_ADDED_STRIP_RIGHT) {
             end = spaces_end = spaces_after(text, dnk_max(end, spaces_end), token->flags);
+        }
         DNK_TRY(pass_on(e, set, in, done, start));
         if (start < end) DNK_TRY(dnk_ids_append(e->ids, (int32_t)token->id, e->err));
         done = end;

@@ -125,7 +125,18 @@ static bool added_are_sound(const dnk_image *image) {
     for (size_t set = 0; set < DNK_ADDED_SETS; set++) {
         if (!entries_are_sound(image, image->added[set], image->header.counts[DNK_TABLE_ADDED + set])) return false;
     }
-    return entries_are_sound(image, image->pieces, image->scoring.piece_count);
+    return true;
+}
+
+/* Unigram has a piece for each token, so this checks only what safety needs. A walk stays within a table of any order,
+ * and only after a user-defined piece does reading go on from where the piece ends. */
+static bool pieces_are_sound(const dnk_image *image) {
+    for (size_t i = 0; i < image->scoring.piece_count; i++) {
+        const dnk_image_added *piece = &image->pieces[i];
+        if (piece->spelling.size == 0 || piece->id >= image->header.counts[DNK_TABLE_TOKENS]) return false;
+        if (!(piece->flags & DNK_TOKEN_DEFINED ? is_text : is_span)(image, piece->spelling)) return false;
+    }
+    return true;
 }
 
 bool dnk_character_map_is_sound(const dnk_character_map *map) {
@@ -163,7 +174,7 @@ dnk_status dnk_image_read(dnk_bytes bytes, dnk_image *out, dnk_error *err) {
     if (!locate_tables(bytes, out)) return damaged(err, "its tables do not add up to its size");
     if (out->header.checksum != dnk_image_checksum(bytes)) return damaged(err, "its checksum is wrong");
     if (!tokens_are_sound(out) || !slots_are_sound(out) || !added_are_sound(out) || !steps_are_sound(out) ||
-        !dnk_character_map_is_sound(&out->map)) {
+        !pieces_are_sound(out) || !dnk_character_map_is_sound(&out->map)) {
         return damaged(err, "its tables disagree");
     }
     return DNK_OK;

@@ -4,7 +4,7 @@
 #include "tokenizer/source.h"
 #include "tokenizer/unicode.h"
 
-#define BASE64 "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 typedef struct lines {
     dnk_str rest;
@@ -64,9 +64,9 @@ static size_t spell_base64(dnk_str text, char *out) {
     uint32_t bits = 0, bit_count = 0;
     size_t size = 0;
     for (size_t i = 0; i < text.size; i++) {
-        const char *const alphabet = BASE64, *digit = memchr(alphabet, text.data[i], 64);
+        const char *digit = text.data[i] ? strchr(base64_digits, text.data[i]) : NULL;
         if (!digit) return 0;
-        bits = bits << 6 | (uint32_t)(digit - alphabet);
+        bits = bits << 6 | (uint32_t)(digit - base64_digits);
         bit_count += 6;
         if (bit_count < 8) continue;
         bit_count -= 8;

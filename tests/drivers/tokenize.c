@@ -2,11 +2,14 @@
  *
  * Answers a JSON list of requests with a list of {"ids", "text"} or {"status", "error"}, through the public API.
  * A request is {"encode": TEXT, "flags": N}, {"decode": IDS} or {"chat": JSON_TEXT, "parse_special": B, "template": T}.
+ * {"ends": true} gives the end-of-turn ids, which only the library's own code can ask for.
  */
 #include <dunnock/dunnock.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "api/tokenizer.h"
 
 typedef struct result {
     int32_t *ids;
@@ -25,8 +28,17 @@ static dnk_status decode(const dnk_tokenizer *tokenizer, const json_t *list, res
     return status;
 }
 
+static dnk_status list_ends(const dnk_tokenizer *tokenizer, result *out) {
+    const int32_t *ids = dnk_text_end_ids(tokenizer, &out->count);
+    out->ids = calloc(out->count + 1, sizeof *ids);
+    if (!out->ids) abort();
+    memcpy(out->ids, ids, out->count * sizeof *ids);
+    return DNK_OK;
+}
+
 static dnk_status perform(const dnk_tokenizer *tokenizer, const json_t *request, result *out, dnk_error *err) {
     const json_t *text = json_object_get(request, "encode"), *ids = json_object_get(request, "decode");
+    if (json_object_get(request, "ends")) return list_ends(tokenizer, out);
     if (ids) return decode(tokenizer, ids, out, err);
     if (text) {
         const uint32_t flags = (uint32_t)json_integer_value(json_object_get(request, "flags"));

@@ -17,6 +17,7 @@ from text_support import (
     awkward_texts,
     chat_of,
     encoded,
+    end_ids,
     refusal,
     train_byte_level,
 )
@@ -59,7 +60,7 @@ def test_published_ids_of_the_vocabularies_in_llama_cpp(name):
     if not found:
         pytest.skip("llama.cpp's source is absent; bench/llama_cpp.py fetches it")
     in_shared = name in {"llama-bpe", "qwen2"}
-    assert_published_ids(found[-1], shared_data(f"gguf-vocab/{found[-1].name}") if in_shared else found[-1])
+    assert_published_ids(found[-1], shared_data("gguf-vocab") / found[-1].name if in_shared else found[-1])
 
 
 def write(folder: Path, architecture: str = "llama", name: str = "", template: str = "", **keys) -> Path:
@@ -137,6 +138,17 @@ def test_token_types_and_flags(tmp_path):
     assert encoded(path, ["a"], ADD_SPECIAL) == [[A, END]]
     path = write(tmp_path, **LLAMA, name="Phi-3 Mini")
     assert encoded(path, ["<|end|>\n a<s> a"]) == [[END, SPACE_A, 1, SPACE, SPACE_A]]
+
+
+def test_end_of_turn_ids(tmp_path):
+    assert end_ids(write(tmp_path, **LLAMA)) == {2, END}
+    assert end_ids(write(tmp_path, **LLAMA, eot_token_id=WORD, eom_token_id=2**32 - 1, eos_token_id=B)) == {
+        2,
+        END,
+        WORD,
+        B,
+    }
+    assert end_ids(write(tmp_path, **GPT2 | {"tokens": ["a", "b", "ab", "<|fim_pad|>", "<|fim_prefix|>"]})) == {3}
 
 
 def test_the_chat_template_and_its_tokens(tmp_path):

@@ -11,7 +11,7 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from harness import dunnock, shared_data
-from text_support import ADD_SPECIAL, PLAIN, ask, awkward_texts, chat_of, encoded, refusal, write_json
+from text_support import ADD_SPECIAL, PLAIN, ask, awkward_texts, chat_of, encoded, end_ids, refusal, write_json
 
 DEFINED = ["<start_of_turn>", "\n\n", "\n\n\n", "\u2581\u2581", "\uff21b", "a b"]
 LLAMA = {"byte_fallback": True, "normalization_rule_name": "identity", "remove_extra_whitespaces": False}
@@ -164,6 +164,7 @@ def test_chatglm2(tmp_path):
     prompt = f"[Round 1]\n\n问：你好\n\n答：Hello people\n\n[Round 2]\n\n问：{QUESTION}\n\n答："  # noqa: RUF001
     assert ask(tmp_path, [{"chat": chat}])[0]["ids"] == prefix + judge.encode(prompt)
     assert "no role tool" in chat_of(tmp_path, tool="42")["error"]
+    assert end_ids(tmp_path) == {2}
 
 
 @pytest.mark.parametrize("has_template", [False, True])
@@ -178,6 +179,7 @@ def test_chatglm3(tmp_path, has_template):
     for role, text in [(size + 5, "Be brief."), (size + 6, QUESTION)]:
         expected += [role, *judge.encode("\n"), *judge.encode(text)]
     assert chat_of(tmp_path, system="Be brief.", user=QUESTION)["ids"] == [*expected, size + 7]
+    assert end_ids(tmp_path) == {2, size + 6, size + 8}
 
 
 # ---- Damage ----

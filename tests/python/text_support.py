@@ -55,6 +55,10 @@ def chat_of(model: Path, **turns: str) -> dict:
     return ask(model, [{"chat": json.dumps([{"role": role, "content": text} for role, text in turns.items()])}])[0]
 
 
+def end_ids(model: Path) -> set[int]:
+    return set(ask(model, [{"ends": True}])[0]["ids"])
+
+
 def refusal(model: Path) -> str:
     done = dunnock("tokenize", model, check=False)
     assert done.returncode == 1

@@ -4,7 +4,7 @@
 #include "base/size.h"
 #include "support/check.h"
 #include "support/sample_tokenizer.h"
-#include "tokenizer/image.h"
+#include "tokenizer/source.h"
 
 static dnk_status compile_changed(const char *from, const char *to, dnk_buffer *image) {
     const dnk_path folder = folder_create();
@@ -153,9 +153,8 @@ static void exercise(const dnk_vocabulary *vocabulary) {
     free(ids.items);
 }
 
-TEST(damage_behind_a_right_checksum_cannot_crash) {
-    dnk_buffer image = {0};
-    assert_ok(compile_changed("", "", &image));
+/* Frees the image. */
+static void damage_behind_a_right_checksum(dnk_buffer image) {
     uint8_t *copy = malloc(image.size); /* Of the exact size, so that a sanitizer sees any overrun. */
     require(copy != NULL);
     dnk_random random = {7};
@@ -181,6 +180,61 @@ TEST(damage_behind_a_right_checksum_cannot_crash) {
     dnk_buffer_free(&image);
 }
 
+TEST(damage_behind_a_right_checksum_cannot_crash) {
+    dnk_buffer image = {0};
+    assert_ok(compile_changed("", "", &image));
+    damage_behind_a_right_checksum(image);
+}
+
+/* Its character map turns z into "ab". */
+static dnk_buffer scored_image(uint32_t options) {
+    dnk_source_token tokens[] = {{dnk_str_of("?"), 0, 0, 0},
+                                 {dnk_str_of("a"), 1, DNK_TOKEN_SCORED, -3},
+                                 {dnk_str_of("b"), 2, DNK_TOKEN_SCORED, -3},
+                                 {dnk_str_of("ab"), 3, DNK_TOKEN_SCORED, -1},
+                                 {dnk_str_of("abab"), 4, DNK_TOKEN_SCORED | DNK_TOKEN_UNUSED, -2},
+                                 {dnk_str_of("ba"), 5, DNK_TOKEN_DEFINED, 0}};
+    /* The root's children lie at their label XOR 1, and z's value at its own index XOR 1. */
+    const uint32_t trie[256] = {1 << 10, ['z' ^ 1] = 1 << 10 | 1 << 8 | 'z', ['z'] = 1U << 31};
+    dnk_tokenizer_source source = {.flags = DNK_IMAGE_HAS_UNKNOWN,
+                                   .unknown = tokens[0].spelling,
+                                   .tokens = tokens,
+                                   .token_count = DNK_COUNT_OF(tokens),
+                                   .map = {trie, DNK_COUNT_OF(trie), {"ab", 3}}};
+    dnk_source_use_pieces(&source, options | DNK_SCORING_ADD_SPACE | DNK_SCORING_SQUEEZE | DNK_SCORING_MARK_SPACES);
+    dnk_buffer image = {0};
+    assert_ok(dnk_image_build(&source, &image, &test_error));
+    return image;
+}
+
+TEST(a_scored_image_works_and_survives_damage) {
+    for (uint32_t options = 0; options <= DNK_SCORING_UNIGRAM; options++) {
+        const dnk_buffer image = scored_image(options);
+        dnk_vocabulary *vocabulary = NULL;
+        dnk_ids ids = {0};
+        assert_ok(dnk_vocabulary_open(dnk_buffer_bytes(&image), &vocabulary, &test_error));
+        assert_ok(dnk_vocabulary_encode(vocabulary, dnk_str_of("z  xba"), NULL, 0, &ids, &test_error));
+        const int32_t expected[] = {0, 3, 0, 5};
+        assert_int_equal(ids.count, DNK_COUNT_OF(expected));
+        assert_memory_equal(ids.items, expected, sizeof expected);
+        free(ids.items);
+        dnk_vocabulary_close(vocabulary);
+        damage_behind_a_right_checksum(image);
+    }
+}
+
+/* Files hold images of version 1 whose header ends in a word of zero, where the scoring table's size now is. */
+TEST(an_image_with_merges_keeps_its_first_layout) {
+    dnk_buffer image = {0};
+    assert_ok(compile_changed("", "", &image));
+    uint32_t words[18];
+    assert_int_equal(sizeof(dnk_image_header), sizeof words);
+    memcpy(words, image.data, sizeof words);
+    assert_int_equal(words[1], 1);
+    assert_int_equal(words[17], 0);
+    dnk_buffer_free(&image);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(describes_its_tokens),
@@ -190,6 +244,8 @@ int main(void) {
         cmocka_unit_test(runaway_rules_end_in_an_error),
         cmocka_unit_test(a_cut_changed_or_newer_image_is_refused),
         cmocka_unit_test(damage_behind_a_right_checksum_cannot_crash),
+        cmocka_unit_test(a_scored_image_works_and_survives_damage),
+        cmocka_unit_test(an_image_with_merges_keeps_its_first_layout),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
