@@ -91,6 +91,13 @@ extern const dnk_op dnk_op_rope_by_length;
 float dnk_rope_frequency_at(const dnk_rope_by_length_attrs *attrs, const float *frequencies,
                             const float *long_frequencies, size_t pair, size_t pairs, size_t length);
 
+/* PickByLength(rows, long_rows [n, width], positions I32 [n]) is the long rows if any position is `original` or more,
+ * and otherwise the others. It is for LongRoPE that comes as tables, and dnk_pass_fix_rope resolves it too. */
+typedef struct dnk_pick_by_length_attrs {
+    int64_t original;
+} dnk_pick_by_length_attrs;
+extern const dnk_op dnk_op_pick_by_length;
+
 /* RoPE(x [n, heads * head_size], cos, sin [n, pairs]) turns the first 2 * pairs elements of each head. Pair i is
  * elements (i, i + pairs) or, if interleaved, (2i, 2i + 1). */
 typedef struct dnk_rope_attrs {

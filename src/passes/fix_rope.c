@@ -5,12 +5,16 @@
 #include "passes/passes.h"
 #include "passes/rule.h"
 
+/* The length past which the node gives other results, or SIZE_MAX. */
+static size_t original_of(const dnk_node *node) {
+    if (node->op == &dnk_op_rope_by_length) return (size_t)((const dnk_rope_by_length_attrs *)node->attrs)->original;
+    if (node->op == &dnk_op_pick_by_length) return (size_t)((const dnk_pick_by_length_attrs *)node->attrs)->original;
+    return SIZE_MAX;
+}
+
 size_t dnk_original_context(const dnk_graph *graph) {
     size_t context = graph->context_limit;
-    for (const dnk_node *node = graph->first; node; node = node->next) {
-        if (node->op != &dnk_op_rope_by_length) continue;
-        context = dnk_min(context, (size_t)((const dnk_rope_by_length_attrs *)node->attrs)->original);
-    }
+    for (const dnk_node *node = graph->first; node; node = node->next) context = dnk_min(context, original_of(node));
     return context;
 }
 
@@ -51,8 +55,12 @@ dnk_status dnk_pass_fix_rope(dnk_graph *graph, size_t context, dnk_buffer *notes
     explain(graph, context, original, notes);
     bool changed = false;
     for (dnk_node *node = graph->first; node; node = node->next) {
-        if (node->removed || node->op != &dnk_op_rope_by_length) continue;
-        fix(graph, node, context);
+        if (node->removed || original_of(node) == SIZE_MAX) continue;
+        if (node->op == &dnk_op_pick_by_length) {
+            dnk_graph_replace(graph, node->outputs[0], dnk_input(node, context > original_of(node)));
+        } else {
+            fix(graph, node, context);
+        }
         changed = true;
     }
     if (!changed) return DNK_OK;

@@ -17,9 +17,9 @@ dnk_status dnk_pass_optimize(dnk_graph *graph, dnk_error *err);
 /* The longest context that leaves a model's RoPE as it is for short texts. For most, that is their limit. */
 size_t dnk_original_context(const dnk_graph *graph);
 
-/* Turns each RopeByLength into the RopeAngles of a text of `context` tokens, lowers the graph's limit to what those
- * serve, and says so in `notes`. The context is within that limit; 0 is the original one. Other graphs stay as they
- * are. */
+/* Turns each RopeByLength into the RopeAngles of a text of `context` tokens, resolves each PickByLength alike, lowers
+ * the graph's limit to what those serve, and says so in `notes`. The context is within that limit; 0 is the original
+ * one. Other graphs stay as they are. */
 dnk_status dnk_pass_fix_rope(dnk_graph *graph, size_t context, dnk_buffer *notes, dnk_error *err);
 
 /* Sets each matrix's `packing`; no weight is read until the graph is written. A NULL `format` is "auto": quantized
@@ -29,7 +29,7 @@ dnk_status dnk_pass_fix_rope(dnk_graph *graph, size_t context, dnk_buffer *notes
 dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t group, dnk_error *err);
 
 /* Changes whenever a pass or a quantizer would give another packed model, so that cached ones are made again. */
-enum { DNK_PASSES_REVISION = 4 };
+enum { DNK_PASSES_REVISION = 5 };
 
 enum { DNK_WEIGHTS_NAME_BYTES = 128 };
 

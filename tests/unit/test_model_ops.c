@@ -221,6 +221,18 @@ TEST(rope_by_length) {
     refuses(op, with_outputs(2, CALL(&attrs, INTS(1, 0), near, VECTOR(1, 1))), "the long frequencies");
 }
 
+TEST(pick_by_length) {
+    const dnk_op *op = &dnk_op_pick_by_length;
+    const dnk_pick_by_length_attrs attrs = {.original = 3};
+    const dnk_tensor *near = FLOATS(2, 1, 1, 2);
+    const dnk_tensor *far = FLOATS(2, 1, 3, 4);
+    gives(op, CALL(&attrs, near, far, INTS(2, 1, 2)), near);
+    gives(op, CALL(&attrs, near, far, INTS(2, 2, 3)), far);
+    refuses(op, CALL(NULL, near, far, INTS(2, 1, 2)), "original length");
+    refuses(op, CALL(&attrs, near, FLOATS(1, 1, 3), INTS(2, 1, 2)), "the long rows");
+    refuses(op, CALL(&attrs, near, far, INTS(1, 1)), "the positions");
+}
+
 TEST(rope) {
     const dnk_op *op = &dnk_op_rope;
     const dnk_rope_attrs halves = {5, 0};
@@ -279,11 +291,11 @@ TEST(attention_refusals) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(embedding),   cmocka_unit_test(select_rows),        cmocka_unit_test(rms_norm),
-        cmocka_unit_test(layer_norm),  cmocka_unit_test(activation),         cmocka_unit_test(residual_and_gate),
-        cmocka_unit_test(linear),      cmocka_unit_test(gated_linear),       cmocka_unit_test(split_linear),
-        cmocka_unit_test(rope_angles), cmocka_unit_test(rope_by_length),     cmocka_unit_test(rope),
-        cmocka_unit_test(attention),   cmocka_unit_test(attention_refusals),
+        cmocka_unit_test(embedding),   cmocka_unit_test(select_rows),    cmocka_unit_test(rms_norm),
+        cmocka_unit_test(layer_norm),  cmocka_unit_test(activation),     cmocka_unit_test(residual_and_gate),
+        cmocka_unit_test(linear),      cmocka_unit_test(gated_linear),   cmocka_unit_test(split_linear),
+        cmocka_unit_test(rope_angles), cmocka_unit_test(rope_by_length), cmocka_unit_test(pick_by_length),
+        cmocka_unit_test(rope),        cmocka_unit_test(attention),      cmocka_unit_test(attention_refusals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
