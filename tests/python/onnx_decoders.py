@@ -39,7 +39,7 @@ class Decoder:
     fused: dict | None = None  # The attributes of a GroupQueryAttention that does it all.
 
     # What some families add.
-    switch: str = ""  # "positions" or "length": which of them tells that the text is too long for the first angles.
+    switch: str = ""  # What picks the long angles: "positions" or "length", as in LongRoPE, or a near miss.
     embedding_gain: float = 0
     logit_cap: tuple[float, float] | None = None  # logits = second * tanh(logits / first)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from harness import driver, dunnock, dunnock_json, run
-from onnx_decoders import CONTEXT, LAYERS, LOWEST, VOCABULARY, Decoder, runtime_logits, write_decoder
+from onnx_decoders import CONTEXT, LAYERS, LOWEST, ORIGINAL, VOCABULARY, Decoder, runtime_logits, write_decoder
 
 # Each is the length to go back to, and a count of tokens. They cross a page of the CPU's cache, and rewind twice.
 SPANS = [(0, 7), (7, 1), (8, 1), (9, 30), (39, 28), (67, 1), (60, 6), (3, 2), (5, 1)]
@@ -262,6 +262,45 @@ def test_attention_is_raised_between_primitives(tmp_path, changes):
     assert (count(report, "Attention"), count(report, "CacheAppend"), count(report, "RoPE")) == (LAYERS, 0, 0)
     assert report["unraised"]
     check_matters(tmp_path, TRACED)
+
+
+SWITCHED = {
+    "frequencies": replace(TRACED, gain=1.2, pairs=3),
+    "tables": replace(TABLED, positions="input"),
+    "fused": FUSED,
+}
+
+
+@pytest.mark.parametrize("angles", SWITCHED)
+@pytest.mark.parametrize("switch", ["positions", "length"])
+def test_the_context_decides_a_switch_by_length(tmp_path, angles, switch):
+    """ONNX Runtime has the long angles at every position if its first step is long."""
+    write_decoder(tmp_path, replace(SWITCHED[angles], switch=switch))
+    assert_raised(dunnock_json("inspect", tmp_path))
+    tokens = (STEPS[3][1] * 5)[: CONTEXT - 10]
+
+    def load(count, *flags):
+        groups = f"{tokens[0]};{','.join(map(str, tokens[1:count]))}"
+        exact = ("--weights", "f32", "--kv", "f32")
+        return dunnock("logits", tmp_path, "--tokens", groups, "-o", tmp_path / "y.npy", *exact, *flags, check=False)
+
+    for length in (ORIGINAL, ORIGINAL + 1, len(tokens)):
+        assert load(length, "--context", length).returncode == 0
+        assert distance(np.load(tmp_path / "y.npy"), runtime_logits(tmp_path, [(0, tokens[:length])])) < 2e-5
+    refusal = load(ORIGINAL + 1)
+    assert refusal.returncode == 1
+    assert f"RoPE changes past {ORIGINAL} tokens" in refusal.stderr
+
+
+@pytest.mark.parametrize(
+    ("angles", "switch"),
+    [*(("frequencies", switch) for switch in ("past", "step", "a span", "a gap")), ("tables", "past its table")],
+)
+def test_any_other_switch_is_made_in_each_step(tmp_path, angles, switch):
+    report = check(tmp_path, replace(SWITCHED[angles], switch=switch))
+    assert (count(report, "Attention"), count(report, "RopeByLength"), count(report, "PickByLength")) == (LAYERS, 0, 0)
+    assert count(report, "Where") > 0
+    check_matters(tmp_path, SWITCHED[angles])
 
 
 @pytest.mark.parametrize(("penalty", "raised"), [(-65504.0, LAYERS), (-10000.0, LAYERS - 1)])

@@ -15,12 +15,24 @@ static size_t table_rows(const dnk_angle_source *source) {
     return dnk_min(dnk_tensor_count(&table) / source->stride, DNK_MAX_MATRIX_SIDE);
 }
 
-static dnk_str key_of(const dnk_angles *angles) {
-    return (dnk_str){(const char *)angles, offsetof(dnk_angles, of_pair) + angles->pairs * sizeof *angles->of_pair};
+/* Bytes that are equal for equal angles. Free them. */
+static dnk_buffer key_of(const dnk_rotation *rotation) {
+    const size_t size = offsetof(dnk_angles, of_pair) + rotation->angles.pairs * sizeof *rotation->angles.of_pair;
+    dnk_buffer key = {0};
+    dnk_buffer_append(&key, &rotation->original, sizeof rotation->original);
+    dnk_buffer_append(&key, &rotation->angles, size);
+    if (rotation->original) dnk_buffer_append(&key, &rotation->long_angles, size);
+    return key;
 }
 
-bool dnk_angles_are_paired(const dnk_raiser *raiser, const dnk_angles *angles) {
-    if (!angles->sources[0].table || dnk_map_get(&raiser->angles, key_of(angles))) return true;
+static dnk_value **find_raised(const dnk_raiser *raiser, const dnk_rotation *rotation) {
+    dnk_buffer key = key_of(rotation);
+    dnk_value **found = key.failed ? NULL : dnk_map_get(&raiser->angles, dnk_buffer_str(&key));
+    dnk_buffer_free(&key);
+    return found;
+}
+
+static bool are_paired(const dnk_angles *angles) {
     for (size_t role = 0; role < 2; role++) {
         const dnk_angle_source *source = &angles->sources[role];
         const size_t end = table_rows(source) * source->stride;
@@ -37,15 +49,32 @@ bool dnk_angles_are_paired(const dnk_raiser *raiser, const dnk_angles *angles) {
     return true;
 }
 
-static void compute(dnk_raiser *raiser, const dnk_angles *angles, dnk_value *out[2]) {
-    dnk_graph *graph = raiser->graph;
+bool dnk_angles_are_paired(const dnk_raiser *raiser, const dnk_rotation *rotation) {
+    if (!rotation->angles.sources[0].table || find_raised(raiser, rotation)) return true;
+    return are_paired(&rotation->angles) && (!rotation->original || are_paired(&rotation->long_angles));
+}
+
+static dnk_value *frequencies_of(dnk_graph *graph, const char *name, const dnk_angles *angles) {
     float *values = dnk_graph_alloc(graph, angles->pairs, sizeof *values);
-    if (!values) return;
+    if (!values) return NULL;
     for (size_t pair = 0; pair < angles->pairs; pair++) values[pair] = angles->of_pair[pair][0].frequency;
-    const dnk_tensor frequencies = {DNK_F32, 1, {angles->pairs}, values, NULL};
-    dnk_value *inputs[] = {raiser->positions, dnk_graph_constant(graph, "rope.frequencies", &frequencies)};
-    const dnk_rope_angles_attrs attrs = {(float)angles->sources[0].gain};
-    const dnk_node *node = dnk_graph_node(graph, &dnk_op_rope_angles, "rope", inputs, 2, &attrs, 2);
+    return dnk_graph_constant(graph, name, &(dnk_tensor){DNK_F32, 1, {angles->pairs}, values, NULL});
+}
+
+static void compute(dnk_raiser *raiser, const dnk_rotation *rotation, dnk_value *out[2]) {
+    dnk_graph *graph = raiser->graph;
+    const float scale = (float)rotation->angles.sources[0].gain;
+    dnk_value *inputs[] = {raiser->positions, frequencies_of(graph, "rope.frequencies", &rotation->angles), NULL};
+    const dnk_node *node = NULL;
+    if (rotation->original) {
+        const dnk_rope_by_length_attrs attrs = {.original = (int64_t)rotation->original,
+                                                .scale = scale,
+                                                .long_scale = (float)rotation->long_angles.sources[0].gain};
+        inputs[2] = frequencies_of(graph, "rope.long_frequencies", &rotation->long_angles);
+        node = dnk_graph_node(graph, &dnk_op_rope_by_length, "rope", inputs, 3, &attrs, 2);
+    } else {
+        node = dnk_graph_node(graph, &dnk_op_rope_angles, "rope", inputs, 2, &(dnk_rope_angles_attrs){scale}, 2);
+    }
     for (size_t role = 0; node && role < 2; role++) out[role] = node->outputs[role];
 }
 
@@ -57,7 +86,8 @@ static bool is_plain(const dnk_angles *angles, size_t role) {
     return angles->sources[role].stride == angles->pairs && angles->sources[role].gain == 1;
 }
 
-static dnk_value *look_up(dnk_raiser *raiser, const dnk_angles *angles, size_t role) {
+/* The table serves texts of up to `longest` tokens. */
+static dnk_value *look_up(dnk_raiser *raiser, const dnk_angles *angles, size_t role, size_t longest) {
     dnk_graph *graph = raiser->graph;
     const dnk_angle_source *source = &angles->sources[role];
     const size_t rows = table_rows(source);
@@ -76,31 +106,48 @@ static dnk_value *look_up(dnk_raiser *raiser, const dnk_angles *angles, size_t r
     }
     const dnk_bytes bytes = {data, rows * angles->pairs * dnk_dtype_size(dtype)};
     const dnk_matrix matrix = {&dnk_layout_rows, rows, angles->pairs, bytes, .dtype = dtype};
-    dnk_limit_context(graph, rows);
+    if (rows < longest) dnk_limit_context(graph, rows);
     return DNK_APPLY(graph, &dnk_op_embedding, source->table->name, NULL, raiser->positions,
                      dnk_graph_matrix(graph, source->table->name, &matrix));
+}
+
+static dnk_value *look_up_by_length(dnk_raiser *raiser, const dnk_rotation *rotation, size_t role) {
+    if (!rotation->original) return look_up(raiser, &rotation->angles, role, SIZE_MAX);
+    dnk_value *rows = look_up(raiser, &rotation->angles, role, rotation->original);
+    dnk_value *long_rows = look_up(raiser, &rotation->long_angles, role, SIZE_MAX);
+    const dnk_pick_by_length_attrs attrs = {(int64_t)rotation->original};
+    return DNK_APPLY(raiser->graph, &dnk_op_pick_by_length, "rope", &attrs, rows, long_rows, raiser->positions);
 }
 
 static bool is_alive(const dnk_value *value) {
     return value && !value->producer->removed;
 }
 
-dnk_value *const *dnk_raise_angles(dnk_raiser *raiser, const dnk_angles *angles) {
+/* Room for the cos and sin, where later layers will find them. */
+static dnk_value **remember(dnk_raiser *raiser, const dnk_rotation *rotation) {
     dnk_graph *graph = raiser->graph;
-    dnk_str key = key_of(angles);
-    dnk_value **found = dnk_map_get(&raiser->angles, key);
+    dnk_buffer key = key_of(rotation);
+    dnk_value **room = dnk_graph_alloc(graph, 2, sizeof *room);
+    const dnk_str kept = {key.failed ? NULL : dnk_graph_copy(graph, key.data, key.size, 1), key.size};
+    dnk_buffer_free(&key);
+    if (room && kept.data && dnk_map_put(&raiser->angles, kept, room)) return room;
+    dnk_graph_fail(graph, DNK_OUT_OF_MEMORY, "out of memory");
+    return NULL;
+}
+
+dnk_value *const *dnk_raise_angles(dnk_raiser *raiser, const dnk_rotation *rotation) {
+    dnk_graph *graph = raiser->graph;
+    dnk_value **found = find_raised(raiser, rotation);
     if (found && is_alive(found[0]) && is_alive(found[1])) return found;
 
-    found = dnk_graph_alloc(graph, 2, sizeof *found);
-    key.data = dnk_graph_copy(graph, key.data, key.size, 1);
-    if (!found || !key.data) return NULL;
-    if (!dnk_map_put(&raiser->angles, key, found)) dnk_graph_fail(graph, DNK_OUT_OF_MEMORY, "out of memory");
+    found = remember(raiser, rotation);
+    if (!found) return NULL;
     dnk_node *cursor = graph->cursor;
     graph->cursor = graph->first; /* Before every layer that will share them. */
-    if (angles->sources[0].table) {
-        for (size_t role = 0; role < 2; role++) found[role] = look_up(raiser, angles, role);
+    if (rotation->angles.sources[0].table) {
+        for (size_t role = 0; role < 2; role++) found[role] = look_up_by_length(raiser, rotation, role);
     } else {
-        compute(raiser, angles, found);
+        compute(raiser, rotation, found);
     }
     graph->cursor = cursor;
     return graph->status == DNK_OK ? found : NULL;

@@ -86,10 +86,10 @@ dnk_value *dnk_raise_heads(dnk_raiser *raiser, dnk_value *value, dnk_heads heads
     dnk_graph *graph = raiser->graph;
     dnk_rotation rotation;
     if (dnk_prove_rotation(graph, value, heads, &rotation) && (out_factor || rotation.factor == 1) &&
-        dnk_angles_are_paired(raiser, &rotation.angles)) {
+        dnk_angles_are_paired(raiser, &rotation)) {
         if (out_factor) *out_factor = rotation.factor;
         const dnk_rope_attrs attrs = {(int64_t)heads.size, rotation.interleaved};
-        dnk_value *const *angles = dnk_raise_angles(raiser, &rotation.angles);
+        dnk_value *const *angles = dnk_raise_angles(raiser, &rotation);
         if (!angles) return NULL;
         return DNK_APPLY(graph, &dnk_op_rope, value->name, &attrs, rows_of(raiser, rotation.source, heads), angles[0],
                          angles[1]);

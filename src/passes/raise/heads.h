@@ -14,7 +14,7 @@ typedef struct dnk_raiser {
     const dnk_dim *rows;  /* new */
     const dnk_dim *total; /* past + new */
     double hiding;        /* A mask at or under this leaves a key no weight. */
-    dnk_map angles;       /* From a dnk_angles to its cos and sin, so that layers share them. */
+    dnk_map angles;       /* From a rotation's angles to their cos and sin, so that layers share them. */
 } dnk_raiser;
 
 typedef struct dnk_heads {
@@ -73,6 +73,8 @@ typedef struct dnk_rotation {
     double factor;
     bool interleaved;
     dnk_angles angles;
+    size_t original; /* Unless 0, a longer text has the long angles instead: as many, and of the same kind. */
+    dnk_angles long_angles;
 } dnk_rotation;
 
 bool dnk_prove_rotation(dnk_graph *graph, dnk_value *value, dnk_heads heads, dnk_rotation *out);
@@ -80,10 +82,10 @@ bool dnk_prove_rotation(dnk_graph *graph, dnk_value *value, dnk_heads heads, dnk
 /* ---- angles.c ---- */
 
 /* Whether both elements of each pair get the same numbers, as they do from a table that holds each column twice. */
-bool dnk_angles_are_paired(const dnk_raiser *raiser, const dnk_angles *angles);
+bool dnk_angles_are_paired(const dnk_raiser *raiser, const dnk_rotation *rotation);
 
 /* cos and sin, each [new, pairs]. NULL after a failure. */
-dnk_value *const *dnk_raise_angles(dnk_raiser *raiser, const dnk_angles *angles);
+dnk_value *const *dnk_raise_angles(dnk_raiser *raiser, const dnk_rotation *rotation);
 
 /* ---- cache.c and attention.c ---- */
 

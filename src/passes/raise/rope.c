@@ -119,12 +119,30 @@ static bool angles_agree(const dnk_angles *angles) {
     return sources[COS].gain == sources[SIN].gain && isfinite((float)sources[COS].gain);
 }
 
-bool dnk_prove_rotation(dnk_graph *graph, dnk_value *value, dnk_heads heads, dnk_rotation *out) {
+static bool prove_for(dnk_graph *graph, dnk_value *value, dnk_heads heads, dnk_text_case text, dnk_rotation *out) {
     proof p = {.value = value, .heads = heads, .rotation = out};
     memset(out, 0, sizeof *out);
     if (!dnk_tracer_begin(&p.tracer, graph)) return false;
+    p.tracer.text = text;
     p.head = dnk_any_head(&p.tracer, heads.count);
     bool holds = guess(&p);
     for (size_t column = 0; holds && column < heads.size; column++) holds = match_column(&p, column);
+    out->original = p.tracer.found.length;
     return dnk_tracer_end(&p.tracer) && holds && angles_agree(&out->angles);
+}
+
+static bool differ_only_in_angles(const dnk_rotation *a, const dnk_rotation *b) {
+    return a->source.value == b->source.value && a->source.by_head == b->source.by_head && a->factor == b->factor &&
+           a->interleaved == b->interleaved && a->original == b->original && a->angles.pairs == b->angles.pairs &&
+           !a->angles.sources[COS].table == !b->angles.sources[COS].table;
+}
+
+bool dnk_prove_rotation(dnk_graph *graph, dnk_value *value, dnk_heads heads, dnk_rotation *out) {
+    if (!prove_for(graph, value, heads, DNK_TEXT_SHORT, out)) return false;
+    if (graph->context_limit && out->original >= graph->context_limit) out->original = 0; /* No text is that long. */
+    if (out->original == 0) return true;
+    dnk_rotation other;
+    if (!prove_for(graph, value, heads, DNK_TEXT_LONG, &other) || !differ_only_in_angles(out, &other)) return false;
+    out->long_angles = other.angles;
+    return true;
 }
