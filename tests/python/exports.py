@@ -188,7 +188,7 @@ def entry_of(style: str, model: str) -> Path:
 
 
 def export_all(style: str, models: Iterable[str | Path]) -> list[Path]:
-    """Return the cached exports. One process makes those that are missing, as starting it costs more than a tiny one."""
+    """Return the cached exports. One process makes the missing ones, as its start costs more than a tiny export."""
     names = [str(Path(model).resolve() if Path(model).is_dir() else model) for model in models]
     entries = [entry_of(style, name) for name in names]
     with contextlib.ExitStack() as locks:

@@ -2,19 +2,13 @@
 
 import functools
 import itertools
-import re
-import shutil
 from pathlib import Path
 
-import numpy as np
-import onnx
-import onnxruntime
 import pytest
-from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
 
 import exports
+from export_judge import EXACT, check_mutants, in_float32, runtime_logits
 from harness import dunnock, dunnock_json, hub_model
-from onnx_mutants import MUTATIONS, mutant_of
 from tiny_models import CORPUS, mean_divergence, our_logits, reference_chat, relative_error, seeded_tokens, tiny_model
 
 pytestmark = pytest.mark.slow
@@ -28,7 +22,6 @@ STYLES = {
     GPT2: ("optimum",),
 }
 GROUPS = (7, 1, 12, 1, 1, 2)  # Then the rest at once: over so few tokens, a mean divergence would be noisy.
-EXACT = ("--weights", "f32", "--kv", "f32")
 
 
 def each_export(keep=lambda model, style: True):
@@ -64,36 +57,6 @@ def token_groups(model: str, folder: Path) -> list[list[int]]:
     ids = dunnock_json("tokenize", folder, stdin=CORPUS)["ids"] if "/" in model else seeded_tokens(100)
     assert len(ids) > sum(GROUPS)
     return [ids[start:end] for start, end in itertools.pairwise([0, *itertools.accumulate(GROUPS), len(ids)])]
-
-
-def runtime_logits(graph: Path | bytes, head_size: int, groups: list[list[int]], fuse: bool = True) -> np.ndarray:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    if not fuse:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    shapes = {port.name: port.shape for port in session.get_inputs()}
-    pasts = [name for name in shapes if name.startswith("past_key_values.")]
-    cache = {name: np.zeros((1, shapes[name][1], 0, head_size), np.float32) for name in pasts}
-    wanted = ["logits", *(name.replace("past_key_values", "present") for name in pasts)]
-    rows, length = [], 0
-    for group in groups:
-        length += len(group)
-        step = {"input_ids": group, "attention_mask": [1] * length, "position_ids": range(length - len(group), length)}
-        feed = {name: np.array([values], np.int64) for name, values in step.items() if name in shapes}
-        logits, *presents = session.run(wanted, feed | cache)
-        cache = dict(zip(pasts, presents, strict=True))
-        rows.append(logits[0])
-    return np.concatenate(rows)
-
-
-def in_float32(folder: Path) -> onnx.ModelProto:
-    graph = onnx.load(folder / "model.onnx")
-    for attribute in (attribute for node in graph.graph.node for attribute in node.attribute):
-        if attribute.name == "accuracy_level":
-            attribute.i = 1  # ONNX Runtime then multiplies in float32 too.
-    return graph
 
 
 def head_size_of(model: str) -> int:
@@ -143,28 +106,8 @@ def test_four_bit_weights_widen_exactly(model, style):
 
 @each_export(lambda model, style: "/" not in model)
 def test_a_mutant_agrees_or_is_refused_by_name(model, style, tmp_path):
-    folder = shutil.copytree(exported(model, style), tmp_path / "model", ignore=shutil.ignore_patterns("model.onnx*"))
-    graph, groups = in_float32(exported(model, style)), token_groups(model, folder)
-    usual = runtime_logits(graph.SerializeToString(), head_size_of(model), groups)
-    tokens = ";".join(",".join(map(str, group)) for group in groups)
-    honoured = 0
-    for seed in range(4 * len(MUTATIONS)):
-        mutant, change = mutant_of(graph, seed)
-        onnx.save(mutant, folder / "model.onnx")
-        done = dunnock("logits", folder, "--tokens", tokens, "-o", folder / "y.npy", *EXACT, "--no-cache", check=False)
-        if done.returncode != 0:
-            assert re.search(r"'[^']+'|the context holds", done.stderr.splitlines()[-1]), (seed, change, done.stderr)
-            continue
-        for guard in (node for node in mutant.graph.node if node.op_type == "IsNaN"):
-            guard.op_type = "IsInf"  # Raised attention does not hide a NaN, so the judge must not either.
-        try:
-            expected = runtime_logits(mutant.SerializeToString(), head_size_of(model), groups, fuse=False)
-        except (Fail, InvalidArgument, InvalidGraph):
-            continue
-        if np.isfinite(expected).all():
-            assert relative_error(np.load(folder / "y.npy"), expected) < 1e-4, (seed, change)
-            honoured += relative_error(usual, expected) > 1e-3
-    assert honoured >= len(MUTATIONS)  # Changes that the comparison would have caught, had they been lost.
+    folder = exported(model, style)
+    check_mutants(folder, head_size_of(model), token_groups(model, folder), tmp_path)
 
 
 @each_export(lambda model, style: model == "qwen2" and is_coded(model, style))
