@@ -77,7 +77,7 @@ float dnk_rope_period(float theta, size_t pair, size_t pairs);
  * depend on the length of the text, which is the largest position plus 1. Up to `original`, it takes `frequencies` and
  * `scale`. Past that, it takes `long_scale` and either the long frequencies (LongRoPE) or those of the base
  * theta * (factor * length / original - factor + 1) ^ (pairs / (pairs - 1)) (dynamic NTK).
- * Back ends and exporters never see it: dnk_pass_fix_rope turns it into RopeAngles. */
+ * No back end compiles it, and no exporter sees it: dnk_pass_fix_rope turns it into RopeAngles. */
 typedef struct dnk_rope_by_length_attrs {
     int64_t original;
     float scale;

@@ -5,6 +5,7 @@
 
 #include "base/size.h"
 #include "graph/print.h"
+#include "ops/model.h"
 #include "platform/file.h"
 
 enum { TUNING_RUNS = 3, DEFAULT_RESPONSIVENESS = 8 };
@@ -203,8 +204,10 @@ dnk_status dnk_cl_time_launch(dnk_cl_builder *builder, const dnk_cl_launch *laun
 dnk_status dnk_cl_graph_accept(const dnk_graph *graph, dnk_error *err) {
     const dnk_node *first = NULL;
     for (const dnk_node *node = graph->first; node; node = node->next) {
+        /* A graph is measured before its context fixes RoPE. */
+        const dnk_op *op = node->op == &dnk_op_rope_by_length ? &dnk_op_rope_angles : node->op;
         /* Those without a name are the importer's own helpers. */
-        if (!dnk_cl_routine_find(node->op) && (!first || (!first->name[0] && node->name[0]))) first = node;
+        if (!dnk_cl_routine_find(op) && (!first || (!first->name[0] && node->name[0]))) first = node;
     }
     if (!first) return DNK_OK;
     return dnk_fail(err, DNK_UNSUPPORTED,
