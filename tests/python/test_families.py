@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
+import opencl
 from harness import dunnock, dunnock_json, hub_model
 from tiny_families import FAMILIES, WINDOW, family_logits, tiny_family
 from tiny_models import copy_model, mean_divergence, our_logits, relative_error, seeded_tokens
@@ -306,6 +307,11 @@ def test_the_default_context_is_the_original_length(make, limit, tmp_path):
     assert "RoPE for long texts, at every position" in run(1, "--context", limit).stderr
     assert run(ORIGINAL + 1).returncode == 1
     assert f"limit of {limit}" in run(1, "--context", limit + 1).stderr
+
+
+def test_the_gpu_predicts_memory_before_rope_is_fixed():
+    report = dunnock_json("inspect", longrope(), "--device", "gpu", env=opencl.environment("intel"))
+    assert report["decoder"]["context"] == ORIGINAL
 
 
 @pytest.mark.parametrize(("flags", "length"), [((), ORIGINAL), (("--context", "16,40"), 40)])
