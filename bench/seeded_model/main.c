@@ -9,14 +9,14 @@
 #include "seeded_model/weights.h"
 #include "support/measure.h"
 
-static void build(const char *folder, const char *output, dnk_imported *imported) {
+static void build(const char *folder, dnk_imported *imported) {
     json_t *config = NULL;
     dnk_transformer model;
     dnk_checkpoint checkpoint = {0};
     CHECK(dnk_graph_create(&imported->graph, &bench_error));
     CHECK(dnk_json_load(folder, "config.json", DNK_JSON_CONFIG_BYTES, 0, &config, &bench_error));
     CHECK(dnk_architecture_configure((dnk_config){.json = config, .graph = imported->graph}, &model, &bench_error));
-    add_seeded_weights(&model, output, &checkpoint);
+    add_seeded_weights(&model, &imported->graph->arena, &checkpoint);
     CHECK(dnk_transformer_build(&model, &checkpoint, imported->graph, &imported->notes, &bench_error));
     CHECK(dnk_pass_optimize(imported->graph, &bench_error));
     dnk_checkpoint_free(&checkpoint);
@@ -57,7 +57,7 @@ int main(int argc, char **argv) {
     CHECK(dnk_model_settings_read(NULL, &settings, &bench_error));
     dnk_packer packer = {.settings = &settings, .source.kind = &dnk_source_safetensors};
     CHECK(dnk_path_join(argv[1], "", &packer.source.path, &bench_error));
-    build(argv[1], argv[2], &packer.imported);
+    build(argv[1], &packer.imported);
     CHECK(dnk_packer_choose_formats(&packer, &bench_error));
     CHECK(dnk_packer_read_text(&packer, &bench_error));
     CHECK(dnk_packer_write_file(&packer, argv[2], &bench_error));

@@ -6,8 +6,6 @@
 
 #include "base/random.h"
 #include "base/size.h"
-#include "platform/file.h"
-#include "platform/memory.h"
 #include "support/measure.h"
 #include "tensor/half.h"
 
@@ -57,6 +55,7 @@ static const dnk_layout seeded_layout = {.read = read_values, .read_block = read
 typedef struct seeder {
     const dnk_transformer *model;
     dnk_checkpoint *checkpoint;
+    dnk_arena *arena;
     char prefix[128];
     size_t channels; /* So far. */
     const float *zeros, *ones;
@@ -70,6 +69,13 @@ static tensor_name name_of(const seeder *s, const char *module, const char *suff
     tensor_name name;
     snprintf(name.text, sizeof name.text, "%s%s.%s", s->prefix, module, suffix);
     return name;
+}
+
+static void *allocate(const seeder *s, size_t count, size_t item_size) {
+    void *memory = dnk_arena_alloc(s->arena, count, item_size);
+    if (memory) return memory;
+    fprintf(stderr, "out of memory\n");
+    exit(1);
 }
 
 static void add_vector(const seeder *s, const char *module, const char *suffix, size_t size, const float *values) {
@@ -86,12 +92,10 @@ static void add_linear(seeder *s, const char *module, size_t channels, size_t de
     if (channels % DNK_PANEL != 0 || depth % format->default_group != 0) {
         CHECK(dnk_fail(&bench_error, DNK_UNSUPPORTED, "'%s' is not made of whole blocks", module));
     }
-    dnk_region place;
-    CHECK(dnk_region_create(channels, "a matrix's place", &place, &bench_error));
     const dnk_matrix matrix = {.layout = &seeded_layout,
                                .channels = channels,
                                .depth = depth,
-                               .data = {place.data, channels},
+                               .data = {allocate(s, channels, 1), channels},
                                .dtype = format->dtype,
                                .format = format,
                                .group = format->default_group,
@@ -125,26 +129,19 @@ static void add_layer(seeder *s) {
     add_linear(s, names->down, model->hidden, model->feed_forward, false);
 }
 
-/* A checkpoint evicts the vectors that it has read, so they must lie in a file. */
-static void map_vectors(seeder *s, const char *scratch) {
+static void make_vectors(seeder *s) {
     const size_t count = dnk_max(s->model->hidden, 3 * s->model->heads * s->model->head_size);
-    float *values = calloc(2 * count, sizeof *values);
-    if (!values) CHECK(dnk_fail_memory(&bench_error));
-    for (size_t i = 0; values && i < count; i++) values[count + i] = 1;
-    dnk_bytes file;
-    CHECK(dnk_file_save(scratch, (dnk_bytes){(const uint8_t *)values, 2 * count * sizeof *values}, &bench_error));
-    CHECK(dnk_file_map(scratch, UINT64_MAX, &file, &bench_error));
-    remove(scratch);
-    free(values);
-    s->zeros = (const float *)file.data;
-    s->ones = s->zeros + count;
+    float *values = allocate(s, 2 * count, sizeof *values);
+    for (size_t i = 0; i < count; i++) values[count + i] = 1;
+    s->zeros = values;
+    s->ones = values + count;
 }
 
-void add_seeded_weights(const dnk_transformer *model, const char *scratch, dnk_checkpoint *checkpoint) {
+void add_seeded_weights(const dnk_transformer *model, dnk_arena *arena, dnk_checkpoint *checkpoint) {
     const dnk_module_names *names = model->names;
     const dnk_root root = names->roots ? names->roots[0] : (dnk_root){"", ""};
-    seeder s = {.model = model, .checkpoint = checkpoint};
-    map_vectors(&s, scratch);
+    seeder s = {.model = model, .checkpoint = checkpoint, .arena = arena};
+    make_vectors(&s);
     snprintf(s.prefix, sizeof s.prefix, "%s", root.body);
     add_linear(&s, names->embedding, model->vocabulary, model->hidden, false);
     add_norm(&s, names->final_norm);

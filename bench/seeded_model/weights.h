@@ -4,8 +4,8 @@
 
 #include "architectures/transformer.h"
 
-/* For models of Llama's build, with fused projections, biases on Q, K and V, and a tied head or not. `scratch` names a
- * file that may be written and removed. What the checkpoint points into lasts as long as the process. */
-void add_seeded_weights(const dnk_transformer *model, const char *scratch, dnk_checkpoint *checkpoint);
+/* For models of Llama's build, with or without fused projections, biases on Q, K and V, and a tied head. The checkpoint
+ * points into `arena`. */
+void add_seeded_weights(const dnk_transformer *model, dnk_arena *arena, dnk_checkpoint *checkpoint);
 
 #endif

@@ -173,8 +173,6 @@ dnk_status dnk_model_load_packed(const char *path, const dnk_model_settings *set
     dnk_packer packer;
     dnk_status status = dnk_packer_init(&packer, path, settings, err);
     if (status == DNK_OK) status = load(&packer, out, err);
-    const bool was_packed = packer.repack;
     dnk_packer_free(&packer);
-    if (was_packed) dnk_heap_trim(); /* What reading the source left would add to the model's peak. */
     return status;
 }

@@ -1,12 +1,9 @@
 #include "api/model_needs.h"
 
-#include <stdio.h>
-
 #include "api/model_static.h"
 #include "backend/static/static.h"
 #include "base/size.h"
 #include "graph/decoder.h"
-#include "passes/passes.h"
 
 /* What does not follow from a model's shapes, as measured on the command-line program. */
 enum {
@@ -91,7 +88,6 @@ static dnk_status measure_pipeline(const dnk_demand *demand, const dnk_model_set
     const size_t context = out->program.context;
     for (size_t i = 0; i < pipeline->layer_count; i++) out->cache_per_token += row_bytes(demand, i);
     out->device = dnk_static_footprint(pipeline->window, pipeline->vocabulary);
-    snprintf(out->format, sizeof out->format, "%s", pipeline->weights);
     out->weights = bounded(demand->pipeline_weights);
     out->cache = pipeline_cache(demand, context);
     out->first_cache = pipeline->open_context ? out->cache : pipeline_cache(demand, 1);

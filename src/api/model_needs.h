@@ -22,8 +22,8 @@ typedef struct dnk_demand {
 dnk_demand dnk_demand_of(const dnk_imported *imported, const dnk_model_settings *settings, bool mapped);
 
 typedef struct dnk_needs {
-    dnk_program_options program; /* What these hold for. */
-    char format[DNK_WEIGHTS_NAME_BYTES];
+    dnk_program_options program;         /* What these hold for. */
+    char format[DNK_WEIGHTS_NAME_BYTES]; /* Of a graph's weights. */
     uint64_t weights;
     uint64_t cache;       /* When the context is full. */
     uint64_t first_cache; /* After one chunk. */

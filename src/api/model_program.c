@@ -5,6 +5,7 @@
 #include "api/devices.h"
 #include "api/model_fit.h"
 #include "ops/model.h"
+#include "passes/identity.h"
 #include "passes/passes.h"
 
 static dnk_status compile(dnk_imported *packed, const dnk_model_settings *settings, dnk_fit *fit, dnk_program **out,
@@ -57,6 +58,7 @@ dnk_status dnk_model_program_create(dnk_imported *packed, const dnk_model_settin
                                     dnk_program_options *out_options, dnk_program **out, dnk_error *err) {
     *out = NULL;
     DNK_TRY(dnk_model_settings_check_context(settings, packed->graph->context_limit, err));
+    dnk_graph_identify(packed->graph, packed->mappings, packed->mapping_count); /* A copied file may have none. */
     DNK_TRY(dnk_pass_fix_rope(packed->graph, settings->options.context, &packed->notes, err));
     dnk_model_settings preferred = *settings;
     preferred.backend = dnk_device_preferred(&settings->options);

@@ -84,6 +84,7 @@ dnk_status dnk_packer_read_text(dnk_packer *packer, dnk_error *err) {
         return DNK_OK;
     }
     text->status = dnk_text_pack_source(&packer->source, &packer->text, &text->error);
+    dnk_heap_trim(); /* Its JSON can leave hundreds of megabytes, to which the weights would add. */
     text->vocabulary = dnk_buffer_bytes(&packer->text.vocabulary);
     text->chat = dnk_buffer_bytes(&packer->text.chat);
     return text->status == DNK_OUT_OF_MEMORY ? dnk_fail_memory(err) : DNK_OK;
@@ -94,6 +95,7 @@ dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err) {
     const dnk_source *source = &packer->source;
     DNK_TRY((source->kind->packed ? dnk_import_dnk_outline : source->kind->import)(source, &packer->imported, err));
     DNK_TRY(dnk_model_settings_check_context(packer->settings, packer->imported.graph->context_limit, err));
+    if (!packer->imported.graph->identity) dnk_import_dnk_matrices(&packer->imported); /* It is about to be sampled. */
     dnk_graph_identify(packer->imported.graph, packer->imported.mappings, packer->imported.mapping_count);
     DNK_TRY(dnk_packer_choose_formats(packer, err));
     if (packer->imported.notes.failed) return dnk_fail_memory(err);

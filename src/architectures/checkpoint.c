@@ -47,7 +47,7 @@ static dnk_bytes bytes_of(const dnk_weight *weight) {
                                  : (dnk_bytes){weight->tensor.data, dnk_tensor_bytes(&weight->tensor)};
 }
 
-bool dnk_weight_is_copy(const dnk_weight *a, const dnk_weight *b) {
+bool dnk_weight_is_copy(const dnk_checkpoint *checkpoint, const dnk_weight *a, const dnk_weight *b) {
     const size_t size = bytes_of(a).size;
     bool same = a->tensor.dtype == b->tensor.dtype && same_shape(&a->tensor, &b->tensor) && size == bytes_of(b).size &&
                 a->matrix.layout == b->matrix.layout && a->matrix.dtype == b->matrix.dtype &&
@@ -56,8 +56,8 @@ bool dnk_weight_is_copy(const dnk_weight *a, const dnk_weight *b) {
         const dnk_bytes left = {bytes_of(a).data + done, dnk_min(COMPARED_BYTES, size - done)};
         const dnk_bytes right = {bytes_of(b).data + done, left.size};
         same = memcmp(left.data, right.data, left.size) == 0;
-        dnk_file_evict(left);
-        dnk_file_evict(right);
+        dnk_file_evict_around(checkpoint->mappings, checkpoint->mapping_count, left);
+        dnk_file_evict_around(checkpoint->mappings, checkpoint->mapping_count, right);
     }
     return same;
 }
@@ -117,7 +117,7 @@ float *dnk_checkpoint_vector(dnk_checkpoint *checkpoint, dnk_graph *graph, const
     float *values = weight ? dnk_graph_alloc(graph, size, sizeof *values) : NULL;
     if (!values) return NULL;
     dnk_floats_load(weight->tensor.dtype, weight->tensor.data, 0, size, values);
-    dnk_file_evict(bytes_of(weight));
+    dnk_file_evict_around(checkpoint->mappings, checkpoint->mapping_count, bytes_of(weight));
     for (size_t i = 0; i < size; i++) {
         if (isfinite(values[i])) continue;
         dnk_graph_fail(graph, DNK_INVALID_MODEL, "tensor '%s' holds a weight that is not finite", name);

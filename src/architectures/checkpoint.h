@@ -19,9 +19,11 @@ typedef struct dnk_checkpoint {
     dnk_map by_name;
     dnk_weight *first;
     dnk_weight *last;
+    const dnk_bytes *mappings; /* The files that the weights lie in. What is read of them is evicted again. */
+    size_t mapping_count;
 } dnk_checkpoint;
 
-/* Copies the name. The data lies in a mapping made by dnk_file_map, which outlives any graph built from it. */
+/* Copies the name. The data outlives any graph built from it. */
 dnk_status dnk_checkpoint_add(dnk_checkpoint *checkpoint, const char *name, const dnk_tensor *tensor, dnk_error *err);
 
 /* The same for a matrix in any layout that has `narrow`, such as a quantized one. */
@@ -34,7 +36,7 @@ void dnk_checkpoint_free(dnk_checkpoint *checkpoint);
 dnk_weight *dnk_checkpoint_find(const dnk_checkpoint *checkpoint, const char *name);
 
 /* Whether both hold the same bytes. Leaves none of their pages resident. */
-bool dnk_weight_is_copy(const dnk_weight *a, const dnk_weight *b);
+bool dnk_weight_is_copy(const dnk_checkpoint *checkpoint, const dnk_weight *a, const dnk_weight *b);
 
 /* Take a weight: a matrix that points into the file, or floats in the graph's arena. One that is missing, or has
  * another shape, or is not made of floats, fails the graph and gives false or NULL. A matrix that is `transposed` is

@@ -251,7 +251,7 @@ static const char *shared_tensor(builder *b, const char *embedding_name, const c
     if (!head) return embedding_name;
     if (!embedding) return head_name;
     head->used = true;
-    if (dnk_weight_is_copy(embedding, head)) return embedding_name;
+    if (dnk_weight_is_copy(b->checkpoint, embedding, head)) return embedding_name;
     dnk_buffer_printf(b->notes, "tie_word_embeddings is set, but %s differs from %s, so both are used\n", head_name,
                       embedding_name);
     return NULL;

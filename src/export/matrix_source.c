@@ -23,18 +23,9 @@ dnk_status dnk_explain_weights(const dnk_matrix *matrix, const char *name, size_
                     (double)largest, format->name);
 }
 
-/* Evicting any other memory would zero it. */
-static void evict_if_mapped(const dnk_export_options *options, dnk_bytes data) {
-    for (size_t i = 0; i < options->mapping_count; i++) {
-        if ((uintptr_t)data.data - (uintptr_t)options->mappings[i].data < options->mappings[i].size) {
-            dnk_file_evict(data);
-        }
-    }
-}
-
 /* The whole matrix, because a batch of channels may be spread all over it. */
 void dnk_evict_source(const dnk_export_options *options, const dnk_matrix *matrix) {
-    evict_if_mapped(options, matrix->data);
-    evict_if_mapped(options, matrix->scales);
-    evict_if_mapped(options, matrix->zeros);
+    dnk_file_evict_around(options->mappings, options->mapping_count, matrix->data);
+    dnk_file_evict_around(options->mappings, options->mapping_count, matrix->scales);
+    dnk_file_evict_around(options->mappings, options->mapping_count, matrix->zeros);
 }

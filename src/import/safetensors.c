@@ -130,6 +130,8 @@ static dnk_status import(const dnk_source *source, dnk_imported *out, dnk_error 
     for (size_t i = source->first_weights; i < source->file_count && status == DNK_OK; i++) {
         status = read_weights(source->files[i], out, &checkpoint, err);
     }
+    checkpoint.mappings = out->mappings;
+    checkpoint.mapping_count = out->mapping_count;
     if (status == DNK_OK) {
         status = dnk_transformer_build(&model, &checkpoint, out->graph, &out->notes, err);
         status = dnk_annotate(err, status, "%s", source->path.text);

@@ -54,9 +54,7 @@ void dnk_graph_identify(dnk_graph *graph, const dnk_bytes *mappings, size_t mapp
             const dnk_value *value = dnk_input(node, i);
             if (!value) continue;
             hash = value->matrix ? add_matrix(hash, value->matrix) : add_constant(hash, value);
-            for (size_t file = 0; file < mapping_count && value->matrix; file++) {
-                if (dnk_bytes_contain(mappings[file], value->matrix->data)) dnk_file_evict(value->matrix->data);
-            }
+            if (value->matrix) dnk_file_evict_around(mappings, mapping_count, value->matrix->data);
         }
     }
     graph->identity = shorten(hash);

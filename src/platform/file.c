@@ -233,3 +233,16 @@ void dnk_file_evict(dnk_bytes part) {
     const size_t before = into_page((uintptr_t)part.data);
     if (part.size > 0) madvise((void *)(part.data - before), part.size + before, MADV_DONTNEED);
 }
+
+/* A fault maps at most the pages of its own page table, which has 8 bytes for each. */
+void dnk_file_evict_around(const dnk_bytes *mappings, size_t mapping_count, dnk_bytes part) {
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t span = page * (page / 8);
+    for (const dnk_bytes *file = mappings; mapping_count > 0; mapping_count--, file++) {
+        const size_t offset = (uintptr_t)part.data - (uintptr_t)file->data;
+        if (offset >= file->size) continue;
+        const size_t first = offset - dnk_min(offset, (uintptr_t)part.data % span);
+        const size_t after = (span - ((uintptr_t)part.data + part.size) % span) % span;
+        dnk_file_evict((dnk_bytes){file->data + first, dnk_min(offset + part.size + after, file->size) - first});
+    }
+}

@@ -65,6 +65,10 @@ dnk_status dnk_file_map_range(const dnk_file_range *range, dnk_bytes *out, dnk_e
 /* Lets go of the pages behind part of a mapping that dnk_file_map made. They are read again if touched. */
 void dnk_file_evict(dnk_bytes part);
 
+/* The same if `part` starts in one of the mappings, with the neighbours that reading it may have brought in. Those
+ * would otherwise add up, tensor after tensor. Any other memory is left alone. */
+void dnk_file_evict_around(const dnk_bytes *mappings, size_t mapping_count, dnk_bytes part);
+
 /* A file being written. It has no name until the commit, where the system allows that, so that not even a kill
  * leaves anything behind; elsewhere it is PATH.PID-N.tmp. */
 typedef struct dnk_file_writer dnk_file_writer;

@@ -1,5 +1,6 @@
 """Memory that is known in advance, and models that lie inside other files."""
 
+import functools
 import json
 import re
 import resource
@@ -13,7 +14,7 @@ import pytest
 import opencl
 from harness import BUILD, driver, dunnock, dunnock_json, hub_model, run
 from onnx_decoders import Decoder, write_decoder
-from seeded_files import write_llama
+from seeded_files import llama_shapes, write_llama
 
 MB = 1_000_000
 unsanitized = pytest.mark.skipif(
@@ -215,16 +216,39 @@ def conversion_peak(source, target):
     return peak
 
 
+def write_gguf(folder, layers, hidden, feed_forward, vocabulary):
+    import gguf
+
+    folder.mkdir(exist_ok=True)
+    writer = gguf.GGUFWriter(folder / "model.gguf", "llama")
+    writer.add_block_count(layers)
+    writer.add_context_length(256)
+    writer.add_embedding_length(hidden)
+    writer.add_feed_forward_length(feed_forward)
+    writer.add_head_count(hidden // 64)
+    writer.add_layer_norm_rms_eps(1e-5)
+    names, kind = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers), gguf.GGMLQuantizationType.Q8_0
+    blocks = functools.cache(lambda *shape: gguf.quantize(np.random.default_rng(1).normal(0, 0.05, shape), kind))
+    for name, shape in llama_shapes(layers, hidden, feed_forward, vocabulary).items():
+        data, raw = (blocks(*shape), kind) if len(shape) == 2 else (np.ones(shape, np.float32), None)
+        writer.add_tensor(f"{names.get_name(name)}.weight", data, raw_dtype=raw)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return folder / "model.gguf"
+
+
 @unsanitized
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["safetensors"])
-def test_conversion_memory_does_not_grow_with_the_layers(kind, tmp_path):
-    """The deeper model has 150 MB more of weights."""
+@pytest.mark.parametrize("write", [write_llama, write_gguf])
+def test_conversion_memory_does_not_grow_with_the_layers(write, tmp_path):
+    """The deeper model has 120 million more weights. Only its graph may show."""
     peaks = []
-    for layers in (4, 40):
-        source = write_llama(tmp_path / "model", layers, hidden=512, feed_forward=704, vocabulary=1024)
+    for layers in (4, 20):
+        source = write(tmp_path / "model", layers, hidden=1024, feed_forward=1024, vocabulary=1024)
         peaks.append(conversion_peak(source, tmp_path / "model.dnk"))
-    assert peaks[1] < peaks[0] + 8 * MB
+    assert peaks[1] < peaks[0] + 4 * MB
 
 
 def expect_predicted_peaks(model, *flags):
@@ -240,7 +264,7 @@ def expect_predicted_peaks(model, *flags):
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--no-cache",)])
 def test_peak_of_wide_layers_and_a_large_vocabulary(flags, tmp_path):
-    model = write_llama(tmp_path / "model", layers=2, hidden=512, feed_forward=16384, vocabulary=262144)
+    model = write_llama(tmp_path / "model", layers=2, hidden=256, feed_forward=16384, vocabulary=262144)
     expect_predicted_peaks(model, *flags)
 
 

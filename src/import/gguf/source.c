@@ -64,6 +64,8 @@ static void keep_floats(const dnk_checkpoint *checkpoint, dnk_graph *graph) {
 static dnk_status build(reading *r, dnk_imported *out, dnk_error *err) {
     dnk_transformer model;
     DNK_TRY(check_count(r, err));
+    r->checkpoint.mappings = out->mappings;
+    r->checkpoint.mapping_count = out->mapping_count;
     DNK_TRY(dnk_graph_create(&out->graph, err));
     DNK_TRY(dnk_gguf_configure(r->family, &r->first, &r->checkpoint, out->graph, &model, err));
     DNK_TRY(dnk_transformer_build(&model, &r->checkpoint, out->graph, &out->notes, err));
