@@ -145,7 +145,17 @@ def measure_shapes(options: argparse.Namespace, table: Table) -> None:
 
 def convert(options: argparse.Namespace, source: object, target: Path) -> tuple[float, int]:
     """Seconds and peak bytes. getrusage would count this process too, so the peak is read as the child runs."""
-    words = [options.build / "dunnock", "convert", source, "-o", target, "--weights", "q4", "--threads", options.threads]
+    words = [
+        options.build / "dunnock",
+        "convert",
+        source,
+        "-o",
+        target,
+        "--weights",
+        "q4",
+        "--threads",
+        options.threads,
+    ]
     start, peak = time.perf_counter(), 0
     with subprocess.Popen([str(word) for word in words], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -165,7 +175,9 @@ def measure_conversion(options: argparse.Namespace, table: Table, scratch: Path)
     table.row(options.model, quick, table.judged(f"{peak / 1e6:.0f}", peak < MOST_CONVERT_BYTES))
     peaks = []
     for layers in (2, 32):
-        seconds, peak = convert(options, write_llama(scratch / "llama", layers, 1024, 2048, 8192), scratch / "model.dnk")
+        seconds, peak = convert(
+            options, write_llama(scratch / "llama", layers, 1024, 2048, 8192), scratch / "model.dnk"
+        )
         peaks.append(peak)
         flat = table.judged(f"{peak / 1e6:.0f}", peak - peaks[0] < MOST_GROWTH_BYTES)
         table.row(f"{layers} seeded layers of width 1,024", f"{seconds:.1f}", flat)

@@ -31,8 +31,9 @@ static void check_last_weights(const dnk_value *made, const dnk_value *stored) {
     dnk_matrix_read(matrix, matrix->channels - 1, matrix->depth - COUNT, COUNT, expected);
     dnk_matrix_read(stored->matrix, matrix->channels - 1, matrix->depth - COUNT, COUNT, actual);
     for (size_t i = 0; i < COUNT; i++) {
-        if (actual[i] != expected[i])
+        if (actual[i] != expected[i]) {
             CHECK(dnk_fail(&bench_error, DNK_INVALID_MODEL, "'%s' reads back wrong", made->name));
+        }
     }
 }
 

@@ -33,8 +33,9 @@ static fitting survey(const dnk_demand *demand, const dnk_needs *needs) {
                  budget->ceiling};
     const size_t threads = options->threads ? options->threads : dnk_cpu_cores();
     const uint64_t untouched = demand->source + (uint64_t)threads * DNK_WORKER_STACK_BYTES;
-    if (f.addresses.bytes != UINT64_MAX)
+    if (f.addresses.bytes != UINT64_MAX) {
         f.addresses.bytes -= untouched < f.addresses.bytes ? untouched : f.addresses.bytes;
+    }
     if (needs->device.own_memory) f.available = f.obtainable = f.ceiling = unbounded;
     f.ceiling = dnk_room_least(f.ceiling, dnk_room_least(f.limit, f.addresses));
     f.available = dnk_room_least(f.available, f.ceiling);

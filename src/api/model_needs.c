@@ -49,10 +49,12 @@ static dnk_status measure_graph(const dnk_graph *graph, const dnk_model_settings
     DNK_TRY(dnk_decoder_find(graph, &decoder, err));
     const size_t limit = settings->options.context ? graph->context_limit : dnk_original_context(graph);
     DNK_TRY(dnk_model_settings_program(settings, limit, weights.format, &out->program, err));
-    if (backend == &dnk_backend_static && !settings->options.context) {
-        out->program.context = dnk_min(program->context, DNK_EXPORTED_CONTEXT);
+    if (backend == &dnk_backend_static) { /* The model is yet to be exported. */
+        if (!settings->options.context) out->program.context = dnk_min(program->context, DNK_EXPORTED_CONTEXT);
+        out->device = dnk_static_footprint(program->chunk, decoder.vocabulary);
+    } else {
+        DNK_TRY(backend->measure(graph, program, &out->device, err));
     }
-    DNK_TRY(backend->measure(graph, program, &out->device, err));
     memcpy(out->format, weights.name, sizeof out->format);
     out->weights = bounded(weights.bytes);
     out->cache = bounded(backend->measure_state(graph, program, program->context));

@@ -91,8 +91,9 @@ static dnk_status read_stages(dnk_pipeline *pipeline, const char *folder, dnk_ma
             has_cache = strcmp(file.inputs[j].name, pipeline->layers->keys_in.name) == 0;
         }
         for (size_t j = 0; j < file.path_count && !pipeline->weight_bytes; j++) {
-            if (!dnk_map_get(seen, dnk_str_of(file.paths[j])))
+            if (!dnk_map_get(seen, dnk_str_of(file.paths[j]))) {
                 demand->pipeline_weights += file_bytes("", file.paths[j]);
+            }
             if (!dnk_map_put(seen, dnk_str_of(file.paths[j]), pipeline)) return dnk_fail_memory(err);
         }
     }

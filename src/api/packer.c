@@ -18,8 +18,9 @@ dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model
     *packer = (dnk_packer){.settings = settings};
     if (!path || !path[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model's path is missing");
     if (settings->range) {
-        if (!dnk_buffer_append(&packer->versions, &settings->range->version, sizeof(uint64_t)))
+        if (!dnk_buffer_append(&packer->versions, &settings->range->version, sizeof(uint64_t))) {
             return dnk_fail_memory(err);
+        }
         return dnk_source_of_range(settings->range, &packer->source, err);
     }
     if (dnk_model_is_pipeline(path, settings)) {

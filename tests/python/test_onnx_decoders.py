@@ -274,7 +274,8 @@ def test_inspect_predicts_memory_and_packs_nothing(folder, tmp_path, tied):
     assert "past_key_values.0.key" in report["graphs"]["after_folding"]
     assert "past_key_values.0.key" not in report["graphs"]["final"]
     assert report["weight_bytes"] == dunnock_json("bench", folder, "-p", 1, "-n", 0, "-r", 1, *flags)["weight_bytes"]
-    assert report["cache_bytes"] == 2 * 32 * WIDTH * 2
+    # The CPU holds pages of 64 positions, and pads each of the 2 heads' values to 16.
+    assert report["cache_bytes"] == 64 * (WIDTH + 2 * 16) * 2
     assert report["memory_bytes"] == report["weight_bytes"] + report["cache_bytes"] + report["activation_bytes"]
     assert "Nodes after raising and fusion" in dunnock("inspect", folder).stdout
 

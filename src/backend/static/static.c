@@ -5,7 +5,6 @@
 
 #include "backend/footprint.h"
 #include "backend/static/program.h"
-#include "graph/decoder.h"
 
 static void describe(dnk_device_info *info) {
     dnk_engine engine;
@@ -129,20 +128,10 @@ dnk_footprint dnk_static_footprint(size_t window, size_t vocabulary) {
     return (dnk_footprint){.working = logits, .copies_weights = true, .lower_bound = true};
 }
 
-/* For a model that is yet to be exported. */
-static dnk_status measure(const dnk_graph *graph, const dnk_program_options *options, dnk_footprint *out,
-                          dnk_error *err) {
-    dnk_decoder decoder;
-    DNK_TRY(dnk_decoder_find(graph, &decoder, err));
-    *out = dnk_static_footprint(options->chunk, decoder.vocabulary);
-    return DNK_OK;
-}
-
 const dnk_backend dnk_backend_static = {.kind = "npu",
                                         .default_kv = DNK_F16,
                                         .default_chunk = 64,
                                         .describe = describe,
-                                        .measure = measure,
                                         .measure_state = dnk_dense_state_bytes,
                                         .destroy = destroy,
                                         .create_state = dnk_static_create_state,

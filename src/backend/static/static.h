@@ -1,5 +1,5 @@
 /* The static back end: graphs of fixed shapes, run by ONNX Runtime on Qualcomm's NPU or on its CPU provider. It opens
- * a pipeline where the others compile a graph, so its `compile` and `execute` are NULL.
+ * a pipeline where the others compile a graph, so its `measure`, `compile` and `execute` are NULL.
  *
  * A stage is loaded, and compiled if need be, by the first step that needs it. That step allocates, and so does one
  * that moves a sequence to another context. A stage whose files have changed since the opening is an error. */
