@@ -205,9 +205,9 @@ dnk_status dnk_cl_graph_accept(const dnk_graph *graph, dnk_error *err) {
     const dnk_node *first = NULL;
     for (const dnk_node *node = graph->first; node; node = node->next) {
         /* A graph is measured before its context fixes RoPE. */
-        const dnk_op *op = node->op == &dnk_op_rope_by_length ? &dnk_op_rope_angles : node->op;
+        if (node->op == &dnk_op_rope_by_length || node->op == &dnk_op_pick_by_length) continue;
         /* Those without a name are the importer's own helpers. */
-        if (!dnk_cl_routine_find(op) && (!first || (!first->name[0] && node->name[0]))) first = node;
+        if (!dnk_cl_routine_find(node->op) && (!first || (!first->name[0] && node->name[0]))) first = node;
     }
     if (!first) return DNK_OK;
     return dnk_fail(err, DNK_UNSUPPORTED,
