@@ -63,8 +63,11 @@ dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err) {
     const dnk_format *stored = weights.format;
     packer->repack = true;
     if (packer->source.kind->packed) {
-        if (!format) format = stored;
-        packer->repack = stored && (format != stored || (format->bits && group && group != weights.group));
+        /* What another program quantized can be regrouped only into a format that the user names. */
+        const bool foreign = stored && (weights.mixed || (stored->bits && !stored->quantize));
+        if (!format && !foreign) format = stored;
+        packer->repack =
+            stored && format && (foreign || format != stored || (format->bits && group && group != weights.group));
         if (!packer->repack) return DNK_OK;
     }
     DNK_TRY(dnk_pass_quantize(graph, format, group, err));

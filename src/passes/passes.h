@@ -38,9 +38,9 @@ typedef struct dnk_weights_summary {
     uint64_t bytes;           /* Of the constants and, as `packing` says, of the matrices. */
     const dnk_format *format; /* With `group`: the packing of the layers. NULL if there is no matrix. */
     size_t group;
-    const dnk_format *changed; /* That of some quantized matrix which its packing does not keep, or NULL. */
-    /* For users: the name of `format` or, for a mix that a file brought, of each one, the most used first. */
-    char name[DNK_WEIGHTS_NAME_BYTES];
+    const dnk_format *changed;         /* That of some quantized matrix which its packing does not keep, or NULL. */
+    bool mixed;                        /* The formats are a file's choice, rather than one of our recipes. */
+    char name[DNK_WEIGHTS_NAME_BYTES]; /* Of `format` or, if `mixed`, of each one, the most used first. */
 } dnk_weights_summary;
 
 dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *out, dnk_error *err);

@@ -74,9 +74,11 @@ static void name_formats(format_share *shares, dnk_weights_summary *out) {
     for (size_t i = 0; i < MAX_NAMED_FORMATS && shares[i].format; i++) {
         const dnk_format *format = shares[i].format;
         const bool from_gguf = format->bits && !format->quantize && format->dtype == DNK_F16;
-        if (from_gguf || (format != out->format && (shares[i].in_layers || out->format == &dnk_format_q8)))
+        if (from_gguf || (format != out->format && (shares[i].in_layers || out->format == &dnk_format_q8))) {
             mixed = true;
+        }
     }
+    out->mixed = mixed;
     snprintf(out->name, sizeof out->name, "%s", mixed ? "" : out->format ? out->format->name : "f32");
     qsort(shares, MAX_NAMED_FORMATS, sizeof *shares, compare_shares);
     for (size_t i = 0; i < MAX_NAMED_FORMATS && shares[i].format && mixed; i++) {

@@ -24,8 +24,11 @@ from gguf_files import (
     with_types,
 )
 from harness import driver, dunnock, dunnock_json, run
+from test_hub import hub
 from tiny_families import family_logits
 from tiny_models import CORPUS, mean_divergence, our_logits, relative_error, seeded_tokens
+
+__all__ = ["hub"]
 
 TOKENS = seeded_tokens(30)
 GROUPS = [TOKENS[:27], TOKENS[27:28], TOKENS[28:]]
@@ -171,7 +174,9 @@ def test_packed_copies_keep_the_values(whole, tmp_path):
     path, expected = whole
     dunnock("convert", path, "-o", tmp_path / "m.dnk")
     assert np.array_equal(logits(tmp_path / "m.dnk"), expected)
-    assert np.array_equal(logits(path, "--no-cache"), expected)
+    assert np.array_equal(logits(tmp_path / "m.dnk", "--group", 64), expected)
+    assert np.array_equal(logits(path, "--no-cache", "--group", 64), expected)
+    assert weights_of(tmp_path / "m.dnk", "--weights", "q8") == "q8"
     assert "a file of the model" in dunnock("convert", path, "-o", path, check=False).stderr
     assert dunnock_json("inspect", path)["decoder"]["weights"] == weights_of(tmp_path / "m.dnk") == "Q4_0+q8"
 
@@ -237,6 +242,12 @@ def test_any_part_opens_the_whole(whole, small_first_shard, tmp_path):
     assert len(parts) == 3 + small_first_shard
     for path in (*parts, tmp_path):
         assert np.array_equal(logits(path), whole[1])
+
+
+def test_repository_with_a_tag(whole, hub, tmp_path):
+    parts = split(with_types(llama(), Type.Q4_0, Type.Q8_0), tmp_path / "parts")
+    hub.publish({f"Q4_0/tiny-Q4_0{part.name[1:]}": part.read_bytes() for part in parts})
+    assert np.array_equal(logits("org/model:q4_0"), whole[1])
 
 
 def test_wrong_parts_are_named(tmp_path):

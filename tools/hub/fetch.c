@@ -34,8 +34,9 @@ static dnk_status load_index(const dnk_hub_snapshot *s, json_t **out, dnk_error 
 /* Makes each shard's name a key of `shards`. All are checked before any is fetched. */
 static dnk_status list_shards(const json_t *index, json_t *shards, dnk_error *err) {
     json_t *map = json_object_get(index, "weight_map");
-    if (json_object_size(map) == 0)
+    if (json_object_size(map) == 0) {
         return dnk_hub_fail(err, DNK_INVALID_MODEL, DNK_HUB_SHARD_INDEX " has no weight_map");
+    }
     for (void *entry = json_object_iter(map); entry; entry = json_object_iter_next(map, entry)) {
         const char *name = json_string_value(json_object_iter_value(entry));
         const char *extension = name ? strrchr(name, '.') : NULL;
