@@ -8,6 +8,7 @@ import json
 import re
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,6 +19,7 @@ MODELS = ["HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Ins
 PROMPT, STEPS, WINDOW = 512, 128, 512
 # Ours over theirs: the least and the most.
 TARGETS = {"prefill": (1.5, None), "decode": (1.1, None), "weights": (None, 1.05), "KL": (None, 1.1)}
+Round = Callable[[], dict[str, float]]
 
 
 def dunnock(options: argparse.Namespace, *words: object) -> Any:
@@ -25,14 +27,16 @@ def dunnock(options: argparse.Namespace, *words: object) -> Any:
     return json.loads(llama_cpp.output(*command))
 
 
-def their_round(options: argparse.Namespace, model: str) -> dict[str, float]:
-    """One warmed-up sample of each speed: the better of flash attention off and on."""
-    command = (llama_cpp.tool("llama-bench"), "-m", llama_cpp.gguf(model, "Q4_0"), "-t", options.threads)
-    rows = json.loads(llama_cpp.output(*command, "-p", PROMPT, "-n", STEPS, "-r", 1, "-fa", "off,on", "-o", "json"))
+def their_round(options: argparse.Namespace, file: Path) -> dict[str, float]:
+    """One warmed-up sample of each figure: the better of flash attention off and on."""
+    command = (llama_cpp.tool("llama-bench"), "-m", file, "-t", options.threads, "-p", PROMPT, "-n", STEPS, "-r", 1)
+    runs = [llama_cpp.output_and_peak(*command, "-fa", flash, "-o", "json") for flash in ("off", "on")]
+    rows = [row for text, _ in runs for row in json.loads(text)]
     return {
         "prefill": max(row["avg_ts"] for row in rows if row["n_prompt"]),
         "decode": max(row["avg_ts"] for row in rows if row["n_gen"]),
         "weights": rows[0]["model_size"] / 1e6,
+        "peak memory": min(peak for _, peak in runs) / 1e6,
     }
 
 
@@ -45,15 +49,21 @@ def our_round(options: argparse.Namespace, model: str) -> dict[str, float]:
     }
 
 
+def interleaved(name: str, count: int, ours: Round, theirs: Round) -> dict[str, tuple[float, float]]:
+    """Medians of our figures, ours then theirs. The two take turns at going first."""
+    our_rounds: list[dict[str, float]] = []
+    their_rounds: list[dict[str, float]] = []
+    sides = [("ours", ours, our_rounds), ("theirs", theirs, their_rounds)]
+    for index in range(count):
+        for side, measure, rounds in sides[:: -1 if index % 2 else 1]:
+            rounds.append(measure())
+            print(name, side, rounds[-1], file=sys.stderr)
+    return {key: (median(r[key] for r in our_rounds), median(r[key] for r in their_rounds)) for key in our_rounds[0]}
+
+
 def speeds(options: argparse.Namespace, model: str) -> dict[str, tuple[float, float]]:
-    """Medians, ours then theirs. The two take turns at going first."""
-    rounds: dict[object, list[dict[str, float]]] = {our_round: [], their_round: []}
-    for index in range(options.rounds):
-        for measure in (our_round, their_round)[:: -1 if index % 2 else 1]:
-            rounds[measure].append(measure(options, model))
-            print(model, measure.__name__, rounds[measure][-1], file=sys.stderr)
-    ours, theirs = rounds.values()
-    return {key: (median(r[key] for r in ours), median(r[key] for r in theirs)) for key in ours[0]}
+    file = llama_cpp.gguf(model, "Q4_0")
+    return interleaved(model, options.rounds, lambda: our_round(options, model), lambda: their_round(options, file))
 
 
 def divergences(options: argparse.Namespace, model: str) -> tuple[float, float]:
@@ -89,11 +99,15 @@ def row(name: str, figure: str, pair: tuple[float, float], target: tuple[float |
     return met
 
 
+def add_shared_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dunnock", type=Path, default=Path(__file__).resolve().parents[1] / "build/dunnock")
+    parser.add_argument("--threads", type=int, default=2)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS, help="Hugging Face ids")
-    parser.add_argument("--dunnock", type=Path, default=Path(__file__).resolve().parents[1] / "build/dunnock")
-    parser.add_argument("--threads", type=int, default=2)
+    add_shared_options(parser)
     parser.add_argument("--rounds", type=int, default=3, help="0 leaves out the speeds")
     parser.add_argument("--text", type=Path, help="such as WikiText-2's wiki.test.raw; without it, no KL divergence")
     parser.add_argument("--windows", type=int, default=4)

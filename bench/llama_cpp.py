@@ -1,4 +1,5 @@
-"""Builds llama.cpp for this CPU, and converts models for it. Everything is kept in the user's cache folder.
+"""Builds llama.cpp for this CPU, and converts models for it. Everything is kept in the user's cache folder, or in
+DUNNOCK_PEERS.
 
 The first use installs PyTorch and compiles, which takes some minutes. Packaged builds will not do: they are made for
 any CPU, and can lack its vector instructions altogether.
@@ -11,6 +12,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -33,6 +35,19 @@ def output(*command: object) -> str:
     if done.returncode != 0:
         sys.exit(f"{done.stderr}\n{command[0]} failed with status {done.returncode}")
     return done.stdout
+
+
+def output_and_peak(*command: object) -> tuple[str, int]:
+    """Also its peak resident bytes, which are never reported as less than this small process's own."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+", errors="replace") as log:
+        process = subprocess.Popen([str(word) for word in command], stdout=out, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        log.seek(0)
+        if process.returncode != 0:
+            sys.exit(f"{log.read()}\n{command[0]} failed with status {process.returncode}")
+        return out.read(), usage.ru_maxrss * 1024
 
 
 def digest(*words: str) -> str:

@@ -45,7 +45,7 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "phi": ("phi2", {"intermediate_size": 256}),
     "phi3": ("phi3", {}),
     "phi4_mini": ("phi3", {}),
-    "glm": ("chatglm", {"head_dim": 16}),
+    "glm": ("chatglm", {"head_dim": 16, "rms_norm_eps": 1e-5}),
     "glm4": ("glm4", {}),
     "smollm3": ("smollm3", {"num_hidden_layers": 5, "no_rope_layer_interval": 4}),
     "gpt2": ("gpt2", {"n_ctx": 256}),
