@@ -22,4 +22,6 @@ if ! cmp -s "$requirements" "$venv/installed.txt"; then
 fi
 
 export VIRTUAL_ENV="$venv" PATH="$venv/bin:$PATH"
+# The packages are compiled as they are first imported. Compiling PyTorch in every test process costs ten seconds.
+unset PYTHONDONTWRITEBYTECODE
 exec "$@"
