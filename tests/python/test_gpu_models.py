@@ -11,6 +11,7 @@ import exports
 import opencl
 from gpu_suite import EVERY_VARIANT, edited
 from harness import Argument, dunnock, dunnock_json, hub_model, shared_data
+from tiny_families import family_logits, tiny_family
 from tiny_models import CORPUS, FAMILIES, mean_divergence, relative_error, seeded_tokens, tiny_model
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -45,6 +46,12 @@ def test_a_tiny_model_agrees(family, runtime):
 @each_runtime
 def test_a_tiny_gpt2_agrees(runtime):
     assert_agrees(shared_data("onnx/tiny-random-gpt2-fp32"), runtime, "--weights", "f32")
+
+
+def test_a_tiny_gemma2_equals_transformers_after_its_ring_has_wrapped():
+    tokens, flags = seeded_tokens(90), ("--device", "gpu", "--weights", "f32", "--chunk", 24)
+    actual, _ = logits(tiny_family("gemma2"), tokens, *flags, env=opencl.environment("intel"))
+    assert relative_error(actual, family_logits("gemma2", tokens)) < 2e-3
 
 
 # ---- The self-check ----

@@ -7,6 +7,7 @@ Every trait of a family is on, and is strong enough that leaving it out changes 
 import copy
 import functools
 import json
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from tiny_models import END_OF_TURN, SETTINGS, VOCABULARY, _root, _tokenizer
 
@@ -211,3 +212,11 @@ def family_logits(model: str | Path, tokens: Sequence[int]) -> np.ndarray:
     loaded = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     ids = torch.tensor([list(tokens)])
     return loaded.eval()(ids, attention_mask=torch.ones_like(ids)).logits[0].numpy()
+
+
+def loud_gemma3(destination: Path) -> Path:
+    """A Gemma 3 whose residuals, like the real one's, reach several times the largest half."""
+    tensors = load_file(shutil.copytree(tiny_family("gemma3_text"), destination) / "model.safetensors")
+    tensors |= {name: (gain + 1) * 4e4 - 1 for name, gain in tensors.items() if ".post_" in name}
+    save_file(tensors, destination / "model.safetensors", {"format": "pt"})
+    return destination
