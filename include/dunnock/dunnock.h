@@ -305,6 +305,11 @@ typedef struct dnk_reply_options {
     uint64_t seed;           /* The same seed and logits give the same tokens. */
     const char *const *stop; /* The reply ends before the first of these strings. They are copied. */
     size_t stop_count;       /* At most 64, each 1 to 1024 bytes of UTF-8. */
+
+    /* Speculation, by one of these two: a step also checks guesses at the tokens after it. Each token is still sampled
+     * from this model's own logits, so only the speed changes. */
+    dnk_sequence *draft; /* Of a smaller model with the same vocabulary. The reply makes it follow the text. */
+    bool lookup;         /* Guess that the text repeats an earlier part of itself. */
 } dnk_reply_options;
 
 typedef enum dnk_finish {
@@ -321,6 +326,8 @@ typedef struct dnk_piece {
     dnk_finish finish;
     const char *text; /* Whole characters, then a NUL; may be empty. Lent until the next call on the reply. */
     size_t size;
+    uint64_t guessed; /* In the reply so far: the guesses that were checked, and those that held. */
+    uint64_t accepted;
 } dnk_piece;
 
 /* The sequence must hold at least one token, and its model must have a tokenizer. */

@@ -64,6 +64,17 @@ typedef struct dnk_tracer {
     void *context;
 } dnk_tracer;
 
+/* Roughly what a step costs that gives logits for each of its rows, in steps of one row. Speculation plans by it, and
+ * makes no guess if it is zeroed. */
+typedef struct dnk_step_price {
+    size_t few_rows; /* Up to this many, each after the first adds `few_extra`. */
+    float few_extra;
+    float many_base; /* More cost this, and `many_each` for every one. */
+    float many_each;
+    const size_t *edges; /* Lengths past which a state moves to another graph, which is dear to undo. */
+    size_t edge_count;
+} dnk_step_price;
+
 /* A compiled graph. Each back end's own struct starts with this one. It runs one step at a time. */
 typedef struct dnk_program {
     const dnk_backend *backend;
@@ -74,7 +85,8 @@ typedef struct dnk_program {
     bool short_first;    /* Tokens that are no whole number of chunks go in with the short chunk first, not last. */
     bool copied_weights; /* It never again reads the matrices of the graph's linear ops. */
     bool rings;          /* A layer with a window holds only what dnk_ring_rows promises, and not every position. */
-    dnk_tracer tracer;   /* Its caller may set this between steps. */
+    dnk_step_price price;
+    dnk_tracer tracer; /* Its caller may set this between steps. */
 
     /* A back end that compiles a graph leaves these to its caller. */
     const dnk_layer *layers;

@@ -9,7 +9,7 @@ static bool ends_text(const dnk_vocabulary *vocabulary, int32_t token) {
     return last == ' ' || (last >= '\t' && last <= '\r');
 }
 
-dnk_status dnk_generator_init(dnk_generator *generator, dnk_history *history, dnk_lexicon lexicon,
+dnk_status dnk_generator_init(dnk_generator *generator, dnk_history *history, dnk_draft draft, dnk_lexicon lexicon,
                               const dnk_reply_options *options, dnk_error *err) {
     *generator = (dnk_generator){.history = history,
                                  .lexicon = lexicon,
@@ -22,12 +22,14 @@ dnk_status dnk_generator_init(dnk_generator *generator, dnk_history *history, dn
     generator->drops_space = dnk_vocabulary_strips_first_space(lexicon.vocabulary) &&
                              ends_text(lexicon.vocabulary, history->tokens[history->length - 1]);
     DNK_TRY(dnk_sampler_create(options, history->program->vocabulary, &generator->sampler, err));
+    DNK_TRY(dnk_speculator_init(&generator->speculator, history, draft, options, err));
     return dnk_text_stream_create(options->stop, options->stop_count, dnk_vocabulary_longest_piece(lexicon.vocabulary),
                                   &generator->stream, err);
 }
 
 void dnk_generator_free(dnk_generator *generator) {
     dnk_sampler_destroy(generator->sampler);
+    dnk_speculator_free(&generator->speculator);
     dnk_text_stream_destroy(generator->stream);
     *generator = (dnk_generator){0};
 }
@@ -40,14 +42,18 @@ static dnk_status sample(dnk_generator *generator, int32_t *out_token, dnk_error
     }
     DNK_TRY(dnk_history_poll_cancel(history, err));
     if (generator->pending >= 0) {
-        const dnk_status status = dnk_history_append(history, &generator->pending, 1, 0, NULL, err);
+        const size_t later = generator->max_tokens ? generator->max_tokens - generator->generated - 1 : SIZE_MAX;
+        const dnk_status status =
+            dnk_speculator_append(&generator->speculator, generator->pending, later, generator->sampler, err);
         generator->revision = history->revision; /* An append that fails may still have shifted. */
         DNK_TRY(status);
         generator->pending = -1;
     }
     const float *logits = NULL;
     DNK_TRY(dnk_history_logits(history, &logits, err));
-    return dnk_sampler_pick(generator->sampler, logits, out_token, err);
+    DNK_TRY(dnk_sampler_pick(generator->sampler, logits, out_token, err));
+    dnk_speculator_observe(&generator->speculator, *out_token);
+    return DNK_OK;
 }
 
 /* Why the reply ends with `token`, stop strings aside. */

@@ -2,8 +2,7 @@
 #ifndef DNK_GENERATE_GENERATOR_H
 #define DNK_GENERATE_GENERATOR_H
 
-#include "generate/history.h"
-#include "generate/sampler.h"
+#include "generate/speculator.h"
 #include "generate/text_stream.h"
 #include "tokenizer/vocabulary.h"
 
@@ -18,6 +17,7 @@ typedef struct dnk_generator {
     dnk_history *history;
     dnk_lexicon lexicon;
     dnk_sampler *sampler;
+    dnk_speculator speculator;
     dnk_text_stream *stream;
     uint64_t revision; /* The history's, as this generator left it. */
     size_t max_tokens;
@@ -27,8 +27,8 @@ typedef struct dnk_generator {
     dnk_finish finish;
 } dnk_generator;
 
-/* Borrows `history`. Call dnk_generator_free after a failure too. */
-dnk_status dnk_generator_init(dnk_generator *generator, dnk_history *history, dnk_lexicon lexicon,
+/* Borrows both histories. Call dnk_generator_free after a failure too. */
+dnk_status dnk_generator_init(dnk_generator *generator, dnk_history *history, dnk_draft draft, dnk_lexicon lexicon,
                               const dnk_reply_options *options, dnk_error *err);
 void dnk_generator_free(dnk_generator *generator);
 

@@ -31,13 +31,17 @@ void dnk_history_free(dnk_history *history) {
     dnk_region_free(&history->memory);
 }
 
+static atomic_bool *cancel_flag(dnk_history *history) {
+    return history->leader ? &history->leader->cancel : &history->cancel;
+}
+
 dnk_status dnk_history_poll_cancel(dnk_history *history, dnk_error *err) {
-    return atomic_exchange(&history->cancel, false) ? dnk_fail(err, DNK_CANCELLED, "cancelled") : DNK_OK;
+    return atomic_exchange(cancel_flag(history), false) ? dnk_fail(err, DNK_CANCELLED, "cancelled") : DNK_OK;
 }
 
 static dnk_status run_step(dnk_history *history, const dnk_segment *segment, float *logits, dnk_error *err) {
     DNK_TRY(dnk_history_poll_cancel(history, err));
-    const dnk_step step = {.segments = segment, .segment_count = 1, .logits = logits, .cancel = &history->cancel};
+    const dnk_step step = {.segments = segment, .segment_count = 1, .logits = logits, .cancel = cancel_flag(history)};
     history->cached = dnk_min(history->cached, segment->position);
     const size_t floor = dnk_ring_floor(history->program, segment->position + segment->count);
     history->floor = segment->position ? dnk_max(history->floor, floor) : floor; /* A step that fails writes too. */
@@ -60,6 +64,7 @@ dnk_status dnk_history_evaluate(dnk_history *history, size_t start, size_t end, 
                                 dnk_error *err) {
     const size_t vocabulary = history->program->vocabulary;
     const size_t first_wanted = end - dnk_max(rows, 1);
+    history->ahead = 0;
     float *out = rows ? logits : history->draft;
     for (size_t position = start < history->floor ? 0 : start; position < end;) {
         const size_t next = position + next_chunk(history->program, end - position);
@@ -112,9 +117,28 @@ void dnk_history_truncate(dnk_history *history, size_t length) {
     if (length <= history->shifting.keep) dnk_shifting_forget(&history->shifting);
     if (length == history->length) return;
     history->length = length;
+    history->ahead = 0;
     history->cached = dnk_min(history->cached, length);
     history->has_logits = false;
     history->revision++;
+}
+
+static void grow_to(dnk_history *history, size_t length, size_t ahead, const float *logits) {
+    history->length = history->cached = length;
+    history->ahead = ahead;
+    memcpy(history->logits, logits, history->program->vocabulary * sizeof *logits);
+    history->revision++;
+}
+
+dnk_status dnk_history_look_ahead(dnk_history *history, size_t guesses, float *logits, dnk_error *err) {
+    const size_t length = history->length + 1;
+    DNK_TRY(dnk_history_evaluate(history, history->cached, length + guesses, 1 + guesses, logits, err));
+    grow_to(history, length, guesses, logits);
+    return DNK_OK;
+}
+
+void dnk_history_accept(dnk_history *history, const float *logits) {
+    grow_to(history, history->length + 1, history->ahead - 1, logits);
 }
 
 dnk_status dnk_history_rewind(dnk_history *history, size_t length, dnk_error *err) {

@@ -32,11 +32,13 @@ typedef struct dnk_history {
     size_t length;
     size_t cached;     /* Leading tokens that the state holds. The next step runs the others first. */
     size_t floor;      /* See rings.h. If `cached` is below it, the next step starts again from 0. */
+    size_t ahead;      /* Guesses after the last token, in `tokens`, whose rows the state holds too. */
     uint64_t revision; /* Changes whenever the tokens do. */
     dnk_shifting shifting;
     bool has_logits;
-    bool touched;       /* Something has been written to the state. */
-    atomic_bool cancel; /* Any thread may write it. */
+    bool touched;               /* Something has been written to the state. */
+    atomic_bool cancel;         /* Any thread may write it. */
+    struct dnk_history *leader; /* While this is set, its `cancel` is heeded instead. */
 } dnk_history;
 
 /* Borrows `program` and `turn`, which is held during each step. Call dnk_history_free after a failure too. */
@@ -69,6 +71,13 @@ dnk_status dnk_history_evaluate(dnk_history *history, size_t start, size_t end, 
 dnk_status dnk_history_extend(dnk_history *history, const int32_t *tokens, size_t count, size_t rows, float *logits,
                               dnk_error *err);
 void dnk_history_truncate(dnk_history *history, size_t length);
+
+/* The array of tokens has one more after the last, and then `guesses`, fewer than a chunk. Appends the one, and runs
+ * the guesses along with it. `logits` gets a row for each. */
+dnk_status dnk_history_look_ahead(dnk_history *history, size_t guesses, float *logits, dnk_error *err);
+
+/* Appends the first of the guesses that are `ahead`, given its row of those logits. */
+void dnk_history_accept(dnk_history *history, const float *logits);
 
 /* ---- Texts of any length (shifting.c) ---- */
 

@@ -75,6 +75,10 @@ dnk_status dnk_sampler_create(const dnk_reply_options *options, size_t vocabular
     return DNK_OK;
 }
 
+void dnk_sampler_follow(dnk_sampler *sampler, const dnk_sampler *leader) {
+    sampler->random = leader->random;
+}
+
 void dnk_sampler_destroy(dnk_sampler *sampler) {
     if (!sampler) return;
     free(sampler->peaks);

@@ -11,6 +11,9 @@ typedef struct dnk_sampler dnk_sampler;
 dnk_status dnk_sampler_create(const dnk_reply_options *options, size_t vocabulary, dnk_sampler **out, dnk_error *err);
 void dnk_sampler_destroy(dnk_sampler *sampler);
 
+/* Makes it draw the random numbers that `leader` will draw next. */
+void dnk_sampler_follow(dnk_sampler *sampler, const dnk_sampler *leader);
+
 /* A logit of -infinity bans its token. NaN, +infinity or a ban on every token is DNK_INVALID_MODEL.
  * Allocates nothing. */
 dnk_status dnk_sampler_pick(dnk_sampler *sampler, const float *logits, int32_t *out_token, dnk_error *err);

@@ -64,7 +64,7 @@ dnk_status dnk_history_save(const dnk_history *history, const char *path, dnk_by
     for (size_t i = 0; i < program->layer_count; i++) {
         layers[i] = (dnk_sequence_layer){dnk_layer_width(&program->layers[i]), program->layers[i].window};
     }
-    if (!program->identity) report_rerun(report, "these static graphs do not say which model they came from");
+    if (!program->identity) report_rerun(report, "the model's files do not say which weights they came from");
     dnk_error cause;
     dnk_status status = write_file(history, layers, path, data, report->cached, &cause);
     if (status == DNK_UNSUPPORTED) {
@@ -99,7 +99,7 @@ static const char *find_obstacle(const dnk_history *history, const dnk_sequence_
     const dnk_program *program = history->program;
     const dnk_sequence_header *header = &front->header;
     if (!header->identity || !program->identity) {
-        return "static graphs that do not say which model they came from take part";
+        return "the model cannot be recognised, since its files, here or where it was saved, carry no identity";
     }
     if (header->rotation != program->rotation) {
         return "this model's RoPE frequencies depend on the context, and the file's cache was made with others";

@@ -52,6 +52,7 @@ static dnk_status drop(dnk_history *history, size_t count, dnk_error *err) {
     shifting->dropped += count;
     memmove(history->tokens + keep, history->tokens + from, (history->length - from) * sizeof *history->tokens);
     history->length -= count;
+    history->ahead = 0;
     history->cached = dnk_min(history->cached, keep);
     history->has_logits = false;
     history->revision++;
@@ -173,7 +174,7 @@ void dnk_history_replace(dnk_history *history, const int32_t *tokens, size_t cou
     shifting->digest = digest_of(gap.digest, tokens + head, excess);
     copy_around(history, tokens, count, head, excess);
     history->length = count - excess;
-    history->cached = 0;
+    history->cached = history->ahead = 0;
     history->has_logits = false;
     history->revision++;
 }

@@ -47,7 +47,7 @@ def test_a_resumed_text_goes_on_as_if_it_had_never_stopped(file, tmp_path, flags
     assert second["prompt_tokens"] - second["reused_tokens"] == 1
 
 
-@pytest.mark.parametrize("other", ["static", "gpu"])
+@pytest.mark.parametrize("other", ["static", pytest.param("gpu", marks=pytest.mark.slow)])
 def test_one_back_end_prefills_and_another_decodes(other, file, tmp_path):
     model = tiny_family("gemma3_text")
     env = opencl.environment("intel") if other == "gpu" else {}

@@ -166,6 +166,7 @@ static void expect_no_allocation(const dnk_model *model, dnk_reply_options optio
     assert_int_equal(allocations, 0);
     assert_int_equal(piece.finish, DNK_FINISH_LENGTH);
     assert_int_not_equal(dnk_sequence_dropped(sequence), 0);
+    assert_int_equal(piece.guessed > 0, options.lookup || options.draft);
     dnk_reply_destroy(reply);
     dnk_sequence_destroy(sequence);
 }
@@ -189,6 +190,20 @@ TEST(appending_decoding_and_shifting_allocate_nothing) {
     folder_remove(&folder);
 }
 
+TEST(speculation_allocates_nothing) {
+    const dnk_path folder = tiny_model_create((tiny_model){.hidden = 32, .intermediate = 32, .endless = true});
+    dnk_model *model = judge_open(&folder, (dnk_model_options){.device = "cpu", .chunk = 8});
+    dnk_model *small = judge_open(&folder, (dnk_model_options){.device = "cpu", .weights = "q8", .threads = 1});
+    dnk_sequence *draft = NULL;
+    assert_ok(dnk_sequence_create(small, NULL, &draft, &test_error));
+    expect_no_allocation(model, (dnk_reply_options){.lookup = true});
+    expect_no_allocation(model, (dnk_reply_options){.draft = draft});
+    dnk_sequence_destroy(draft);
+    dnk_model_close(small);
+    dnk_model_close(model);
+    folder_remove(&folder);
+}
+
 int main(void) {
     if (!start_counting()) {
         puts("skipped: counting allocations needs glibc or a sanitizer");
@@ -197,6 +212,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_counter_sees_every_way_to_allocate),
         cmocka_unit_test(appending_decoding_and_shifting_allocate_nothing),
+        cmocka_unit_test(speculation_allocates_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

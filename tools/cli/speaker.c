@@ -1,5 +1,6 @@
 #include "cli/speaker.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -38,6 +39,8 @@ static dnk_status keep_piece(const dnk_piece *piece, FILE *text, dnk_cli_answer 
 
 static dnk_status decode(dnk_cli_speaker *speaker, dnk_reply *reply, FILE *text, dnk_cli_answer *answer,
                          dnk_error *err) {
+    const uint64_t guessed = speaker->guessed;
+    const uint64_t accepted = speaker->accepted;
     while (answer->finish == DNK_FINISH_NONE) {
         const size_t steps = json_array_size(answer->tokens) > 0; /* The first call only samples. */
         const double start = dnk_cli_now();
@@ -45,6 +48,8 @@ static dnk_status decode(dnk_cli_speaker *speaker, dnk_reply *reply, FILE *text,
         const dnk_status status = dnk_reply_next(reply, &piece, err);
         if (status != DNK_OK) return status == DNK_CANCELLED ? DNK_OK : status;
         count_since(&speaker->decode, steps, start);
+        speaker->guessed = guessed + piece.guessed;
+        speaker->accepted = accepted + piece.accepted;
         speaker->talk.has_next = piece.token >= 0;
         speaker->talk.next = piece.token;
         DNK_CLI_TRY(keep_piece(&piece, text, answer, err));
@@ -78,6 +83,10 @@ static dnk_status speak(dnk_cli_speaker *speaker, const int32_t *prompt, size_t 
     if (answer->finish == DNK_FINISH_CONTEXT) {
         dnk_cli_note("note: the answer stops here, because the context of %u tokens is full (--context, --shift)",
                      speaker->model.info.context);
+    }
+    const uint32_t draft_context = speaker->draft.info.context;
+    if (draft_context && !speaker->draft.shifts && dnk_sequence_length(speaker->model.sequence) > draft_context) {
+        dnk_cli_note("note: the draft model makes no guess past its context of %u tokens (--shift)", draft_context);
     }
     const size_t dropped = dnk_sequence_dropped(speaker->model.sequence);
     if (dropped > speaker->dropped) {
@@ -198,6 +207,11 @@ static phrase describe(dnk_cli_tally tally) {
 void dnk_cli_speaker_report(const dnk_cli_speaker *speaker) {
     const phrase prefilled = describe(speaker->prefill);
     const phrase decoded = describe(speaker->decode);
-    dnk_cli_note("[%s | %s weights | prefill %s | decode %s]", speaker->model.info.device, speaker->model.info.weights,
-                 prefilled.text, decoded.text);
+    phrase guesses = {""};
+    if (speaker->sampling.lookup || speaker->sampling.draft) {
+        snprintf(guesses.text, sizeof guesses.text, " | %" PRIu64 " of %" PRIu64 " guesses held", speaker->accepted,
+                 speaker->guessed);
+    }
+    dnk_cli_note("[%s | %s weights | prefill %s | decode %s%s]", speaker->model.info.device,
+                 speaker->model.info.weights, prefilled.text, decoded.text, guesses.text);
 }

@@ -18,12 +18,15 @@ double dnk_cli_tally_rate(dnk_cli_tally tally);
 
 typedef struct dnk_cli_speaker {
     dnk_cli_model model;
+    dnk_cli_model draft; /* Zeroed unless a draft model guesses. */
     const dnk_tokenizer *tokenizer;
     dnk_cli_conversation talk;
     dnk_reply_options sampling; /* The seed moves on with each answer. */
     bool streams;               /* Whether text goes to standard output as it comes. */
     dnk_cli_tally prefill;      /* Over all answers. Tokens that the cache held already do not count. */
     dnk_cli_tally decode;
+    uint64_t guessed; /* Over all answers. */
+    uint64_t accepted;
     size_t dropped; /* By shifts, as of the last answer. */
 } dnk_cli_speaker;
 
@@ -48,7 +51,7 @@ dnk_status dnk_cli_speaker_answer(dnk_cli_speaker *speaker, const char *message,
 dnk_status dnk_cli_speaker_continue(dnk_cli_speaker *speaker, const char *text, dnk_cli_answer *out, dnk_error *err);
 void dnk_cli_answer_release(dnk_cli_answer *answer);
 
-/* One line on standard error: the device, the weights and both speeds. */
+/* One line on standard error: the device, the weights, both speeds and how guesses fared. */
 void dnk_cli_speaker_report(const dnk_cli_speaker *speaker);
 
 #endif

@@ -49,6 +49,8 @@ dnk_status dnk_cl_compile(dnk_cl_context *context, const dnk_graph *graph, const
                                   .threads = 1,
                                   .rings = true,
                                   .copied_weights = !context->borrows_host};
+    /* The first few rows each read the weights again, and more fill a tile. */
+    program->base.price = (dnk_step_price){.few_rows = 1, .many_base = 3, .many_each = 0.1F};
     snprintf(program->base.device, sizeof program->base.device, "gpu: %s, %s%s", device->name,
              device->is_gpu ? "" : "OpenCL on the CPU, ", context->variant->name);
     program->pacer.context = context;

@@ -77,6 +77,17 @@ static dnk_status describe_layers(dnk_static_program *program, dnk_error *err) {
     return DNK_OK;
 }
 
+/* A window costs the same however much of it is padding: on an NPU mostly the reading of the weights, and on the CPU
+ * mostly arithmetic. One that gives a single row of logits can check no guess. */
+static dnk_step_price price_steps(const dnk_static_program *program, bool on_npu) {
+    const dnk_pipeline *pipeline = program->pipeline;
+    if (program->rungs->chains[DNK_PHASE_PROMPT].logit_rows == 1) return (dnk_step_price){0};
+    return (dnk_step_price){.few_rows = 1,
+                            .many_base = 1 + (on_npu ? 0.02F : 0.15F) * (float)pipeline->window,
+                            .edges = pipeline->contexts,
+                            .edge_count = pipeline->context_count};
+}
+
 static dnk_status build(dnk_static_program *program, const char *folder, bool on_npu, dnk_program_options options,
                         dnk_error *err) {
     const dnk_pipeline *pipeline = program->pipeline;
@@ -93,6 +104,7 @@ static dnk_status build(dnk_static_program *program, const char *folder, bool on
                                   .chunk = pipeline->window,
                                   .threads = program->engine.threads,
                                   .short_first = program->flavour->short_first};
+    program->base.price = price_steps(program, on_npu);
     snprintf(program->base.device, sizeof program->base.device, "%s", program->engine.device);
     return options.notes->failed ? dnk_fail_memory(err) : describe_layers(program, err);
 }

@@ -10,6 +10,7 @@ typedef struct run_settings {
     dnk_cli_model_settings model;
     const char *prompt;
     const char *system;
+    const char *draft;
     const char *save;
     const char *resume;
     bool raw;
@@ -80,6 +81,11 @@ static const dnk_cli_flag flags[] = {
      .offset = FIELD(stop),
      .value = "TEXT",
      .help = "End the answer before this text; may repeat"},
+    {.name = "--draft",
+     .offset = FIELD(draft),
+     .value = "none|lookup|MODEL2",
+     .fallback = "none",
+     .help = "Decode faster by checking guesses: from the text so far, or from a smaller model"},
     {.name = "--save",
      .offset = FIELD(save),
      .value = "FILE",
@@ -116,6 +122,20 @@ static dnk_status read_piped_prompt(bool raw, dnk_cli_text *out, dnk_error *err)
     return out->size ? DNK_OK : dnk_cli_fail(err, DNK_INVALID_ARGUMENT, "no prompt: standard input is empty");
 }
 
+/* A draft model runs where the other does, but in the formats and the chunk that suit it. */
+static dnk_status open_draft(const run_settings *settings, dnk_cli_speaker *speaker, dnk_error *err) {
+    speaker->sampling.lookup = strcmp(settings->draft, "lookup") == 0;
+    if (speaker->sampling.lookup || strcmp(settings->draft, "none") == 0) return DNK_OK;
+    dnk_cli_model_settings draft = settings->model;
+    draft.source = settings->draft;
+    draft.options.weights = draft.options.kv = NULL;
+    draft.options.group = draft.options.chunk = 0;
+    const dnk_status status = dnk_cli_model_open(&draft, &speaker->draft, err);
+    if (status != DNK_OK) dnk_cli_error_prefix(err, "--draft");
+    speaker->sampling.draft = speaker->draft.sequence;
+    return status;
+}
+
 static dnk_status open_speaker(const run_settings *settings, dnk_cli_speaker *speaker, dnk_error *err) {
     speaker->streams = !settings->json;
     dnk_reply_options *sampling = &speaker->sampling;
@@ -131,15 +151,19 @@ static dnk_status open_speaker(const run_settings *settings, dnk_cli_speaker *sp
     if (settings->resume) DNK_CLI_TRY(dnk_cli_conversation_read(&speaker->talk, settings->resume, settings->raw, err));
     DNK_CLI_TRY(dnk_cli_model_open(&settings->model, &speaker->model, err));
     DNK_CLI_TRY(dnk_model_tokenizer(speaker->model.handle, &speaker->tokenizer, err));
+    DNK_CLI_TRY(open_draft(settings, speaker, err));
     if (!settings->raw) DNK_CLI_TRY(dnk_cli_speaker_keep_system(speaker, err));
     return settings->resume ? dnk_cli_speaker_resume(speaker, settings->resume, err) : DNK_OK;
 }
 
 static dnk_status print_json(const dnk_cli_speaker *speaker, const dnk_cli_answer *answer, dnk_error *err) {
-    return dnk_cli_print_json(err, "{ss% sO sI sI ss ss ss so so}", "text", answer->text.data, answer->text.size, //
+    return dnk_cli_print_json(err, "{ss% sO sI sI sI sI ss ss ss so so}", "text", answer->text.data,
+                              answer->text.size,                                                                  //
                               "tokens", answer->tokens,                                                           //
                               "prompt_tokens", (json_int_t)answer->prompt_tokens,                                 //
                               "reused_tokens", (json_int_t)answer->reused_tokens,                                 //
+                              "guessed_tokens", (json_int_t)speaker->guessed,                                     //
+                              "accepted_tokens", (json_int_t)speaker->accepted,                                   //
                               "finish_reason", answer->finish == DNK_FINISH_STOP ? "stop" : "length",             //
                               "device", speaker->model.info.device,                                               //
                               "weights", speaker->model.info.weights,                                             //
@@ -172,6 +196,7 @@ static dnk_status run(const void *data, dnk_error *err) {
                       : answer_once(settings, &speaker, settings->prompt ? settings->prompt : piped.data, err);
     }
     if (status == DNK_OK) dnk_cli_speaker_report(&speaker);
+    dnk_cli_model_close(&speaker.draft);
     dnk_cli_model_close(&speaker.model);
     dnk_cli_conversation_free(&speaker.talk);
     free(piped.data);
