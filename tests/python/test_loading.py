@@ -118,7 +118,7 @@ def test_cut_files(folder, tmp_path, cache):
 
 @pytest.mark.parametrize(("name", "words"), [("m.gguf", "GGUF"), ("m.txt", "safetensors folder")])
 def test_other_kinds_of_file(tmp_path, name, words):
-    (tmp_path / name).write_bytes(b"GGUF" * 100)
+    (tmp_path / name).write_bytes(b"text" * 100)
     expect_refusal(tmp_path / name, name, words)
 
 
