@@ -132,6 +132,17 @@ def test_spans_that_do_not_agree_are_refused(gemma: Path, change, words: str, tm
 
 
 @SLOW
+@pytest.mark.parametrize("family", ["gemma2", "phi"])
+def test_a_model_in_the_smallest_parts_ends_in_its_whole_head(family: str, tmp_path: Path) -> None:
+    run(driver("export_split"), tiny_family(family), tmp_path / "out", 1)
+    stages = [stage for stage in manifest(tmp_path / "out")["stages"] if stage["step"] == "token"]
+    last = onnx.load(tmp_path / "out" / stages[-1]["file"], load_external_data=False).graph
+    assert len(stages) > 2 and stages[-1]["head"] and any(node.op_type == "MatMul" for node in last.node)
+    actual = on_cpu(tmp_path / "out", [TOKENS[:29], TOKENS[29:30]])
+    assert relative_error(actual, family_logits(family, TOKENS[:30])) < EXACT
+
+
+@SLOW
 def test_a_vocabulary_of_262144(tmp_path: Path) -> None:
     model, tokens = tiny_family("gemma2", vocab_size=262144, num_hidden_layers=1), [262143, 70000, 5, 200000]
     for layout in ("native", "genai"):

@@ -173,8 +173,9 @@ static dnk_strip *find_rows(const dnk_cache_rows *rows, size_t *out_row) {
     const dnk_static_state *state = (const dnk_static_state *)rows->state;
     size_t bank = 0;
     if (!state->rung ||
-        !state->program->flavour->locate(state, rows->layer, rows->position, rows->count, &bank, out_row))
+        !state->program->flavour->locate(state, rows->layer, rows->position, rows->count, &bank, out_row)) {
         return NULL;
+    }
     return &state->banks[bank][rows->layer * DNK_SIDES];
 }
 

@@ -23,8 +23,9 @@ static void mark_residuals(dnk_windows *windows) {
         const bool adds = node->op == &dnk_op_residual;
         if (adds) mark(windows, node->outputs[0]);
         if (adds) mark(windows, node->inputs[1]);
-        if (adds || (node->op == &dnk_op_select_rows && is_residual(windows, node->outputs[0])))
+        if (adds || (node->op == &dnk_op_select_rows && is_residual(windows, node->outputs[0]))) {
             mark(windows, node->inputs[0]);
+        }
     }
     for (const dnk_node *node = windows->graph->first; node; node = node->next) {
         if (node->op == &dnk_op_select_rows && is_residual(windows, node->inputs[0])) mark(windows, node->outputs[0]);

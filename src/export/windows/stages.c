@@ -63,6 +63,7 @@ static void find_end(const dnk_windows *windows, uint64_t limit, liveness *live,
         const dnk_value *result = node->outputs[0];
         const bool is_cut = live->alive == 1 && is_activation(windows, result) && live->unread[result->id] > 0;
         if (!is_cut || !node->next || node->op == &dnk_op_select_rows || bytes == 0) continue;
+        if (node->next->op == &dnk_op_soft_cap) continue; /* The head's stage keeps it, and so stays the last. */
         p->end = node->next;
         p->given = result;
     }
