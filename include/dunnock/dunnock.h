@@ -81,7 +81,7 @@ typedef struct dnk_model_options {
     uint32_t group;        /* Weights per scale: 16, 32, 64, 128 or 256. 0: the format's default. */
     const char *device;    /* "auto", "cpu", "gpu", "npu" or "reference". A named one that cannot run is an error. */
     const char *weights;   /* "auto", "e0m4", "q4", "q8", "f16" or "f32". */
-    const char *kv;        /* Format of the KV cache: "auto", "f16" or "f32". */
+    const char *kv;        /* Format of the KV cache: "auto", "q8" (on the CPU only), "f16" or "f32". */
     const char *variant;   /* Forces a kernel set; see dnk_device_info.variants. */
     const char *cache_dir; /* Packed weights are written here once and mapped later. NULL: pack in memory. */
     dnk_progress_fn *progress;

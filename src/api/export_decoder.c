@@ -32,6 +32,9 @@ static dnk_status read_activations(const dnk_export_job *job, const dnk_window_l
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "uint16 activations have a uint8 cache, not %s",
                         settings->options.kv);
     }
+    if (settings->options.kv && settings->kv == DNK_I8) {
+        return dnk_fail(err, DNK_UNSUPPORTED, "static graphs have no q8 KV cache; the choices are: auto, f16, f32");
+    }
     return DNK_OK;
 }
 

@@ -189,7 +189,7 @@ dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *info, dnk_
                                  .architecture = model->facts.architecture,
                                  .device = model->program->device,
                                  .weights = model->facts.weights,
-                                 .kv = dnk_kv_name(model->kv),
+                                 .kv = model->graphs ? dnk_kv_name(model->kv) : dnk_kv_option_name(model->kv),
                                  .notes = dnk_buffer_str(&model->packed.notes).data,
                                  .shifts_in_place = dnk_shift_is_in_place(model->program, model->context,
                                                                           dnk_shift_default_keep(model->context))};

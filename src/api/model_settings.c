@@ -42,17 +42,33 @@ static dnk_status read_weights(dnk_model_settings *settings, dnk_error *err) {
     return DNK_INVALID_ARGUMENT;
 }
 
+const char *dnk_kv_option_name(dnk_dtype kv) {
+    return kv == DNK_I8 ? "q8" : kv == DNK_F16 ? "f16" : "f32";
+}
+
 static dnk_status read_kv(dnk_model_settings *settings, dnk_error *err) {
     const char *name = settings->options.kv;
     if (!name) return DNK_OK;
-    if (strcmp(name, "q8") == 0) {
-        return dnk_fail(err, DNK_UNSUPPORTED, "this version has no q8 KV cache; the choices are: auto, f16, f32");
+    static const dnk_dtype choices[] = {DNK_I8, DNK_F16, DNK_F32};
+    for (size_t i = 0; i < DNK_COUNT_OF(choices); i++) {
+        settings->kv = choices[i];
+        if (strcmp(name, dnk_kv_option_name(choices[i])) == 0) return DNK_OK;
     }
-    if (strcmp(name, "f16") != 0 && strcmp(name, "f32") != 0) {
-        return dnk_fail(err, DNK_INVALID_ARGUMENT, "unknown kv '%.80s'; the choices are: auto, f16, f32", name);
-    }
-    settings->kv = strcmp(name, "f16") == 0 ? DNK_F16 : DNK_F32;
-    return DNK_OK;
+    return dnk_fail(err, DNK_INVALID_ARGUMENT, "unknown kv '%.80s'; the choices are: auto, q8, f16, f32", name);
+}
+
+static dnk_status check_kv(const dnk_model_settings *settings, dnk_error *err) {
+    if (!settings->options.kv || settings->kv != DNK_I8 || settings->backend->q8_kv) return DNK_OK;
+    return dnk_fail(err, DNK_UNSUPPORTED,
+                    "only the CPU has a q8 KV cache; the choices for device '%s' are: auto, f16, f32",
+                    settings->backend->kind);
+}
+
+/* The cache is as exact as the weights ask for. */
+static dnk_dtype choose_kv(const dnk_model_settings *settings, const dnk_format *weights) {
+    if (settings->options.kv) return settings->kv;
+    if (!weights || weights == &dnk_format_f32) return DNK_F32;
+    return weights->bits > 0 && settings->backend->q8_kv ? DNK_I8 : settings->backend->default_kv;
 }
 
 static dnk_status read_pacing(dnk_model_settings *settings, dnk_error *err) {
@@ -90,7 +106,8 @@ dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_s
     DNK_TRY(read_weights(out, err));
     DNK_TRY(read_kv(out, err));
     DNK_TRY(read_pacing(out, err));
-    return dnk_device_choose(ours->device, ours->variant, &out->backend, err);
+    DNK_TRY(dnk_device_choose(ours->device, ours->variant, &out->backend, err));
+    return check_kv(out, err);
 }
 
 bool dnk_model_is_pipeline(const char *path, const dnk_model_settings *settings) {
@@ -108,13 +125,11 @@ dnk_status dnk_model_settings_program(const dnk_model_settings *settings, size_t
     const dnk_model_options *given = &settings->options;
     const dnk_backend *backend = settings->backend;
     const size_t context = given->context ? given->context : dnk_min(limit, DEFAULT_CONTEXT);
-    const bool exact = !weights || weights == &dnk_format_f32;
+    DNK_TRY(check_kv(settings, err));
     *out = (dnk_program_options){.threads = given->threads,
                                  .context = context,
                                  .chunk = dnk_min(given->chunk ? given->chunk : backend->default_chunk, context),
-                                 .kv = given->kv ? settings->kv
-                                       : exact   ? DNK_F32
-                                                 : backend->default_kv,
+                                 .kv = choose_kv(settings, weights),
                                  .variant = given->variant,
                                  .priority = settings->priority,
                                  .responsiveness = given->responsiveness,

@@ -17,6 +17,9 @@ typedef struct dnk_model_settings {
     const dnk_file_range *range; /* Unless NULL, the model lies here, and its "path" is only a name for messages. */
 } dnk_model_settings;
 
+/* As the `kv` option spells a dnk_program_options.kv. */
+const char *dnk_kv_option_name(dnk_dtype kv);
+
 dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err);
 
 /* Whether the model is a folder of static graphs. */

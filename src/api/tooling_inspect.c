@@ -3,7 +3,6 @@
 
 #include "api/inspect_pipeline.h"
 #include "api/model_cache.h"
-#include "api/model_static.h"
 #include "api/tooling.h"
 #include "api/tooling_blockers.h"
 #include "api/tooling_memory.h"
@@ -223,7 +222,7 @@ static dnk_status describe_decoder(inspector *in) {
         json_pack("{so sI sI sI sI ss ss}", "architecture", name_of(graph->architecture), "layers",
                   (json_int_t)graph->slot_count, "context_limit", (json_int_t)graph->context_limit, "context",
                   (json_int_t)program->context, "chunk", (json_int_t)program->chunk, "weights", fit.needs.format, "kv",
-                  dnk_kv_name(program->kv)));
+                  dnk_kv_option_name(program->kv)));
     return dnk_memory_report(&fit, in->report, in->err);
 }
 

@@ -37,6 +37,7 @@ static precision precision_of(const contender *side) {
     if (graphs ? strcmp(graphs->pipeline.activations, "float") != 0 : is_quantized && runs_on(side, "cpu")) {
         return INTEGERS;
     }
+    if (strcmp(side->info.kv, "q8") == 0) return INTEGERS;
     const bool is_f32 = strcmp(side->info.weights, "f32") == 0 && strcmp(side->info.kv, "f32") == 0;
     return is_f32 && !runs_on(side, "npu") ? SINGLES : HALVES;
 }
@@ -49,6 +50,7 @@ static dnk_status open_judge(const char *path, const dnk_model_options *options,
     if (graphs) judging = (dnk_model_options){.struct_size = sizeof judging, .threads = options->threads};
     judging.device = runs_on(device, "cpu") && !graphs ? "reference" : "cpu";
     judging.variant = NULL;
+    if (judging.kv && strcmp(judging.kv, "q8") == 0) judging.kv = "f32"; /* Its rounding is to be judged too. */
     judging.context = device->info.context;
     const dnk_status status = open_contender(graphs ? graphs->folder.text : path, &judging, out, err);
     return dnk_annotate(err, status, "opening the model on device '%s', to compare with", judging.device);

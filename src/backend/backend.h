@@ -19,7 +19,7 @@ typedef struct dnk_program_options {
     size_t threads;      /* 0: one for each core. */
     size_t context;      /* The largest capacity of a state. */
     size_t chunk;        /* The most tokens in a step. 0: the back end's choice. */
-    dnk_dtype kv;        /* F16 or F32. */
+    dnk_dtype kv;        /* F16, F32 or, if the back end has `q8_kv`, I8. */
     const char *variant; /* NULL: the best that runs here. */
     dnk_priority priority;
     float responsiveness;  /* Milliseconds. 0: the back end's choice. */
@@ -147,6 +147,7 @@ struct dnk_backend {
     dnk_dtype default_kv;
     size_t default_chunk;
     bool traces; /* Its programs heed their tracer. */
+    bool q8_kv;  /* It has a q8 cache, which quantized weights get instead of default_kv. */
 
     /* Fills `available`, `description` and `variants`. */
     void (*describe)(dnk_device_info *info);

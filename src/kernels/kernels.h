@@ -3,6 +3,7 @@
 #ifndef DNK_KERNELS_KERNELS_H
 #define DNK_KERNELS_KERNELS_H
 
+#include "kernels/attention.h"
 #include "tensor/panels.h"
 
 /* ---- Integer matmul ----
@@ -92,14 +93,6 @@ typedef struct dnk_float_product {
     bool accumulate;
 } dnk_float_product;
 
-/* One row of an online softmax. It starts as {-INFINITY, 0}. */
-typedef struct dnk_softmax {
-    float largest;
-    float total; /* Of exp(score - largest). */
-} dnk_softmax;
-
-enum { DNK_SCORE_BLOCK = 64 };
-
 typedef struct dnk_kernels {
     const char *name;
     uint32_t needs; /* DNK_CPU_ features. */
@@ -132,6 +125,8 @@ typedef struct dnk_kernels {
     void (*soft_cap)(const float *x, size_t count, float cap, float *out);
 
     void (*narrow)(const float *x, size_t count, uint16_t *halves);
+
+    const dnk_attention_kernels *attention;
 } dnk_kernels;
 
 /* Best first, and portable last; NULL ends the list. */

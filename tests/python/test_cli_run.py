@@ -134,7 +134,7 @@ def test_a_shift_keeps_the_system_prompt_if_it_fits(model, tokenizer, size, is_k
     assert ("will not keep the system prompt" in done.stderr) != is_kept
 
 
-@pytest.mark.parametrize("flag", [("--device", "gpu"), ("--device", "npu"), ("--kv", "q8")])
+@pytest.mark.parametrize("flag", [("--device", "gpu"), ("--device", "npu"), ("--kv", "q8", "--device", "reference")])
 def test_what_cannot_run_is_a_failure_and_not_a_wrong_call(model, flag):
     absent = {"DUNNOCK_OPENCL_LIBRARY": "/absent/libOpenCL.so", "DUNNOCK_QNN_LIBRARY": "/absent/qnn.so"}
     done = dunnock("run", model, "Hi", *flag, env=absent, check=False)

@@ -31,7 +31,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """It takes 131,072 tokens, at 4 KiB each in f16."""
+    """It takes 131,072 tokens, at 4 KiB each in f16, or in q8 as 32 heads of 64 codes and a scale."""
     return write_llama(tmp_path_factory.mktemp("llama"), layers=8, hidden=128, feed_forward=128, vocabulary=320)
 
 
@@ -126,7 +126,7 @@ def test_inspect_shows_what_the_api_predicts(folder, packed, tmp_path):
         parts = [report[f"{part}_bytes"] for part in ("weight", "cache", "activation", "tokenizer")]
         assert report["memory_bytes"] == sum(parts) == result["peak_bytes"] and min(parts) > 0
         assert report["decoder"]["context"] == result["context"] == result["predicted_context"] == 8192
-        assert (report["cache_bytes_per_token"], report["fits"], report["lower_bound"]) == (4096, True, False)
+        assert (report["cache_bytes_per_token"], report["fits"], report["lower_bound"]) == (32 * (64 + 4), True, False)
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference", "gpu", "npu"])
@@ -141,7 +141,8 @@ def test_a_ring_stops_growing(folder, tmp_path):
     config = json.loads((folder / "config.json").read_text()) | {"model_type": "mistral", "sliding_window": 192}
     (tmp_path / "config.json").write_text(json.dumps(config | {"num_key_value_heads": 2}))
     (tmp_path / "model.safetensors").write_bytes((folder / "model.safetensors").read_bytes())
-    assert dunnock_json("inspect", tmp_path, "--device", "cpu", "--chunk", 64)["cache_bytes"] == (192 + 64) * 4096
+    report = dunnock_json("inspect", tmp_path, "--device", "cpu", "--chunk", 64, "--kv", "f16")
+    assert report["cache_bytes"] == (192 + 64 + 64) * 4096  # The window, the chunk and a page to spare.
 
 
 # ---- Limits ----

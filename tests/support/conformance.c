@@ -79,7 +79,8 @@ static double product_error(const dnk_graph *graph) {
 }
 
 void conform(const char *what, const dnk_graph *graph, const cue *cues, dnk_dtype kv, double tolerance) {
-    const recording expected = play(&dnk_backend_reference, (dnk_program_options){.kv = kv}, graph, cues);
+    const dnk_dtype judged_kv = kv == DNK_I8 ? DNK_F32 : kv;
+    const recording expected = play(&dnk_backend_reference, (dnk_program_options){.kv = judged_kv}, graph, cues);
     require(isfinite(expected.values[expected.rows * expected.width - 1]));
     tolerance = fmax(tolerance, product_error(graph));
     dnk_device_info info = {0};
@@ -140,5 +141,6 @@ void conform_local_attention(attention_shape shape, size_t window, float soft_ca
              shape.head_size, window, soft_cap);
     conform(what, s.graph, cues, DNK_F32, EXACT);
     conform(what, s.graph, cues, DNK_F16, shape.pairs ? HALF_CACHE : EXACT);
+    if (backend->q8_kv) conform(what, s.graph, cues, DNK_I8, Q8_CACHE);
     dnk_graph_destroy(s.graph);
 }

@@ -11,6 +11,7 @@
 /* Of a row's largest value. */
 #define EXACT 2e-5
 #define HALF_CACHE 2e-3 /* A key may round to the next half. */
+#define Q8_CACHE 7e-2   /* Against an F32 cache: queries, keys, weights and values are all rounded. */
 #define INT8_ROWS 8e-2  /* Activations that are rounded, at each of several matrices. */
 
 /* Call it first in main. Exits if the arguments are wrong. */

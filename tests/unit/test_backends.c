@@ -162,9 +162,8 @@ TEST(a_rewind_hides_what_the_cache_held) {
     conform_attention((attention_shape){1, 7, 6, 0, false}, cues);
 }
 
-/* The CPU, like PyTorch, weighs those rows by 0, which lets a NaN through. */
+/* To weigh those rows by 0, as PyTorch does, would let a NaN through. */
 TEST(attention_hides_later_rows_of_the_same_step) {
-    if (conformance_backend(&(dnk_program_options){0}) == &dnk_backend_cpu) skip();
     static const cue cues[] = {{0, 0, 9, .wanted = 9, .poisoned = true, .clean = 5},
                                {0, 5, 3, .wanted = 3, .poisoned = true, .clean = 1},
                                {0, 6, 1, .wanted = 1},
@@ -286,6 +285,8 @@ TEST(a_quantized_model) {
     sketch s = model(mixed, DNK_COUNT_OF(mixed));
     assert_ok(dnk_pass_optimize(s.graph, &test_error));
     conform("mixed model", s.graph, batches, DNK_F16, INT8_ROWS);
+    if (conformance_backend(&(dnk_program_options){0})->q8_kv)
+        conform("mixed model", s.graph, batches, DNK_I8, INT8_ROWS);
     dnk_graph_destroy(s.graph);
 }
 

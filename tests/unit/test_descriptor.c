@@ -53,7 +53,7 @@ TEST(a_prediction_writes_nothing_and_agrees_with_the_load) {
     dnk_model_options options = {.struct_size = sizeof options, .device = "cpu", .cache_dir = cache.text};
     dnk_memory_prediction p = {.struct_size = sizeof p};
     assert_ok(dnk_model_predict(folder.text, &options, &p, &test_error));
-    assert_int_equal(p.cache_bytes_per_token, 2 * 2 * 2 * 128 * 2); /* Sides, layers, heads, their size; f16. */
+    assert_int_equal(p.cache_bytes_per_token, 2 * 2 * 2 * (128 + 4)); /* Sides, layers, heads; codes and a scale. */
     assert_int_equal(p.cache_bytes, p.cache_bytes_per_token * p.context);
     assert_int_equal(p.peak_bytes, p.weight_bytes + p.cache_bytes + p.working_bytes + p.tokenizer_bytes);
     assert_true(p.tokenizer_bytes > 0 && !p.lower_bound);

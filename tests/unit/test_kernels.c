@@ -31,6 +31,11 @@ static const struct {
     {"swish", check_swish},
     {"soft_cap", check_soft_cap},
     {"narrow", check_narrow},
+    {"hadamard", check_hadamard},
+    {"coded_vectors", check_coded_vectors},
+    {"coded_scores", check_coded_scores},
+    {"coded_weights", check_coded_weights},
+    {"coded_mixes", check_coded_mixes},
 };
 
 typedef struct job {

@@ -24,8 +24,8 @@ TEST(bad_options_are_refused_before_any_file_is_read) {
         const char *words;
     } cases[] = {
         {{.weights = "q5"}, DNK_INVALID_ARGUMENT, "auto, e0m4, q4, q8, f16, f32"},
-        {{.kv = "bf16"}, DNK_INVALID_ARGUMENT, "auto, f16, f32"},
-        {{.kv = "q8"}, DNK_UNSUPPORTED, "q8"},
+        {{.kv = "bf16"}, DNK_INVALID_ARGUMENT, "auto, q8, f16, f32"},
+        {{.kv = "q8", .device = "reference"}, DNK_UNSUPPORTED, "only the CPU has a q8"},
         {{.group = 48}, DNK_INVALID_ARGUMENT, "16, 32, 64, 128, 256"},
         {{.threads = 257}, DNK_INVALID_ARGUMENT, "256"},
         {{.device = "tpu"}, DNK_INVALID_ARGUMENT, "auto, cpu"},
@@ -52,7 +52,7 @@ TEST(every_auto_is_resolved) {
     dnk_model_info info = describe(model);
     assert_string_equal(info.architecture, "qwen2");
     assert_string_equal(info.weights, "q8");
-    assert_string_equal(info.kv, "f16");
+    assert_string_equal(info.kv, "q8");
     assert_string_equal(info.notes, "");
     assert_int_equal(info.vocabulary, TINY_VOCABULARY);
     assert_int_equal(info.context, 8192);

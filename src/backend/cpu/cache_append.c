@@ -26,7 +26,7 @@ static void run(const dnk_cpu_context *context, const dnk_call *call) {
         }
         for (size_t position = 0; position < total; position++) {
             (attrs->values ? dnk_cpu_load_value : dnk_cpu_load_key)(
-                slot, head, position, dnk_tensor_row(all, head * all->dims[2] + position));
+                slot, context->kernels, head, position, dnk_tensor_row(all, head * all->dims[2] + position));
         }
     }
 }

@@ -116,6 +116,7 @@ static dnk_status compile(const dnk_graph *graph, const dnk_program_options *opt
     if (status == DNK_OK) {
         status = dnk_cpu_schedule_create(&program->frame, kernels, options->threads, &program->schedule, err);
     }
+    if (status == DNK_OK) status = dnk_cpu_cache_note(graph, options->kv, options->notes, err);
     if (status != DNK_OK) {
         destroy(&program->base);
         return status;
@@ -155,13 +156,13 @@ static dnk_status run_step(dnk_program *base, const dnk_step *step, dnk_error *e
 }
 
 static dnk_status read_cache(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err) {
-    (void)program;
     (void)err;
+    const dnk_kernels *kernels = ((const cpu_program *)program)->schedule.kernels;
     const dnk_cpu_slot *slot = &((const dnk_cpu_cache *)rows->state)->slots[rows->layer];
     for (size_t i = 0; i < rows->count * slot->heads; i++) {
         const size_t position = rows->position + i / slot->heads;
-        dnk_cpu_load_key(slot, i % slot->heads, position, rows->keys + i * slot->head_size);
-        dnk_cpu_load_value(slot, i % slot->heads, position, rows->values + i * slot->head_size);
+        dnk_cpu_load_key(slot, kernels, i % slot->heads, position, rows->keys + i * slot->head_size);
+        dnk_cpu_load_value(slot, kernels, i % slot->heads, position, rows->values + i * slot->head_size);
     }
     return DNK_OK;
 }
@@ -200,6 +201,7 @@ const dnk_backend dnk_backend_cpu = {
     .default_kv = DNK_F16,
     .default_chunk = DEFAULT_CHUNK,
     .traces = true,
+    .q8_kv = true,
     .describe = describe,
     .measure = measure,
     .measure_state = measure_state,

@@ -222,4 +222,5 @@ const dnk_kernels dnk_kernels_portable = {
     .swish = swish,
     .soft_cap = soft_cap,
     .narrow = narrow,
+    .attention = &dnk_attention_portable,
 };

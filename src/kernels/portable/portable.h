@@ -5,5 +5,6 @@
 
 /* Plain C, with loops across a panel's channels, which compilers vectorise. */
 extern const dnk_kernels dnk_kernels_portable;
+extern const dnk_attention_kernels dnk_attention_portable;
 
 #endif

@@ -217,4 +217,5 @@ const dnk_kernels dnk_kernels_avx2 = {
     .swish = swish,
     .soft_cap = soft_cap,
     .narrow = narrow,
+    .attention = &dnk_attention_avx2,
 };

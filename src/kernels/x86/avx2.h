@@ -5,6 +5,12 @@
 #include "kernels/kernels.h"
 
 extern const dnk_kernels dnk_kernels_avx2;
+extern const dnk_attention_kernels dnk_attention_avx2;
+
+/* These run once for each vector and not for each page, so wider sets use them too. The codes take their whole range.
+ */
+void dnk_hadamard_avx2(float *x, size_t count);
+void dnk_quantize_whole_avx2(const float *x, size_t width, dnk_coded_vector *out);
 
 enum { DNK_AVX2_TILE_ROWS = 6, DNK_AVX2_STREAM_ROWS = 4 };
 

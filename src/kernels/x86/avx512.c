@@ -185,4 +185,5 @@ const dnk_kernels dnk_kernels_avx512 = {
     .swish = swish,
     .soft_cap = soft_cap,
     .narrow = narrow,
+    .attention = &dnk_attention_avx512,
 };

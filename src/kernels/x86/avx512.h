@@ -5,6 +5,7 @@
 #include "kernels/kernels.h"
 
 extern const dnk_kernels dnk_kernels_avx512;
+extern const dnk_attention_kernels dnk_attention_avx512;
 
 enum {
     DNK_AVX512_TILE_ROWS = 6,
