@@ -17,8 +17,9 @@ dnk_status dnk_mover_init(dnk_mover *mover, dnk_program *program, dnk_turn *turn
     for (size_t i = 0; i < program->layer_count; i++) {
         const dnk_layer *layer = &program->layers[i];
         width = dnk_max(width, dnk_layer_width(layer));
-        if (layer->window && layer->window < capacity)
+        if (layer->window && layer->window < capacity) {
             ring = dnk_max(ring, dnk_ring_rows(layer->window, program->chunk));
+        }
     }
     *mover = (dnk_mover){.program = program, .turn = turn, .block = dnk_divide_up(BLOCK_FLOATS, width)};
     size_t floats = 0;

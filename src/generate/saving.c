@@ -104,8 +104,9 @@ static const char *find_obstacle(const dnk_history *history, const dnk_sequence_
     if (header->rotation != program->rotation) {
         return "this model's RoPE frequencies depend on the context, and the file's cache was made with others";
     }
-    if (header->length > history->capacity)
+    if (header->length > history->capacity) {
         return "the context is too small for them all, so the older ones are dropped";
+    }
     for (size_t i = 0; i < program->layer_count; i++) {
         const dnk_layer *layer = &program->layers[i];
         const size_t first = dnk_window_start((size_t)front->layers[i].window, (size_t)header->floor);

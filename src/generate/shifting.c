@@ -84,8 +84,9 @@ dnk_status dnk_history_append(dnk_history *history, const int32_t *tokens, size_
                               dnk_error *err) {
     DNK_TRY(dnk_history_check(history, history->length, tokens, count, err));
     if (count == 0) return DNK_OK;
-    if (count <= history->capacity - history->length)
+    if (count <= history->capacity - history->length) {
         return dnk_history_extend(history, tokens, count, rows, logits, err);
+    }
 
     if (count <= history->capacity) tokens = memcpy(history->spare, tokens, count * sizeof *tokens);
     const dnk_shifting *shifting = &history->shifting;

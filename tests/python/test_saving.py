@@ -64,6 +64,17 @@ def test_one_back_end_prefills_and_another_decodes(other, file, tmp_path):
     assert tokens == whole["tokens"]
 
 
+@pytest.mark.slow
+def test_the_npu_prefills_and_the_cpu_decodes(file):
+    model = tiny_model()
+    whole = dunnock_json("run", model, STORY, "--raw", "-n", 8, *EXACT)
+    npu = ("--device", "npu", "--weights", "f16", "--context", 64, "--chunk", 16)
+    first = dunnock_json("run", model, STORY, "--raw", "-n", 1, "--save", file, *npu, *GREEDY)
+    second = dunnock_json("run", model, "", "--raw", "-n", 7, "--resume", file, *EXACT)
+    assert first["device"].startswith("npu") and second["reused_tokens"] == first["prompt_tokens"]
+    assert first["tokens"] + second["tokens"] == whole["tokens"]
+
+
 def test_a_cache_made_with_other_rope_frequencies_is_not_used(file, tmp_path):
     model = tiny_family("phi4_mini")
     words = ("--raw", *EXACT)

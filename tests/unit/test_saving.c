@@ -105,8 +105,9 @@ TEST(r62_an_intact_file_continues_identically) {
         for (size_t step = 0; step < 4; step++) {
             expect_same_logits(&sides[0], &sides[1]);
             assert_int_equal(sides[1].seen.tokens, step);
-            for (size_t j = 0; j < 2; j++)
+            for (size_t j = 0; j < 2; j++) {
                 assert_ok(dnk_sequence_append(sides[j].sequence, text + step, 1, &test_error));
+            }
         }
         for (size_t j = 0; j < 2; j++) side_close(&sides[j]);
         dnk_file_info info;
