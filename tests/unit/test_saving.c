@@ -93,8 +93,8 @@ static void expect_to_go_on(const side *s, size_t length, size_t run) {
 }
 
 TEST(r62_an_intact_file_continues_identically) {
-    static const dnk_model_options formats[] = {{.kv = "f32"}, {.kv = "f16", .weights = "q4"}};
-    uint64_t sizes[2];
+    static const dnk_model_options formats[] = {{.kv = "f32"}, {.kv = "f16", .weights = "q4"}, {.kv = "q8"}};
+    uint64_t sizes[DNK_COUNT_OF(formats)];
     for (size_t i = 0; i < DNK_COUNT_OF(formats); i++) {
         side sides[2];
         for (size_t j = 0; j < 2; j++) side_open(&sides[j], &folder, formats[i], (dnk_sequence_options){0});
