@@ -14,7 +14,7 @@ PAGE, README = ROOT / "docs/performance.md", ROOT / "README.md"
 SECTIONS = {
     "peers": ["against_peers.py", "--chart", str(ROOT / "docs/speed.svg")],
     "quality": ["quality.py"],
-    "gguf": ["against_llama_cpp.py"],
+    "gguf": ["same_gguf.py"],
     "speculation": ["speculation.py"],
     "sizes": ["large_models.py"],
 }
