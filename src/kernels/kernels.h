@@ -22,6 +22,7 @@ enum {
     DNK_MAX_TILE_ROWS = 8,
     DNK_STREAM_PANELS = 4,
     DNK_TILE_PANELS = 2,
+    DNK_AHEAD_BYTES = 5 * 64,
     DNK_UNPACKED_BYTES = 40 * 1024 /* The most that `unpack` writes. */
 };
 
@@ -59,6 +60,9 @@ typedef struct dnk_integer_product {
     size_t count;
     float *out; /* Added to: [panel][row][16]. */
     size_t panel_stride;
+    /* Unless NULL, `tile` may prefetch DNK_AHEAD_BYTES from here on for each span, so that the next `unpack` does not
+     * wait for memory. They need not be readable. */
+    const uint8_t *ahead;
 } dnk_integer_product;
 
 typedef struct dnk_integer_kernels {

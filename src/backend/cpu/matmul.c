@@ -47,11 +47,16 @@ static void multiply_tiles(const dnk_kernels *kernels, const dnk_integer_kernels
                                        .count = dnk_min(slice, spans - first),
                                        .panel_stride = acts->rows * DNK_PANEL};
         integer->unpack(set, &product, unpacked);
+        /* What follows this slice in memory is the next one, or the start of the next panel. */
+        const uint8_t *start = dnk_span_find(set, 0, acts->span, first).block;
+        const uint8_t *next = dnk_span_find(set, 0, acts->span, first + product.count).block;
         const uint8_t *records = acts->records + first * kernels->tile_rows * dnk_record_bytes(acts->span);
         for (size_t row = 0, tile = 0; row < acts->rows; row += kernels->tile_rows, tile++) {
             product.acts = records + tile * acts->tile_bytes;
             product.rows = dnk_min(kernels->tile_rows, acts->rows - row);
             product.out = out + row * DNK_PANEL;
+            const size_t fetched = tile * product.count * DNK_AHEAD_BYTES;
+            product.ahead = fetched < (size_t)(next - start) ? next + fetched : NULL;
             integer->tile(unpacked, set->count, &product);
         }
     }
@@ -64,7 +69,8 @@ static void multiply_integers(const dnk_kernels *kernels, const dnk_activations 
     memset(out, 0, set->count * panel_stride * sizeof *out);
     if (acts->rows <= kernels->stream_rows) {
         integer->stream(set, &(dnk_integer_product){acts->records, acts->rows, acts->span, 0,
-                                                    dnk_divide_up(acts->depth, acts->span), out, panel_stride});
+                                                    dnk_divide_up(acts->depth, acts->span), out,
+                                                    .panel_stride = panel_stride});
         return;
     }
     for (size_t panel = 0; panel < set->count; panel += kernels->tile_panels) {

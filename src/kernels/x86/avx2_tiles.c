@@ -102,8 +102,13 @@ INLINE void tile_rows(const uint8_t *unpacked, const dnk_integer_product *p, siz
                       ending end) {
     const uint8_t *records = p->acts;
     float *const out = p->out;
+    const uint8_t *ahead = p->ahead;
     for (size_t left = p->count; left > 0;
          left--, records += TILE_ROWS * dnk_record_bytes(span), unpacked += unpacked_bytes(span)) {
+        if (ahead) {
+            UNROLL for (size_t at = 0; at < DNK_AHEAD_BYTES; at += 64) __builtin_prefetch(ahead + at, 0, 2);
+            ahead += DNK_AHEAD_BYTES;
+        }
         __m256i sums[TILE_ROWS][2];
         start_sums(sums, records, rows, span, bits);
         UNROLL for (size_t k = 0; k < DNK_MAX_SPAN; k += 4) {
@@ -156,6 +161,7 @@ void dnk_tile_avx2(const void *unpacked, size_t panels, const dnk_integer_produc
     tile_spans(spans, product, form->bits, form->end);
     if (form->end != BYTES) return;
     dnk_integer_product second = *product;
+    second.ahead = NULL;
     second.out += DNK_PANEL / 2;
     tile_spans(spans + product->count * unpacked_bytes(product->span), &second, 4, BYTES);
 }
