@@ -209,8 +209,9 @@ static void check_mix(const dnk_attention_kernels *kernels, const dnk_coded_page
     for (size_t n = 0; n < rows * width; n++) {
         const dnk_page_weights *row = &weights[n / width];
         double sum = 0;
-        for (size_t i = 0; i < PAGE; i++)
+        for (size_t i = 0; i < PAGE; i++) {
             sum += row->codes[i] * (int8_t)values->codes[dnk_value_code_index(i, n % width)];
+        }
         assert_near(sums[n], (double)before[n] * row->keep + sum * row->step, 3e-7 * (2 + fabs(sum * row->step)));
     }
     guarded_free(sums);

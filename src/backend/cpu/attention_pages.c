@@ -138,8 +138,9 @@ void dnk_cpu_gather(const dnk_cpu_queries *queries, size_t from, size_t to, dnk_
     from = dnk_max(from, dnk_cpu_horizon(slot, queries->position) / PAGE * PAGE);
     for (size_t page = from; page < to && page <= last; page += PAGE) {
         const uint8_t *ahead[AHEAD];
-        for (size_t i = 0; i < AHEAD; i++)
+        for (size_t i = 0; i < AHEAD; i++) {
             ahead[i] = dnk_cpu_keys(slot, queries->head, dnk_min(page + (i + 1) * PAGE, last));
+        }
         tile t = {.page = page,
                   .keys = dnk_cpu_keys(slot, queries->head, page),
                   .values = dnk_cpu_values(slot, queries->head, page),

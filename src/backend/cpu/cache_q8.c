@@ -148,8 +148,9 @@ void dnk_cpu_q8_store_value(const dnk_cpu_slot *slot, const dnk_kernels *kernels
     page->scales[place] = coded.vector.scale;
     for (size_t first = 0; first < slot->width; first += DNK_PANEL) {
         uint8_t *strip = page->codes + dnk_value_code_index(place, first);
-        for (size_t i = 0; i < DNK_PANEL; i++)
+        for (size_t i = 0; i < DNK_PANEL; i++) {
             strip[dnk_value_code_index(0, i)] = (uint8_t)coded.vector.codes[first + i];
+        }
     }
 }
 

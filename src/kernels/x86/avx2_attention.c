@@ -277,8 +277,9 @@ static void weigh(float *scores, size_t rows, const dnk_coded_page *values, dnk_
     for (size_t row = 0; row < rows; row++) {
         const float *s = scores + row * BLOCK;
         __m256 peaks[2] = {_mm256_set1_ps(softmax[row].largest), _mm256_loadu_ps(s)};
-        UNROLL for (size_t i = 1; i < BLOCK / 8; i++) peaks[~i & 1] =
-            _mm256_max_ps(peaks[~i & 1], _mm256_loadu_ps(s + 8 * i));
+        UNROLL for (size_t i = 1; i < BLOCK / 8; i++) {
+            peaks[~i & 1] = _mm256_max_ps(peaks[~i & 1], _mm256_loadu_ps(s + 8 * i));
+        }
         const float largest = _mm256_cvtss_f32(largest_of(_mm256_max_ps(peaks[0], peaks[1])));
         falls[row] = softmax[row].largest - largest;
         softmax[row].largest = largest;
@@ -292,8 +293,9 @@ static void weigh(float *scores, size_t rows, const dnk_coded_page *values, dnk_
         __m256 mass = _mm256_set1_ps(1e-33F);
         UNROLL for (size_t first = 0; first < BLOCK; first += 8 * AT_ONCE) {
             __m256 powers[AT_ONCE];
-            UNROLL for (size_t i = 0; i < AT_ONCE; i++) powers[i] =
-                _mm256_sub_ps(_mm256_loadu_ps(s + first + 8 * i), largest);
+            UNROLL for (size_t i = 0; i < AT_ONCE; i++) {
+                powers[i] = _mm256_sub_ps(_mm256_loadu_ps(s + first + 8 * i), largest);
+            }
             exponentials(powers, AT_ONCE);
             UNROLL for (size_t i = 0; i < AT_ONCE; i++) {
                 const __m256 weight = _mm256_mul_ps(powers[i], _mm256_loadu_ps(values->scales + first + 8 * i));
