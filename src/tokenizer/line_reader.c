@@ -11,16 +11,20 @@ typedef struct lines {
     size_t number;
 } lines;
 
-/* Gives the next line that is not empty, without its LF or CRLF. */
+/* Gives the next line that is not blank, without its LF, CRLF or CR and the spaces before that. Neither format can hold
+ * such a character in a token. */
 static bool next_line(lines *in, dnk_str *out) {
     while (in->rest.size > 0) {
-        const char *end = memchr(in->rest.data, '\n', in->rest.size);
-        *out = (dnk_str){in->rest.data, end ? (size_t)(end - in->rest.data) : in->rest.size};
-        const size_t taken = out->size + (end != NULL);
-        in->rest = (dnk_str){in->rest.data + taken, in->rest.size - taken};
+        const char *text = in->rest.data;
+        size_t size = 0;
+        while (size < in->rest.size && text[size] != '\n' && text[size] != '\r') size++;
+        const bool is_crlf = size + 1 < in->rest.size && text[size] == '\r' && text[size + 1] == '\n';
+        const size_t taken = size + (size < in->rest.size) + is_crlf;
+        in->rest = (dnk_str){text + taken, in->rest.size - taken};
         in->number++;
-        if (out->size > 0 && out->data[out->size - 1] == '\r') out->size--;
-        if (out->size > 0) return true;
+        while (size > 0 && (text[size - 1] == ' ' || text[size - 1] == '\t')) size--;
+        *out = (dnk_str){text, size};
+        if (size > 0) return true;
     }
     return false;
 }

@@ -73,10 +73,11 @@ def test_the_model_type_stands_in_for_the_class(tmp_path):
     assert_same(tmp_path, judge)
 
 
-def test_files_as_windows_saves_them(tmp_path):
+@pytest.mark.parametrize("end", [b"\r\n", b"\r", b" \t\n"])
+def test_files_as_editors_save_them(tmp_path, end):
     install(tmp_path, tokenizer_class="GPT2Tokenizer")
     for path in tmp_path.iterdir():
-        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", end) + end)
     assert_same(tmp_path, judge_with())
 
 
@@ -87,6 +88,7 @@ def test_files_as_windows_saves_them(tmp_path):
         ("tokenizer_config.json", b"{}", "no tokenizer_class"),
         ("merges.txt", None, "merges.txt"),
         ("merges.txt", b"#version: 0.2\n\na b c\n", "merges.txt: line 3"),
+        ("merges.txt", b"#version: 0.2\r\n\r\na b c\r\n", "merges.txt: line 3"),
         ("merges.txt", "a b".encode("utf-16"), "UTF-8"),
         ("merges.txt", b"a nothing\n", "'nothing'"),
         ("vocab.json", b'{"a": "1"}', "vocab.json: token 'a'"),
