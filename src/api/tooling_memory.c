@@ -7,11 +7,12 @@
 
 dnk_status dnk_memory_report(const dnk_fit *fit, json_t *report, dnk_error *err) {
     const dnk_needs *needs = &fit->needs;
-    json_t *figures = json_pack("{sI sI sI sI sI sI so sb sb ss? s[]}",                      //
+    const uint64_t rest = needs->working + needs->tokenizer;            /* Scripts count on three parts that add up. */
+    json_t *figures = json_pack("{sI sI sI sI sI sI so sb sb ss? s[]}", //
                                 "memory_bytes", (json_int_t)dnk_needs_peak(needs),           //
                                 "weight_bytes", (json_int_t)needs->weights,                  //
                                 "cache_bytes", (json_int_t)needs->cache,                     //
-                                "activation_bytes", (json_int_t)needs->working,              //
+                                "activation_bytes", (json_int_t)rest,                        //
                                 "tokenizer_bytes", (json_int_t)needs->tokenizer,             //
                                 "cache_bytes_per_token", (json_int_t)needs->cache_per_token, //
                                 "available_bytes",

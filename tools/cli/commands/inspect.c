@@ -87,7 +87,7 @@ static void print_size(FILE *out, const char *before, const json_t *report, cons
 }
 
 static void print_fit(FILE *out, const json_t *report) {
-    print_size(out, "  tokenizer ", report, "tokenizer_bytes");
+    print_size(out, "    of which the tokenizer ", report, "tokenizer_bytes");
     if (json_is_true(json_object_get(report, "lower_bound"))) fprintf(out, "\n  and what the driver or runtime adds");
     if (!json_is_null(json_object_get(report, "available_bytes"))) {
         print_size(out, "\nAvailable: ", report, "available_bytes");
