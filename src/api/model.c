@@ -97,13 +97,21 @@ static dnk_status check_tokenizer(dnk_model *model, dnk_error *err) {
     return noted ? DNK_OK : dnk_fail_memory(err);
 }
 
+static dnk_status pass_on_note(dnk_model *model, dnk_error *err) {
+    const char *note = dnk_text_note(model->tokenizer);
+    if (!note) return DNK_OK;
+    dnk_error printable;
+    dnk_error_set(&printable, "%s", note);
+    return dnk_buffer_printf(&model->packed.notes, "%s\n", printable.message) ? DNK_OK : dnk_fail_memory(err);
+}
+
 static dnk_status open_tokenizer(dnk_model *model, dnk_error *err) {
     dnk_stored_text *text = &model->packed.text;
     if (text->status == DNK_OK && !model->tokenizer) {
         text->status = dnk_text_open(text->vocabulary, text->chat, &model->tokenizer, &text->error);
     }
     if (text->status == DNK_OK) text->status = check_tokenizer(model, &text->error);
-    if (text->status == DNK_OK) return DNK_OK;
+    if (text->status == DNK_OK) return pass_on_note(model, err);
     dnk_tokenizer_close(model->tokenizer);
     model->tokenizer = NULL;
     return text->status == DNK_OUT_OF_MEMORY ? dnk_fail_memory(err) : DNK_OK;

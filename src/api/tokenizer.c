@@ -113,6 +113,10 @@ const int32_t *dnk_text_end_ids(const dnk_tokenizer *tokenizer, size_t *out_coun
     return tokenizer->settings.end_ids;
 }
 
+const char *dnk_text_note(const dnk_tokenizer *tokenizer) {
+    return tokenizer->settings.note;
+}
+
 static dnk_status attach_container(dnk_tokenizer *tokenizer, const dnk_container *container, dnk_error *err) {
     dnk_bytes vocabulary, chat, reason;
     const dnk_status status = dnk_container_section(container, DNK_SECTION_VOCABULARY, &vocabulary, err);

@@ -32,4 +32,7 @@ const dnk_vocabulary *dnk_text_vocabulary(const dnk_tokenizer *tokenizer);
 /* Every id that ends a turn, from config.json, generation_config.json and the tokenizer's own EOS. */
 const int32_t *dnk_text_end_ids(const dnk_tokenizer *tokenizer, size_t *out_count);
 
+/* A line for the model's notes, or NULL. */
+const char *dnk_text_note(const dnk_tokenizer *tokenizer);
+
 #endif

@@ -1,10 +1,8 @@
 /* ChatGLM2, ChatGLM3 and the first GLM-4, under their authors' keys and tensor names. The arithmetic is that of `glm`.
  */
-#include <strings.h>
-
 #include "architectures/architecture.h"
 
-enum { THETA = 10000 };
+enum { THETA = 10000, GLM4_VOCABULARY = 151552 };
 
 static const dnk_root roots[] = {{"transformer.", "transformer."}, {0}};
 
@@ -57,15 +55,22 @@ static void refuse_unsupported(dnk_config config) {
     dnk_config_refuse(config, "vision_config");
 }
 
-/* Nothing in the configuration says which generation's code a model comes with, except its name. Of the published
- * models, ChatGLM2-6B-32K alone has a ratio of 16. */
-static bool is_second_generation(dnk_config config, double ratio) {
+/* ChatGLM2 divides the positions by rope_ratio, and its successors multiply the base. Only a model's name says whose
+ * code it comes with. Of the published models, ChatGLM2-6B-32K alone has a ratio of 16. */
+static void apply_rope_ratio(dnk_config config, double ratio, dnk_transformer *model) {
     const char *name = dnk_config_text(config, "_name_or_path", "").data;
-    for (; *name; name++) {
-        if (strncasecmp(name, "chatglm2", strlen("chatglm2")) == 0) return true;
-        if (strncasecmp(name, "chatglm3", strlen("chatglm3")) == 0) return false;
-    }
-    return ratio == 16;
+    const bool second = strcasestr(name, "chatglm2");
+    const bool later = strcasestr(name, "chatglm3") || strcasestr(name, "glm-4") || strcasestr(name, "glm4") ||
+                       model->vocabulary == GLM4_VOCABULARY;
+    const bool divides = second == later ? ratio == 16 : second;
+    dnk_rope_rebase(&model->rope, divides ? THETA : THETA * ratio, divides ? ratio : 1);
+    if (second != later) return;
+    dnk_error note;
+    dnk_error_set(&note,
+                  "rope_ratio is ambiguous, and is read as in %s; to settle it, set _name_or_path in config.json to "
+                  "chatglm2 or chatglm3",
+                  divides ? "ChatGLM2, where it divides the positions" : "ChatGLM3, where it multiplies the base");
+    model->note = dnk_graph_name(config.graph, note.message);
 }
 
 static void read_rope_ratio(dnk_config config, dnk_transformer *model) {
@@ -75,11 +80,8 @@ static void read_rope_ratio(dnk_config config, dnk_transformer *model) {
     } else if (ratio > 1 && (dnk_config_has(config, "rope_scaling") || dnk_config_has(config, "rope_parameters"))) {
         dnk_graph_fail(config.graph, DNK_UNSUPPORTED,
                        "rope_ratio with rope_scaling or rope_parameters is not supported");
-    } else if (ratio > 1 && is_second_generation(config, ratio)) {
-        dnk_rope_rebase(&model->rope, THETA, ratio);
-        model->note = "rope_ratio is read as in ChatGLM2, where it divides the positions";
     } else if (ratio > 1) {
-        dnk_rope_rebase(&model->rope, THETA * ratio, 1);
+        apply_rope_ratio(config, ratio, model);
     }
 }
 

@@ -33,8 +33,7 @@ typedef struct dnk_transformer {
     const dnk_module_names *names;
     size_t vocabulary;
     size_t hidden;
-    size_t feed_forward;
-    /* In a family's defaults, 0 is four times `hidden`. */ /* In a family's defaults, 0 is four times `hidden`. */
+    size_t feed_forward; /* In a family's defaults, 0 is four times `hidden`. */
     size_t layers;
     size_t heads;
     size_t kv_heads;  /* In a family's defaults, 0 is as many as `heads`. */

@@ -128,6 +128,8 @@ dnk_status dnk_chat_settings_pack(const char *folder, json_t *implied, dnk_buffe
                 .end_ids = json_object_get(root, "end_ids"),
                 .err = err};
     dnk_status status = gather(&p, implied);
+    json_t *note = json_object_get(implied, "note");
+    if (status == DNK_OK && note) status = set(&p, root, "note", note);
     if (status == DNK_OK && !dnk_json_write(root, out)) status = dnk_fail_memory(err);
     json_decref(root);
     return status;
@@ -151,6 +153,7 @@ static dnk_status unpack(dnk_bytes packed, const dnk_vocabulary *vocabulary, dnk
         return dnk_fail(err, DNK_UNSUPPORTED, "their version is %lld, and this library reads version %d",
                         (long long)version, SETTINGS_VERSION);
     }
+    out->note = dnk_json_text(json_object_get(out->root, "note"));
     out->templates = json_object_get(out->root, "templates");
     out->tokens = json_object_get(out->root, "tokens");
     const json_t *ids = json_object_get(out->root, "end_ids");

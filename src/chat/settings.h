@@ -1,6 +1,8 @@
 /* What a model's files say about chatting, gathered into one JSON object that a .dnk file stores:
  *
- *     {"version": 1, "templates": {"default": "..."}, "tokens": {"bos_token": "<s>"}, "end_ids": [2]} */
+ *     {"version": 1, "templates": {"default": "..."}, "tokens": {"bos_token": "<s>"}, "end_ids": [2]}
+ *
+ * It may also have a "note". */
 #ifndef DNK_CHAT_SETTINGS_H
 #define DNK_CHAT_SETTINGS_H
 
@@ -16,6 +18,7 @@ typedef struct dnk_chat_settings {
     json_t *tokens;          /* Spellings by the name of their template variable. */
     int32_t end_ids[DNK_MAX_END_IDS];
     size_t end_count;
+    const char *note; /* About something that the files left in doubt, or NULL. */
 } dnk_chat_settings;
 
 /* Appends the JSON for a model's folder. Any of the files may be absent, and so may the folder (NULL). What they

@@ -111,11 +111,28 @@ static bool is_chatglm(const folder *f) {
     return strcmp(text_in(f->model, "model_type"), "chatglm") == 0;
 }
 
-/* ChatGLM2 and ChatGLM3 have the same class and model type. */
-static bool is_chatglm3(const folder *f) {
-    return strstr(text_in(f->config, "chat_template"), "<|") || has(f, "chat_template.jinja") ||
-           strcasestr(text_in(f->config, "name_or_path"), "chatglm3") ||
-           strcasestr(text_in(f->model, "_name_or_path"), "chatglm3");
+static bool is_named(const folder *f, const char *word) {
+    return strcasestr(text_in(f->config, "name_or_path"), word) || strcasestr(text_in(f->model, "_name_or_path"), word);
+}
+
+static bool has_added(const folder *f, const char *spelling) {
+    for (size_t i = 0; i < f->source->added_count; i++) {
+        if (dnk_str_is(f->source->added[i].spelling, spelling)) return true;
+    }
+    return false;
+}
+
+/* ChatGLM2 and ChatGLM3 have the same class, model type and pieces. */
+static dnk_status use_chatglm(folder *f) {
+    static const char guess[] = "nothing says whether this is ChatGLM2 or ChatGLM3, so chats take ChatGLM2's turns; "
+                                "to settle it, set _name_or_path in config.json to chatglm2 or chatglm3";
+    const char *template = text_in(f->config, "chat_template");
+    const bool third =
+        strstr(template, "<|") || has(f, "chat_template.jinja") || has_added(f, "<|user|>") || is_named(f, "chatglm3");
+    if (!third && !*template && !is_named(f, "chatglm2")) {
+        DNK_TRY(dnk_imply(f->implied, "note", dnk_str_of(guess), f->err));
+    }
+    return dnk_source_use_chatglm(f->source, third, true, f->implied, f->err);
 }
 
 static dnk_status read_sentencepiece(folder *f, dnk_bytes file) {
@@ -126,8 +143,7 @@ static dnk_status read_sentencepiece(folder *f, dnk_bytes file) {
     const uint32_t scoring = f->source->scoring | (legacy ? 0 : DNK_SCORING_FIRST_ONLY);
     dnk_source_use_pieces(f->source, add_space ? scoring : scoring & ~(uint32_t)DNK_SCORING_ADD_SPACE);
     DNK_TRY(add_tokens(f));
-    if (is_chatglm(f)) return dnk_source_use_chatglm(f->source, is_chatglm3(f), true, f->implied, f->err);
-    return add_frame(f, true);
+    return is_chatglm(f) ? use_chatglm(f) : add_frame(f, true);
 }
 
 /* ---- Byte-level vocabularies ---- */

@@ -8,6 +8,7 @@ import torch
 import transformers
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from sentencepiece import SentencePieceTrainer
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 import opencl
@@ -154,11 +155,28 @@ def test_gpt2_with_bare_names_and_mask_buffers(mask_type, tmp_path):
     assert "has no place in the 1-layer gpt2 model" in shorter.stderr
 
 
+def test_chatglm_of_unknown_generation_gets_a_note(tmp_path):
+    folder = copy_model(tiny_family("chatglm"), tmp_path / "m")
+    for path in [*folder.glob("tokenizer*"), *folder.glob("chat_template*"), *folder.glob("special_tokens*")]:
+        path.unlink()
+    with (folder / "tokenizer.model").open("wb") as file:
+        SentencePieceTrainer.train(sentence_iterator=iter(["ab ab"]), model_writer=file, vocab_size=6, minloglevel=2)
+    flags = ("-p", 1, "-n", 0, "-r", 1)
+    for name in ("chatglm2", "chatglm3"):
+        named = copy_model(folder, tmp_path / name, _name_or_path=f"THUDM/{name}-6b")
+        assert "ChatGLM" not in dunnock("bench", named, *flags).stderr
+    dunnock("convert", folder, "-o", tmp_path / "m.dnk")
+    for model in (folder, tmp_path / "m.dnk"):
+        assert "whether this is ChatGLM2 or ChatGLM3" in dunnock("bench", model, *flags).stderr
+
+
 @pytest.mark.parametrize(("name", "ratio"), [("chatglm2-6b-32k", 16), ("chatglm3-6b-32k", 50), ("glm-4-9b-chat", 500)])
 def test_rope_ratio_of_each_generation(name, ratio, tmp_path):
     folder = tiny_family("chatglm", _name_or_path=f"THUDM/{name}", rope_ratio=ratio)
     nameless = copy_model(folder, tmp_path / "m", without=["_name_or_path"], num_hidden_layers=2)
     assert np.array_equal(check(folder), check(nameless, like=folder))
+    for model, doubt in [(folder, False), (nameless, True)]:
+        assert ("rope_ratio is ambiguous" in dunnock("bench", model, "-p", 1, "-n", 0, "-r", 1).stderr) == doubt
     scaled = copy_model(folder, tmp_path / "scaled", rope_scaling={"type": "linear", "factor": 2.0})
     assert "rope_ratio with rope_scaling" in dunnock("inspect", scaled, check=False).stderr
 

@@ -182,6 +182,13 @@ def test_chatglm3(tmp_path, has_template):
     assert end_ids(tmp_path) == {2, size + 6, size + 8}
 
 
+def test_chatglm3_is_known_by_its_added_roles(tmp_path):
+    user = len(model_of().pieces) + 6
+    listed = {str(user): {"content": "<|user|>"}}
+    install(model_of(), tmp_path, tokenizer_class="ChatGLMTokenizer", added_tokens_decoder=listed)
+    assert chat_of(tmp_path, user="a")["ids"][2] == user
+
+
 # ---- Damage ----
 
 
