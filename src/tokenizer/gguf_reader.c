@@ -1,4 +1,5 @@
-/* The tokenizer in a GGUF file's metadata, as llama.cpp understands it. */
+/* The tokenizer in a GGUF file's metadata, as llama.cpp understands it, except where that is known to differ from the
+ * model's own. */
 #include <strings.h>
 
 #include "base/size.h"
@@ -30,6 +31,9 @@ static const char *const ends[] = {"<|eot_id|>",
                                    "<end_of_utterance>",
                                    "<｜end▁of▁sentence｜>",
                                    NULL};
+static const char *const glm_ends[] = {"<|user|>", "<|observation|>", NULL};
+static const char *const turn_starts[] = {"<start_of_turn>", "<|im_start|>", "<|start_header_id|>", "<|end_header_id|>",
+                                          "<|system|>",      "<|user|>",     "<|assistant|>",       NULL};
 static const char *const fill_pads[] = {"<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]", NULL};
 static const char *const fill_repositories[] = {"<|fim_repo|>", "<|repo_name|>", "<fim-repo>",
                                                 "<REPO>",       "<reponame>",    NULL};
@@ -72,8 +76,9 @@ typedef struct reader {
     json_t *implied, *end_ids;
     dnk_error *err;
     int64_t ids[DNK_COUNT_OF(roles)]; /* -1 for none. */
+    dnk_str architecture;
     bool adds_bos;
-    bool is_phi3;
+    bool is_gemma, is_glm, is_phi3;
     bool has_roles; /* Of ChatGLM3. */
 } reader;
 
@@ -115,10 +120,15 @@ static dnk_status read_role_ids(reader *r, size_t count) {
     return DNK_OK;
 }
 
+static bool is_known_end(const reader *r, dnk_str spelling) {
+    if (r->is_gemma && dnk_str_is(spelling, "</s>")) return false; /* It is the HTML tag. */
+    return is_among(spelling, ends) || (r->is_glm && is_among(spelling, glm_ends));
+}
+
 /* Gives the token its roles, and makes it a control token if it was known by its spelling. */
 static dnk_status cast(reader *r, const dnk_source_token *token, double *type) {
-    bool ends_reply = is_among(token->spelling, ends);
-    if (ends_reply) *type = DNK_PIECE_CONTROL;
+    bool ends_reply = is_known_end(r, token->spelling);
+    if (ends_reply || is_among(token->spelling, turn_starts)) *type = DNK_PIECE_CONTROL;
     for (size_t i = 0; i < DNK_COUNT_OF(roles); i++) {
         if (r->ids[i] < 0 && is_among(token->spelling, roles[i].spellings)) {
             r->ids[i] = token->id;
@@ -190,9 +200,7 @@ static dnk_status read_merges(reader *r) {
 }
 
 static dnk_status read_gpt2(reader *r, dnk_str pre) {
-    dnk_str architecture = dnk_str_of("");
-    DNK_TRY(dnk_gguf_string(r->file, "general.architecture", &architecture, r->err));
-    const dnk_byte_level *row = pre.size > 0 ? dnk_byte_level_named(pre) : dnk_byte_level_of_model(architecture);
+    const dnk_byte_level *row = pre.size > 0 ? dnk_byte_level_named(pre) : dnk_byte_level_of_model(r->architecture);
     if (!row && pre.size > 0) {
         return dnk_fail(r->err, DNK_UNSUPPORTED, "the pre-tokenizer '%.*s' is not supported", DNK_STR_ARG(pre));
     }
@@ -200,7 +208,7 @@ static dnk_status read_gpt2(reader *r, dnk_str pre) {
         return dnk_fail(r->err, DNK_UNSUPPORTED,
                         "%s is missing, and the architecture '%.*s' does not tell how to cut a text into words; "
                         "get a newer conversion of the model",
-                        KEY("pre"), DNK_STR_ARG(architecture));
+                        KEY("pre"), DNK_STR_ARG(r->architecture));
     }
     r->adds_bos = row->adds_bos;
     dnk_source_use_byte_level(r->source, row);
@@ -210,7 +218,7 @@ static dnk_status read_gpt2(reader *r, dnk_str pre) {
 
 static dnk_status read_llama(reader *r) {
     dnk_tokenizer_source *source = r->source;
-    bool add_space = true;
+    bool add_space = !r->is_gemma; /* Early files of Gemma lack the key. */
     DNK_TRY(dnk_gguf_flag(r->file, KEY("add_space_prefix"), &add_space, r->err));
     r->adds_bos = true;
     source->flags |= DNK_IMAGE_BYTE_FALLBACK;
@@ -234,18 +242,6 @@ static dnk_status frame_with(reader *r, const char *key, bool wanted, size_t whi
     return DNK_OK;
 }
 
-static dnk_status read_template(reader *r, const char *key, const char *name) {
-    dnk_str text = {0};
-    DNK_TRY(dnk_gguf_string(r->file, key, &text, r->err));
-    if (text.size == 0) return DNK_OK;
-    if (dnk_unicode_check(text, r->err) != DNK_OK) return dnk_annotate(r->err, DNK_INVALID_MODEL, "%s", key);
-    json_t *list = json_object_get(r->implied, "chat_template");
-    json_t *named = dnk_json_with(json_object(), "name", json_string(name));
-    named = dnk_json_with(named, "template", json_stringn_nocheck(text.data, text.size));
-    list = dnk_json_followed_by(list ? json_incref(list) : json_array(), named);
-    return json_object_set_new(r->implied, "chat_template", list) == 0 ? DNK_OK : dnk_fail_memory(r->err);
-}
-
 static bool mentions(dnk_str text, const char *word) {
     for (size_t at = 0; at + strlen(word) <= text.size; at++) {
         if (strncasecmp(text.data + at, word, strlen(word)) == 0) return true;
@@ -253,11 +249,47 @@ static bool mentions(dnk_str text, const char *word) {
     return false;
 }
 
+/* llama.cpp adds BOS to a chat as to any text, so some converters take it out of the template. */
+static json_t *with_bos(const reader *r, dnk_str text) {
+    const char *bos = dnk_json_text(json_object_get(r->implied, "bos_token"));
+    const bool lacks_it = r->source->frame_before > 0 && bos && !mentions(text, "bos_token") &&
+                          !memmem(text.data, text.size, bos, strlen(bos));
+    return json_pack("s+%", lacks_it ? "{{ bos_token }}" : "", text.data, text.size);
+}
+
+static dnk_status read_template(reader *r, const char *key, const char *name) {
+    dnk_str text = {0};
+    DNK_TRY(dnk_gguf_string(r->file, key, &text, r->err));
+    if (text.size == 0) return DNK_OK;
+    if (dnk_unicode_check(text, r->err) != DNK_OK) return dnk_annotate(r->err, DNK_INVALID_MODEL, "%s", key);
+    if (!memchr(text.data, '{', text.size)) {
+        dnk_error note;
+        dnk_error_set(&note, "%s is '%.*s', a name and not a template, so it is left out", key, DNK_STR_ARG(text));
+        return dnk_imply(r->implied, "note", dnk_str_of(note.message), r->err);
+    }
+    json_t *list = json_object_get(r->implied, "chat_template");
+    json_t *named = dnk_json_with(json_object(), "name", json_string(name));
+    named = dnk_json_with(named, "template", with_bos(r, text));
+    list = dnk_json_followed_by(list ? json_incref(list) : json_array(), named);
+    return json_object_set_new(r->implied, "chat_template", list) == 0 ? DNK_OK : dnk_fail_memory(r->err);
+}
+
+/* Some of a family's rules have no key. Phi-3's tokens take the white space after them, and its early files have
+ * Llama's architecture. */
+static dnk_status read_family(reader *r, bool scored) {
+    dnk_str name = r->architecture = dnk_str_of("");
+    DNK_TRY(dnk_gguf_string(r->file, "general.architecture", &r->architecture, r->err));
+    DNK_TRY(dnk_gguf_string(r->file, "general.name", &name, r->err));
+    r->is_gemma = mentions(r->architecture, "gemma");
+    r->is_glm = mentions(r->architecture, "glm");
+    r->is_phi3 = mentions(name, "phi-3") || mentions(name, "phi3") || (scored && dnk_str_is(r->architecture, "phi3"));
+    return DNK_OK;
+}
+
 static dnk_status read_model(reader *r) {
-    dnk_str model = dnk_str_of("none"), pre = dnk_str_of(""), name = dnk_str_of("");
+    dnk_str model = dnk_str_of("none"), pre = dnk_str_of("");
     DNK_TRY(dnk_gguf_string(r->file, KEY("model"), &model, r->err));
     DNK_TRY(dnk_gguf_string(r->file, KEY("pre"), &pre, r->err));
-    DNK_TRY(dnk_gguf_string(r->file, "general.name", &name, r->err));
     if (dnk_str_is(model, "none") || dnk_str_is(model, "no_vocab")) {
         return dnk_fail(r->err, DNK_NOT_FOUND, "the GGUF file has no vocabulary");
     }
@@ -265,16 +297,16 @@ static dnk_status read_model(reader *r) {
         return dnk_fail(r->err, DNK_UNSUPPORTED, "the tokenizer model '%.*s' is not supported; llama and gpt2 are",
                         DNK_STR_ARG(model));
     }
-    /* GGUF cannot say that Phi-3's tokens take the white space after them, so the model's name has to. */
-    r->is_phi3 = mentions(name, "phi-3") || mentions(name, "phi3");
+    DNK_TRY(read_family(r, dnk_str_is(model, "llama")));
     DNK_TRY(dnk_str_is(model, "llama") ? read_llama(r) : read_gpt2(r, pre));
+    const bool is_chatglm = r->source->scored && dnk_str_is(pre, "chatglm-spm");
+    if (!is_chatglm) {
+        DNK_TRY(frame_with(r, KEY("add_bos_token"), r->adds_bos, BOS));
+        DNK_TRY(frame_with(r, KEY("add_eos_token"), false, EOS));
+    }
     DNK_TRY(read_template(r, "tokenizer.chat_template", "default"));
     DNK_TRY(read_template(r, "tokenizer.chat_template.tool_use", "tool_use"));
-    if (r->source->scored && dnk_str_is(pre, "chatglm-spm")) {
-        return dnk_source_use_chatglm(r->source, r->has_roles, false, r->implied, r->err);
-    }
-    DNK_TRY(frame_with(r, KEY("add_bos_token"), r->adds_bos, BOS));
-    return frame_with(r, KEY("add_eos_token"), false, EOS);
+    return is_chatglm ? dnk_source_use_chatglm(r->source, r->has_roles, false, r->implied, r->err) : DNK_OK;
 }
 
 dnk_status dnk_source_read_gguf(const dnk_gguf *file, dnk_tokenizer_source *source, json_t *implied, dnk_error *err) {

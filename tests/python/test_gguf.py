@@ -104,6 +104,33 @@ def test_frequency_factors_and_the_old_linear_key(tmp_path):
     check_family("llama", tmp_path / "m.gguf", keys, {"rope_freqs.weight": floats([3] * 8)}, rope_parameters=rope)
 
 
+def stderr_of_a_load(path):
+    return dunnock("bench", path, "-p", 1, "-n", 0, "-r", 1).stderr
+
+
+def test_a_missing_base_is_not_guessed_in_silence(tmp_path):
+    qwen = from_folder("qwen2", family_folder("qwen2"))
+    assert "freq_base" not in stderr_of_a_load(qwen.write(tmp_path / "new.gguf"))
+    old = qwen.changed({"rope.freq_base": None}).write(tmp_path / "old.gguf")
+    assert "rope.freq_base is missing" in stderr_of_a_load(old)
+    keys = {"rope.freq_base": None, "rope.global.freq_base": 1e6}
+    gemma = from_folder("gemma3", family_folder("gemma3_text")).changed(keys)
+    assert "rope.freq_base is missing" in refusal(gemma.write(tmp_path / "gemma.gguf"))
+
+
+def test_the_name_of_a_template_is_not_taken_for_one(tmp_path):
+    path = llama().changed({".tokenizer.chat_template": "chatglm4"}).write(tmp_path / "m.gguf")
+    stderr = dunnock("run", path, "Hello", check=False).stderr
+    assert "'chatglm4', a name and not a template" in stderr
+    assert "no chat template" in stderr
+
+
+def test_the_three_parts_of_memory_add_up(whole):
+    report = dunnock_json("inspect", whole[0])
+    assert 0 < report["tokenizer_bytes"] < report["activation_bytes"]
+    assert report["memory_bytes"] == report["weight_bytes"] + report["cache_bytes"] + report["activation_bytes"]
+
+
 def test_stated_pattern_of_local_layers(tmp_path):
     keys = {"attention.sliding_window_pattern": [False, True], "attention.head_count": [4, 4]}
     check_family("gemma2", tmp_path / "m.gguf", keys, layer_types=["full_attention", "sliding_attention"])

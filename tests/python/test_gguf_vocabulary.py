@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from gguf import GGUFWriter, TokenType
-from tokenizers import Regex, pre_tokenizers
+from tokenizers import Regex, models, pre_tokenizers
 
 from harness import shared_data
 from text_support import (
@@ -82,12 +82,35 @@ def byte_level():
     return train_byte_level()
 
 
+# As in the tokenizer.json of Phi-4-mini and of Mistral NeMo.
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+ENDING = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+GPT4O_WORDS = (
+    rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+{ENDING}|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*{ENDING}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+TEKKEN_WORDS = GPT4O_WORDS.replace(ENDING, "").replace("{1,3}", "")
+
+
+def falcon_cuts(punctuation: str, *digits) -> list:
+    return [
+        pre_tokenizers.Split(Regex(rf"[\p{{P}}{punctuation}]+"), "isolated"),
+        pre_tokenizers.ByteLevel(False),
+        *digits,
+        pre_tokenizers.Split(Regex("[0-9][0-9][0-9]"), "isolated"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("architecture", "pre", "cuts"),
     [
         ("llama", "smollm", [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(False)]),
         ("llama", "llama-bpe", LLAMA3_WORDS),
         ("chatglm", "chatglm-bpe", LLAMA3_WORDS),
+        ("phi3", "gpt-4o", GPT4O_WORDS),
+        ("llama", "tekken", TEKKEN_WORDS),
+        ("llama", "falcon", falcon_cuts("$+<=>^~|`")),
+        ("llama", "default", falcon_cuts("$+<=>^~|", pre_tokenizers.Split(Regex("[0-9]+"), "isolated"))),
         ("qwen2", None, QWEN_WORDS),
         ("phi2", None, [pre_tokenizers.ByteLevel(False)]),
     ],
@@ -96,7 +119,7 @@ def test_pre_tokenizers(tmp_path, byte_level, architecture, pre, cuts):
     if isinstance(cuts, str):
         cuts = [pre_tokenizers.Split(Regex(cuts), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]
     byte_level.pre_tokenizer = pre_tokenizers.Sequence(cuts)
-    byte_level.model.ignore_merges = pre == "llama-bpe"
+    byte_level.model.ignore_merges = pre in ("llama-bpe", "tekken")
     model = json.loads(byte_level.to_str())["model"]
     tokens = sorted(model["vocab"], key=model["vocab"].get)
     types = [3] * 3 + [1] * (len(tokens) - 3)
@@ -105,7 +128,7 @@ def test_pre_tokenizers(tmp_path, byte_level, architecture, pre, cuts):
         tmp_path, architecture, model="gpt2", pre=pre, tokens=tokens, token_type=types, merges=merges, bos_token_id=1
     )
     texts = awkward_texts(300)
-    start = [1] if pre == "llama-bpe" else []
+    start = [1] if pre in ("llama-bpe", "tekken") else []
     assert encoded(path, texts, ADD_SPECIAL) == [start + byte_level.encode(text).ids for text in texts]
 
 
@@ -136,8 +159,33 @@ def test_token_types_and_flags(tmp_path):
     assert set(plain) & {WORD, END, 2} == {WORD}
     path = write(tmp_path, **LLAMA, add_space_prefix=False, add_bos_token=False, add_eos_token=True, eos_token_id=END)
     assert encoded(path, ["a"], ADD_SPECIAL) == [[A, END]]
-    path = write(tmp_path, **LLAMA, name="Phi-3 Mini")
+
+
+@pytest.mark.parametrize(("architecture", "name"), [("llama", "Phi-3 Mini"), ("phi3", "Phi 3.5 Mini Instruct")])
+def test_phi3_tokens_take_the_space_after_them(tmp_path, architecture, name):
+    path = write(tmp_path, architecture, name, **LLAMA)
     assert encoded(path, ["<|end|>\n a<s> a"]) == [[END, SPACE_A, 1, SPACE, SPACE_A]]
+
+
+def with_normal(*spellings: str) -> dict:
+    types = LLAMA["token_type"] + [1] * len(spellings)
+    return LLAMA | {"tokens": [*PIECES, *spellings], "token_type": types, "scores": None}
+
+
+def test_gemma_with_untyped_turns_and_no_space_key(tmp_path):
+    keys = with_normal("<start_of_turn>", "<end_of_turn>", "<eos>")
+    keys["token_type"][2] = int(TokenType.USER_DEFINED)
+    start, end, eos = range(len(PIECES), len(PIECES) + 3)
+    path = write(tmp_path, "gemma", **keys, eos_token_id=eos)
+    assert encoded(path, ["<start_of_turn>a</s><end_of_turn>"]) == [[start, A, 2, end]]
+    assert start not in encoded(path, ["<start_of_turn>"], PLAIN)[0]
+    assert end_ids(path) == {END, end, eos}
+
+
+def test_glm_ends_where_another_role_starts(tmp_path):
+    keys = with_normal("<|user|>", "<|observation|>")
+    assert end_ids(write(tmp_path, "glm4", **keys)) == {2, END, len(PIECES), len(PIECES) + 1}
+    assert end_ids(write(tmp_path, "phi3", **keys)) == {2, END}
 
 
 def test_end_of_turn_ids(tmp_path):
@@ -157,6 +205,15 @@ def test_the_chat_template_and_its_tokens(tmp_path):
     assert chat_of(path, user="<|end|>")["ids"].count(END) == 1
 
 
+@pytest.mark.parametrize(
+    ("start", "adds_bos", "ids"),
+    [("", True, [1]), ("", False, []), ("<s>", True, [1]), ("{{ bos_token }}", True, [1])],
+)
+def test_a_chat_starts_with_one_bos_if_texts_do(tmp_path, start, adds_bos, ids):
+    path = write(tmp_path, **LLAMA, template=start + "{{ messages[0].content }}", add_bos_token=adds_bos)
+    assert chat_of(path, user="a")["ids"] == [*ids, SPACE_A]
+
+
 def test_chatglm_finds_sop_only_after_gmask(tmp_path):
     specials = ["[MASK]", "[gMASK]", "[sMASK]", "sop", "eop"]
     keys = LLAMA | {"tokens": [*PIECES, *specials], "token_type": LLAMA["token_type"] + [3] * 5, "scores": None}
@@ -170,6 +227,12 @@ def test_chatglm_finds_sop_only_after_gmask(tmp_path):
 
 
 GPT2 = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
+
+
+def test_a_byte_without_a_token_is_dropped_before_merging(tmp_path):
+    """As the model's own tokenizer does. llama.cpp merges first, and gives a and b."""
+    judge = models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")])
+    assert encoded(write(tmp_path, **GPT2), ["acb"]) == [[token.id for token in judge.tokenize("acb")]] == [[2]]
 
 
 @pytest.mark.parametrize(

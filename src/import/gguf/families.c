@@ -51,12 +51,23 @@ static void configure_gemma2(dnk_config config, dnk_transformer *model) {
 }
 
 static void configure_gemma3(dnk_config config, dnk_transformer *model) {
+    /* Ollama's own conversions keep it under another key, and leave out or misstate other settings. */
+    if (!dnk_config_has(config, "rope.freq_base")) {
+        dnk_graph_fail(config.graph, DNK_UNSUPPORTED, "rope.freq_base is missing; get a file that llama.cpp converted");
+    }
     read_windows(config, 0, 6, model);
     scale_queries(62, model);
     model->logit_cap = (float)dnk_config_number(config, "final_logit_softcapping", 0);
     if (dnk_config_number(config, WINDOW, 0) > 0) {
         dnk_gguf_rope(config, "rope.freq_base_swa", 10000, false, model, &model->local_rope);
     }
+}
+
+/* The first files of Qwen1.5 lack the key. Its sizes differ in their base, so there is no right default. */
+static void configure_qwen(dnk_config config, dnk_transformer *model) {
+    if (dnk_config_has(config, "rope.freq_base")) return;
+    model->note = "rope.freq_base is missing, so it is 10,000, as in llama.cpp; Qwen's own is 1,000,000 or more, so "
+                  "get a newer conversion of the model";
 }
 
 static void configure_smollm3(dnk_config config, dnk_transformer *model) {
@@ -67,8 +78,8 @@ static void configure_smollm3(dnk_config config, dnk_transformer *model) {
 
 static const dnk_gguf_family families[] = {
     {"llama", {"llama", .interleaved = true}, configure_all_local},
-    {"qwen2", {"qwen2", .interleaved = false}, NULL},
-    {"qwen3", {"qwen3", .qk_norm = true}, NULL},
+    {"qwen2", {"qwen2", .interleaved = false}, configure_qwen},
+    {"qwen3", {"qwen3", .qk_norm = true}, configure_qwen},
     {"gemma", {"gemma", .activation = DNK_GELU_TANH, .scaled_embedding = true}, NULL},
     {"gemma2", {"gemma2", .activation = DNK_GELU_TANH, .scaled_embedding = true, .post_norms = true}, configure_gemma2},
     {"gemma3",
