@@ -22,7 +22,7 @@ static void quantize_int4(const float *weights, const float *importance, size_t 
     dnk_block_encode(weights, group, 4, DNK_EIGHTHS, out);
 }
 
-static const dnk_format int4 = {"int4", 4, DNK_F16, DNK_EIGHTHS, GROUP, quantize_int4, false};
+static const dnk_format int4 = {"int4", 4, DNK_F16, DNK_EIGHTHS, GROUP, .quantize = quantize_int4};
 
 typedef struct contender {
     const char *name;
