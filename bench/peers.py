@@ -45,27 +45,36 @@ class Sample:
     prefill: float  # Tokens a second.
     decode: float
     weight_bytes: int
+    peak_bytes: int = 0  # If it is measured.
 
 
 Engine = Callable[[Case], Sample]
 
 
-def dunnock(program: Path) -> Engine:
-    def measure(case: Case) -> Sample:
-        sizes = ("-d", case.depth, "-p", case.prompt, "-n", case.steps, "-r", 1, "--threads", case.threads)
-        result = json.loads(llama_cpp.output(program, "bench", case.model, "--weights", "q4", *sizes, "--json"))
-        return Sample(result["prefill_tokens_per_s"], result["decode_tokens_per_s"], result["weight_bytes"])
+def bench(program: Path, model: str | Path, case: Case, *flags: object) -> Sample:
+    sizes = ("-d", case.depth, "-p", case.prompt, "-n", case.steps, "-r", 1, "--threads", case.threads)
+    result = json.loads(llama_cpp.output(program, "bench", model, "--device", "cpu", *flags, *sizes, "--json"))
+    keys = ("prefill_tokens_per_s", "decode_tokens_per_s", "weight_bytes", "peak_rss_bytes")
+    return Sample(*(result[key] for key in keys))
 
-    return measure
+
+def dunnock(program: Path) -> Engine:
+    return lambda case: bench(program, case.model, case, "--weights", "q4")
+
+
+def llama_bench(file: Path, case: Case) -> Sample:
+    """The better of flash attention off and on, for each figure. A short prompt warms it, and is not counted."""
+    sizes = ("-d", case.depth, "-p", f"16,{case.prompt}", "-n", case.steps, "-r", 1, "-t", case.threads)
+    command = (llama_cpp.tool("llama-bench"), "-m", file, *sizes, "--no-warmup", "-o", "json")
+    runs = [llama_cpp.output_and_peak(*command, "-fa", flash) for flash in ("off", "on")]
+    rows = [row for text, _ in runs for row in json.loads(text)]
+    prefill = max(row["avg_ts"] for row in rows if row["n_prompt"] == case.prompt)
+    decode = max(row["avg_ts"] for row in rows if row["n_gen"])
+    return Sample(prefill, decode, rows[0]["model_size"], min(peak for _, peak in runs))
 
 
 def llama(case: Case) -> Sample:
-    """Q4_0, with the better of flash attention off and on for each speed."""
-    sizes = ("-d", case.depth, "-p", case.prompt, "-n", case.steps, "-r", 1, "-t", case.threads)
-    command = (llama_cpp.tool("llama-bench"), "-m", llama_cpp.gguf(case.model, "Q4_0"), "-fa", "off,on")
-    rows = json.loads(llama_cpp.output(*command, *sizes, "-o", "json"))
-    prefill, decode = (max(row["avg_ts"] for row in rows if row[key]) for key in ("n_prompt", "n_gen"))
-    return Sample(prefill, decode, rows[0]["model_size"])
+    return llama_bench(llama_cpp.gguf(case.model, "Q4_0"), case)
 
 
 def in_worker(peer: str, folder: Path, case: Case) -> Sample:

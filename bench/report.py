@@ -15,14 +15,15 @@ SECTIONS = {
     "peers": ["against_peers.py", "--chart", str(ROOT / "docs/speed.svg")],
     "quality": ["quality.py"],
     "gguf": ["same_gguf.py"],
+    "context": ["context_cost.py"],
     "speculation": ["speculation.py"],
     "sizes": ["large_models.py"],
 }
 
 
 def replace(path: Path, name: str, markdown: str) -> None:
-    pattern = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    text, count = pattern.subn(lambda _: f"\n{markdown}\n\n", path.read_text())
+    pattern = re.compile(rf"<!-- {name} -->\n.*?<!-- end -->", re.DOTALL)
+    text, count = pattern.subn(lambda _: f"<!-- {name} -->\n\n{markdown}\n\n<!-- end -->", path.read_text())
     if count != 1:
         sys.exit(f"{path} has {count} places for {name}")
     path.write_text(text)

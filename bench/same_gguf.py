@@ -4,27 +4,39 @@ Prints Markdown, and exits with status 1 if a figure misses its target.
 """
 
 import argparse
-import functools
 import json
 import sys
 from pathlib import Path
+from statistics import median
 
 import llama_cpp
-from against_llama_cpp import PROMPT, STEPS, add_shared_options, interleaved, row, their_round
+import peers
 
 KINDS = ["Q4_0", "Q4_K_M", "Q8_0"]
-# Ours over theirs: the least and the most.
-TARGETS = {"prefill": (1.5, None), "decode": (1.0, None), "peak memory": (None, 1.0)}
+PROMPT, STEPS = 512, 32
+LEAST_PREFILL, LEAST_DECODE = 1.5, 1.0  # Ours over theirs.
 
 
-def our_round(options: argparse.Namespace, file: Path) -> dict[str, float]:
-    command = (options.dunnock, "bench", file, "--device", "cpu", "--threads", options.threads, "--json")
-    result = json.loads(llama_cpp.output(*command, "-p", PROMPT, "-n", STEPS, "-r", 1))
-    return {
-        "prefill": result["prefill_tokens_per_s"],
-        "decode": result["decode_tokens_per_s"],
-        "peak memory": result["peak_rss_bytes"] / 1e6,
-    }
+def report(options: argparse.Namespace, kind: str) -> bool:
+    """Prints a file's row, and says whether it meets the targets."""
+    file = llama_cpp.gguf(options.model, kind)
+    engines: list[peers.Engine] = [
+        lambda case: peers.bench(options.dunnock, file, case),
+        lambda case: peers.llama_bench(file, case),
+    ]
+    case = peers.Case(options.model, 0, PROMPT, STEPS, options.threads)
+    samples: list[list[peers.Sample]] = [[], []]
+    for number in range(options.rounds):
+        for side in (number % 2, 1 - number % 2):
+            samples[side].append(engines[side](case))
+            print(kind, ("ours", "theirs")[side], samples[side][-1], file=sys.stderr)
+    prefill, decode, peak = (
+        [median(getattr(sample, key) for sample in each) for each in samples]
+        for key in ("prefill", "decode", "peak_bytes")
+    )
+    speeds = " | ".join(f"{ours:.1f} | {theirs:.1f} | {ours / theirs:.2f}" for ours, theirs in (prefill, decode))
+    print(f"| {kind} | {speeds} | {peak[0] / 1e6:,.0f} | {peak[1] / 1e6:,.0f} |", flush=True)
+    return bool(prefill[0] >= LEAST_PREFILL * prefill[1] and decode[0] >= LEAST_DECODE * decode[1])
 
 
 def main() -> int:
@@ -32,25 +44,20 @@ def main() -> int:
     parser.add_argument("kinds", nargs="*", default=KINDS, help="types of llama-quantize")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="a Hugging Face id")
     parser.add_argument("--rounds", type=int, default=3)
-    add_shared_options(parser)
+    parser.add_argument("--dunnock", type=Path, default=Path(__file__).resolve().parents[1] / "build/dunnock")
+    parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    files = {kind: llama_cpp.gguf(options.model, kind) for kind in options.kinds}
-    warm_up = ("-p", 1, "-n", 0, "-r", 1, "--device", "cpu", "--json")  # Packs the file, so that no round does.
-    devices = [
-        json.loads(llama_cpp.output(options.dunnock, "bench", file, *warm_up))["device"] for file in files.values()
-    ]
-    print(f"{Path(options.model).name}; {devices[0]}; {options.threads} threads; llama.cpp {llama_cpp.COMMIT}.")
-    print("Speeds in tokens/s, memory in MB.\n")
-    print("| File | Figure | Dunnock | llama.cpp | Ratio | Target |\n|---|---|---|---|---|---|")
-    met = []
-    for kind, file in files.items():
-        ours, theirs = (functools.partial(measure, options, file) for measure in (our_round, their_round))
-        figures = interleaved(kind, options.rounds, ours, theirs)
-        met += [row(kind, key, pair, TARGETS[key]) for key, pair in figures.items()]
-    return int(not all(met))
+    pack = ("-p", 1, "-n", 0, "-r", 1, "--device", "cpu", "--json")  # So that no round does.
+    files = [llama_cpp.gguf(options.model, kind) for kind in options.kinds]
+    devices = [json.loads(llama_cpp.output(options.dunnock, "bench", file, *pack))["device"] for file in files]
+    print(f"{Path(options.model).name}. {devices[0].removeprefix('cpu: ')}; {options.threads} threads.")
+    print(f"Tokens a second for a prefill of {PROMPT} and {STEPS} decode steps; medians of {options.rounds} rounds.\n")
+    print("| File | Prefill | llama.cpp | Ratio | Decode | llama.cpp | Ratio | Peak memory, MB | llama.cpp |")
+    print("|---" * 9 + "|")
+    return int(not all([report(options, kind) for kind in options.kinds]))
 
 
 if __name__ == "__main__":

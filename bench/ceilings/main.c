@@ -12,7 +12,7 @@
 #include "platform/pool.h"
 #include "support/measure.h"
 
-enum { REPEATS = 3, LINE = 64, AHEAD = 2048, ITERATIONS = 4000000, CHAINS = 14, MEGABYTES = 800 };
+enum { REPEATS = 6, LINE = 64, AHEAD = 2048, ITERATIONS = 20000000, CHAINS = 14, MEGABYTES = 800 };
 
 typedef struct task {
     void (*run)(const struct task *self, size_t share);
