@@ -61,6 +61,11 @@ TEST(linear_in_every_group_and_deeper_than_one_slice) {
     }
 }
 
+TEST(linear_with_enough_panels_for_wide_work_items) {
+    static const cue cues[] = {{.count = 7, .wanted = 7}, {0}};
+    conform_linear("q4", &(dnk_packing){&dnk_format_q4, 64, NULL}, 1, 530, 2330, cues);
+}
+
 TEST(the_smallest_linear) {
     conform_linear("q4", &(dnk_packing){&dnk_format_q4, 256, NULL}, 1, 1, 1, few_rows);
     conform_linear("f16", &(dnk_packing){&dnk_format_f16, 0, NULL}, 1, 1, 1, few_rows);
@@ -393,6 +398,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linear_ops_in_every_format),
         cmocka_unit_test(linear_in_every_group_and_deeper_than_one_slice),
+        cmocka_unit_test(linear_with_enough_panels_for_wide_work_items),
         cmocka_unit_test(the_smallest_linear),
         cmocka_unit_test(fused_nodes_with_mixed_formats),
         cmocka_unit_test(more_rows_than_one_round),

@@ -53,7 +53,7 @@ static job describe(const dnk_call *call, const dnk_kernels *kernels) {
 /* ---- Scratch. A worker's own is: unpacked weights, sums, one normalised row, then activations for a few rows. ---- */
 
 enum {
-    SUMS_BYTES = sizeof(float) * ROW_BLOCK * DNK_PANEL * DNK_TILE_PANELS,
+    SUMS_BYTES = sizeof(float) * ROW_BLOCK * DNK_PANEL * DNK_ITEM_PANELS,
     ROW_OFFSET = DNK_UNPACKED_BYTES + SUMS_BYTES
 };
 
@@ -183,8 +183,19 @@ static void run_item(const dnk_cpu_context *context, const job *j, size_t part, 
     store_run(j, run, sums, j->call->outputs[part]->data);
 }
 
+/* Wide items read the rows less often, but each worker needs several, to even out their ends. */
+static size_t item_panels(const dnk_cpu_context *context, const job *j) {
+    enum { ITEMS_EACH = 6 };
+    size_t panels = 0;
+    for (size_t part = 0; part < j->part_count; part++) panels += j->parts[part].panels;
+    const size_t most = panels / (ITEMS_EACH * dnk_pool_size(context->worker->pool));
+    size_t width = DNK_TILE_PANELS;
+    while (!j->needs_floats && width < DNK_ITEM_PANELS && 2 * width <= most) width *= 2;
+    return width;
+}
+
 static void run_items(const dnk_cpu_context *context, job *j, bool few) {
-    const size_t width = (few ? DNK_STREAM_PANELS : DNK_TILE_PANELS) / (j->gated ? 2 : 1);
+    const size_t width = (few ? DNK_STREAM_PANELS : item_panels(context, j)) / (j->gated ? 2 : 1);
     size_t items = 0;
     for (size_t part = 0; part < j->call->output_count && part < j->part_count; part++) {
         j->parts[part].items = dnk_divide_up(j->parts[part].panels, width);

@@ -28,57 +28,88 @@ static void multiply_floats(const dnk_kernels *kernels, const dnk_activations *a
     }
 }
 
-static void add_panels(dnk_panel_set *set, const dnk_panel_run *run) {
+/* Any number of panels of one format and group. */
+typedef struct panel_list {
+    dnk_panel_set form;
+    const uint8_t *panels[DNK_ITEM_PANELS];
+    size_t count;
+} panel_list;
+
+static void add_panels(panel_list *list, const dnk_panel_run *run) {
     const dnk_matrix *matrix = run->matrix;
     const size_t panel_bytes = matrix->data.size / dnk_divide_up(matrix->channels, DNK_PANEL);
     for (size_t i = 0; i < run->count; i++) {
-        set->panels[set->count++] = matrix->data.data + (run->first + i * run->step) * panel_bytes;
+        list->panels[list->count++] = matrix->data.data + (run->first + i * run->step) * panel_bytes;
     }
 }
 
-/* Unpacks a slice of the depths once, then passes every tile of rows over it. */
-static void multiply_tiles(const dnk_kernels *kernels, const dnk_integer_kernels *integer, const dnk_activations *acts,
-                           const dnk_panel_set *set, void *unpacked, float *out) {
+static dnk_panel_set take_panels(const panel_list *list, size_t first, size_t most) {
+    dnk_panel_set set = list->form;
+    set.count = dnk_min(most, list->count - first);
+    memcpy(set.panels, &list->panels[first], set.count * sizeof *set.panels);
+    return set;
+}
+
+/* Passes every tile of rows over an unpacked slice, and meanwhile fetches `next`. */
+static void pass_tiles(const dnk_kernels *kernels, const dnk_integer_kernels *integer, const dnk_activations *acts,
+                       const void *unpacked, size_t panels, dnk_integer_product product, dnk_bytes next) {
+    const uint8_t *records = acts->records + product.first * kernels->tile_rows * dnk_record_bytes(acts->span);
+    for (size_t row = 0, tile = 0; row < acts->rows; row += kernels->tile_rows, tile++) {
+        const size_t fetched = tile * product.count * DNK_AHEAD_BYTES;
+        product.acts = records + tile * acts->tile_bytes;
+        product.rows = dnk_min(kernels->tile_rows, acts->rows - row);
+        product.ahead = fetched < next.size ? next.data + fetched : NULL;
+        integer->tile(unpacked, panels, &product);
+        product.out += product.rows * DNK_PANEL;
+    }
+}
+
+/* A slice of a panel is unpacked into the first-level cache. That slice of the rows stays in the second while it meets
+ * each of the panels. */
+static void multiply_tiles(const dnk_kernels *kernels, const dnk_activations *acts, const panel_list *list,
+                           void *unpacked, float *out) {
+    const dnk_integer_kernels *integer = dnk_kernels_for(kernels, &list->form.format);
     const size_t spans = dnk_divide_up(acts->depth, acts->span);
     const size_t slice = integer->unpack_depth / acts->span;
     for (size_t first = 0; first < spans; first += slice) {
-        dnk_integer_product product = {.span = acts->span,
-                                       .first = first,
-                                       .count = dnk_min(slice, spans - first),
-                                       .panel_stride = acts->rows * DNK_PANEL};
-        integer->unpack(set, &product, unpacked);
-        /* What follows this slice in memory is the next one, or the start of the next panel. */
-        const uint8_t *start = dnk_span_find(set, 0, acts->span, first).block;
-        const uint8_t *next = dnk_span_find(set, 0, acts->span, first + product.count).block;
-        const uint8_t *records = acts->records + first * kernels->tile_rows * dnk_record_bytes(acts->span);
-        for (size_t row = 0, tile = 0; row < acts->rows; row += kernels->tile_rows, tile++) {
-            product.acts = records + tile * acts->tile_bytes;
-            product.rows = dnk_min(kernels->tile_rows, acts->rows - row);
-            product.out = out + row * DNK_PANEL;
-            const size_t fetched = tile * product.count * DNK_AHEAD_BYTES;
-            product.ahead = fetched < (size_t)(next - start) ? next + fetched : NULL;
-            integer->tile(unpacked, set->count, &product);
+        for (size_t panel = 0; panel < list->count; panel += kernels->tile_panels) {
+            const dnk_panel_set set = take_panels(list, panel, kernels->tile_panels);
+            const dnk_integer_product product = {.span = acts->span,
+                                                 .first = first,
+                                                 .count = dnk_min(slice, spans - first),
+                                                 .out = out + panel * acts->rows * DNK_PANEL,
+                                                 .panel_stride = acts->rows * DNK_PANEL};
+            const size_t start = (size_t)(dnk_span_find(&set, 0, acts->span, first).block - set.panels[0]);
+            const size_t end =
+                (size_t)(dnk_span_find(&set, 0, acts->span, first + product.count).block - set.panels[0]);
+            /* After the last panel comes the first one's next slice or, at the end, the panel that follows in memory.
+             */
+            const uint8_t *next = panel + set.count < list->count
+                                      ? list->panels[panel + set.count] + start
+                                      : list->panels[first + slice < spans ? 0 : panel] + end;
+            integer->unpack(&set, &product, unpacked);
+            pass_tiles(kernels, integer, acts, unpacked, set.count, product, (dnk_bytes){next, end - start});
         }
     }
 }
 
-static void multiply_integers(const dnk_kernels *kernels, const dnk_activations *acts, const dnk_panel_set *set,
+static void multiply_integers(const dnk_kernels *kernels, const dnk_activations *acts, const panel_list *list,
                               void *unpacked, float *out) {
-    const dnk_integer_kernels *integer = dnk_kernels_for(kernels, &set->format);
     const size_t panel_stride = acts->rows * DNK_PANEL;
-    memset(out, 0, set->count * panel_stride * sizeof *out);
-    if (acts->rows <= kernels->stream_rows) {
-        integer->stream(set, &(dnk_integer_product){acts->records, acts->rows, acts->span, 0,
-                                                    dnk_divide_up(acts->depth, acts->span), out,
-                                                    .panel_stride = panel_stride});
+    memset(out, 0, list->count * panel_stride * sizeof *out);
+    if (acts->rows > kernels->stream_rows) {
+        multiply_tiles(kernels, acts, list, unpacked, out);
         return;
     }
-    for (size_t panel = 0; panel < set->count; panel += kernels->tile_panels) {
-        dnk_panel_set part = *set;
-        part.count = dnk_min(kernels->tile_panels, set->count - panel);
-        memcpy(part.panels, &set->panels[panel], part.count * sizeof *part.panels);
-        multiply_tiles(kernels, integer, acts, &part, unpacked, out + panel * panel_stride);
-    }
+    const dnk_panel_set set = take_panels(list, 0, DNK_STREAM_PANELS);
+    const dnk_integer_product product = {acts->records,
+                                         acts->rows,
+                                         acts->span,
+                                         0,
+                                         dnk_divide_up(acts->depth, acts->span),
+                                         out,
+                                         .panel_stride = panel_stride};
+    dnk_kernels_for(kernels, &set.format)->stream(&set, &product);
 }
 
 void dnk_cpu_multiply(const dnk_kernels *kernels, const dnk_activations *acts, const dnk_panel_run *runs,
@@ -90,11 +121,11 @@ void dnk_cpu_multiply(const dnk_kernels *kernels, const dnk_activations *acts, c
             out += runs[i++].count * acts->rows * DNK_PANEL;
             continue;
         }
-        dnk_panel_set set = dnk_panel_set_for(matrix);
+        panel_list list = {.form = dnk_panel_set_for(matrix)};
         while (i < run_count && runs[i].matrix->format == matrix->format && runs[i].matrix->group == matrix->group) {
-            add_panels(&set, &runs[i++]);
+            add_panels(&list, &runs[i++]);
         }
-        multiply_integers(kernels, acts, &set, unpacked, out);
-        out += set.count * acts->rows * DNK_PANEL;
+        multiply_integers(kernels, acts, &list, unpacked, out);
+        out += list.count * acts->rows * DNK_PANEL;
     }
 }

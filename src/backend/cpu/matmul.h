@@ -14,6 +14,8 @@ typedef struct dnk_activations {
     size_t tile_bytes;
 } dnk_activations;
 
+enum { DNK_ITEM_PANELS = 8 };
+
 /* Panels first, first + step, ... of one matrix. */
 typedef struct dnk_panel_run {
     const dnk_matrix *matrix;
@@ -22,8 +24,8 @@ typedef struct dnk_panel_run {
     size_t count;
 } dnk_panel_run;
 
-/* Writes `out`, [panel of each run in turn][row][16]. The runs have DNK_STREAM_PANELS panels at most, in all.
- * `unpacked` is scratch of DNK_UNPACKED_BYTES. */
+/* Writes `out`, [panel of each run in turn][row][16]. In all, the runs have at most DNK_STREAM_PANELS panels for
+ * rows that the kernels stream, and DNK_ITEM_PANELS for more. `unpacked` is scratch of DNK_UNPACKED_BYTES. */
 void dnk_cpu_multiply(const dnk_kernels *kernels, const dnk_activations *acts, const dnk_panel_run *runs,
                       size_t run_count, void *unpacked, float *out);
 

@@ -206,8 +206,8 @@ const dnk_kernels dnk_kernels_avx2 = {
     .tile_panels = 1,
     .stream_rows = DNK_AVX2_STREAM_ROWS,
     .quantize = dnk_quantize_avx2,
-    /* What is unpacked takes about half of a 32 KiB first-level cache. */
-    .bits_4 = {dnk_stream_4_avx2, dnk_unpack_avx2, dnk_tile_avx2, 1024},
+    /* What is unpacked fits a 32 KiB first-level cache, and that slice of 256 rows a third of a 512 KiB second. */
+    .bits_4 = {dnk_stream_4_avx2, dnk_unpack_avx2, dnk_tile_avx2, 512},
     .bits_8 = {dnk_stream_8_avx2, dnk_unpack_avx2, dnk_tile_avx2, 512},
     .any_bits = {dnk_stream_any_avx2, dnk_unpack_avx2, dnk_tile_avx2, 512},
     .multiply_f16 = multiply_f16,
