@@ -50,7 +50,8 @@ static dnk_status open_judge(const char *path, const dnk_model_options *options,
     if (graphs) judging = (dnk_model_options){.struct_size = sizeof judging, .threads = options->threads};
     judging.device = runs_on(device, "cpu") && !graphs ? "reference" : "cpu";
     judging.variant = NULL;
-    if (judging.kv && strcmp(judging.kv, "q8") == 0) judging.kv = "f32"; /* Its rounding is to be judged too. */
+    /* Never q8, which the CPU would choose: its rounding is to be judged, and not blamed on another device. */
+    if (!graphs) judging.kv = strcmp(device->info.kv, "q8") == 0 ? "f32" : device->info.kv;
     judging.context = device->info.context;
     const dnk_status status = open_contender(graphs ? graphs->folder.text : path, &judging, out, err);
     return dnk_annotate(err, status, "opening the model on device '%s', to compare with", judging.device);

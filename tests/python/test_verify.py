@@ -8,6 +8,7 @@ import pytest
 
 from harness import dunnock, dunnock_json
 from onnx_decoders import Decoder, write_decoder
+from tiny_models import tiny_model
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +41,9 @@ def test_r02_a_fault_in_the_larger_context_fails_and_its_layer_is_named(exported
     assert result["max_error"] > result["tolerance"]
     assert "of layer 1 differ, first at position 16" in done.stderr
     assert "ok" not in dunnock("verify", spoiled, "--device", "cpu", check=False).stdout.split()
+
+
+def test_the_cpu_does_not_judge_through_its_q8_cache() -> None:
+    words = ("verify", tiny_model(), "--device", "reference", "--weights", "q8")
+    kv = dunnock_json("inspect", *words[1:])["decoder"]["kv"]
+    assert kv != "q8" and dunnock_json(*words) == dunnock_json(*words, "--kv", kv)
