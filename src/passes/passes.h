@@ -39,7 +39,7 @@ typedef struct dnk_weights_summary {
     const dnk_format *format; /* With `group`: the packing of the layers. NULL if there is no matrix. */
     size_t group;
     const dnk_format *changed;         /* That of some quantized matrix which its packing does not keep, or NULL. */
-    bool mixed;                        /* The formats are a file's choice, rather than one of our recipes. */
+    bool mixed;                        /* Some format is one that only GGUF has. */
     char name[DNK_WEIGHTS_NAME_BYTES]; /* Of `format` or, if `mixed`, of each one, the most used first. */
 } dnk_weights_summary;
 

@@ -51,13 +51,12 @@ enum { MAX_NAMED_FORMATS = 16 };
 typedef struct format_share {
     const dnk_format *format;
     uint64_t parameters;
-    bool in_layers;
 } format_share;
 
 static void add_share(format_share *shares, const dnk_format *format, uint64_t parameters, role use) {
     for (size_t i = 0; i < MAX_NAMED_FORMATS && format && use != POSITION_TABLE; i++) {
         if (shares[i].format && shares[i].format != format) continue;
-        shares[i] = (format_share){format, shares[i].parameters + parameters, shares[i].in_layers || use == LAYER};
+        shares[i] = (format_share){format, shares[i].parameters + parameters};
         return;
     }
 }
@@ -68,15 +67,12 @@ static int compare_shares(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-/* One name stands for a recipe of ours, in which the token tables may have more bits than the layers. */
+/* The layers' format names them all, unless there is one that only GGUF has. */
 static void name_formats(format_share *shares, dnk_weights_summary *out) {
     bool mixed = false;
     for (size_t i = 0; i < MAX_NAMED_FORMATS && shares[i].format; i++) {
         const dnk_format *format = shares[i].format;
-        const bool from_gguf = format->bits && !format->quantize && format->dtype == DNK_F16;
-        if (from_gguf || (format != out->format && (shares[i].in_layers || out->format == &dnk_format_q8))) {
-            mixed = true;
-        }
+        mixed |= format->bits && !format->quantize && format->dtype == DNK_F16;
     }
     out->mixed = mixed;
     snprintf(out->name, sizeof out->name, "%s", mixed ? "" : out->format ? out->format->name : "f32");

@@ -10,6 +10,7 @@ from onnx import TensorProto
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from harness import dunnock, dunnock_json, shared_data
+from onnx_decoders import Decoder, write_decoder
 from onnx_graphs import constant, graph_of, node, save, session, value
 
 VOCABULARY, HEADS, HEAD_SIZE = 256, 2, 8
@@ -220,6 +221,20 @@ def test_a_folder_or_its_file_is_a_model_with_a_tokenizer(folder, name):
         assert dunnock_json("tokenize", given, stdin="Hello")["ids"] == prompt
         answer = dunnock_json("run", given, "--raw", "Hello", "-n", 1, "--temperature", 0, "--weights", "f32")
         assert answer["tokens"] == [first]
+
+
+def test_a_partly_quantized_file_has_one_name_for_its_weights(folder, tmp_path):
+    model = onnx.load(write_decoder(folder, Decoder()) / "model.onnx")
+    shapes = {tensor.name: list(tensor.dims) for tensor in model.graph.initializer}
+    chosen = next(n for n in model.graph.node if n.op_type == "MatMul" and shapes.get(n.input[1]) == [48, 24])
+    codes = np.random.default_rng(0).integers(256, size=(24, 3, 16))
+    model.graph.initializer.extend([constant("codes", codes, "u1"), constant("scales", np.full(72, 2**-9), "f4")])
+    sizes = {"K": 48, "N": 24, "bits": 8, "block_size": 16, "domain": "com.microsoft"}
+    chosen.CopyFrom(node("MatMulNBits", [chosen.input[0], "codes", "scales"], list(chosen.output), **sizes))
+    onnx.save(model, folder / "model.onnx")
+    dunnock("convert", folder, "-o", tmp_path / "m.dnk")
+    for source in (folder, tmp_path / "m.dnk"):
+        assert dunnock_json("inspect", source)["decoder"]["weights"] == "q8"
 
 
 def test_several_files_are_listed(folder):
