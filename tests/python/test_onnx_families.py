@@ -3,9 +3,11 @@
 import itertools
 import re
 
+import numpy as np
 import pytest
 from transformers import AutoConfig
 
+import opencl
 from export_judge import EXACT, check_mutants, in_float32, runtime_logits
 from family_exports import LONG_ROPE, LONGEST, MODELS, ORIGINAL, exports_in, source_of
 from harness import dunnock, dunnock_json
@@ -70,6 +72,15 @@ def test_float_logits(model, style, device):
     for groups, context in texts_of(model):
         ours = our_logits(folder, groups, *EXACT, *CHUNK, "--context", context, "--device", device)
         assert relative_error(ours, expected_logits(model, graph, groups)) < 1e-4, context
+
+
+def test_gemma_2_on_the_gpu(tmp_path):
+    folder, groups = exports_in("optimum")["gemma2"], groups_of((*SIZES, 40, 1, 1))
+    listed = ";".join(",".join(map(str, group)) for group in groups)
+    flags = ("--tokens", listed, "-o", tmp_path / "y.npy", "--device", "gpu", *EXACT, *CHUNK)
+    dunnock("logits", folder, *flags, env=opencl.environment("intel"))
+    expected = expected_logits("gemma2", in_float32(folder).SerializeToString(), groups)
+    assert relative_error(np.load(tmp_path / "y.npy"), expected) < 1e-4
 
 
 @each_export(lambda model, style: style.endswith("-q4"))

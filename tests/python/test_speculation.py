@@ -1,10 +1,11 @@
-"""`run --draft`: the tokens are those without it, on the CPU and on static graphs."""
+"""`run --draft`: the tokens are those without it, on each back end."""
 
 import re
 
 import pytest
 
 import genai_pipelines
+import opencl
 from harness import dunnock, dunnock_json
 from tiny_families import tiny_family
 from tiny_models import reference_chat, tiny_model
@@ -19,11 +20,11 @@ def packed(model, tmp_path):
     return tmp_path / "draft.dnk"
 
 
-def guesses(words, draft):
+def guesses(words, draft, env=None):
     """Asserts that the draft changes no token, and gives how many guesses were made and held, over both samplers."""
     guessed = accepted = 0
     for sampler in SAMPLERS:
-        plain, fast = (dunnock_json("run", *words, *sampler, "--draft", choice) for choice in ("none", draft))
+        plain, fast = (dunnock_json("run", *words, *sampler, "--draft", choice, env=env) for choice in ("none", draft))
         assert (fast["tokens"], fast["text"], plain["guessed_tokens"]) == (plain["tokens"], plain["text"], 0)
         guessed, accepted = guessed + fast["guessed_tokens"], accepted + fast["accepted_tokens"]
     return guessed, accepted
@@ -38,15 +39,18 @@ def test_a_drafted_answer_equals_transformers(tmp_path):
     assert 10 < result["accepted_tokens"] == int(shown[1]) <= int(shown[2]) == result["guessed_tokens"]
 
 
-@pytest.mark.parametrize("static", [False, True], ids=["cpu", "static"])
-def test_tokens_are_unchanged_across_rings_contexts_and_shifts(static, tmp_path):
+@pytest.mark.parametrize("back_end", ["cpu", "static", pytest.param("gpu", marks=pytest.mark.slow)])
+def test_tokens_are_unchanged_across_rings_contexts_and_shifts(back_end, tmp_path):
     model = source = tiny_family("gemma2")
-    if static:
+    if back_end == "static":
         model = tmp_path / "graphs"
         dunnock("export", source, "-o", model, "--window", 8, "--context", "32,96", "--weights", "f32")
     words = (model, "Once upon a time", "--raw", "-n", 150, "--chunk", 8, "--context", 96, "--shift", *F32)
+    env = None
+    if back_end == "gpu":
+        words, env = (*words, "--device", "gpu"), opencl.environment("intel")
     for draft in ("lookup", packed(source, tmp_path)):
-        guessed, accepted = guesses(words, draft)
+        guessed, accepted = guesses(words, draft, env)
         assert 0 < accepted < guessed, draft
 
 
