@@ -6,6 +6,7 @@
 #include "formats/pipeline.h"
 
 #define DNK_PIPELINE_GENAI_CONFIG "genai_config.json"
+#define DNK_PIPELINE_GENAI_ORIGIN "dunnock_origin.json"
 
 bool dnk_pipeline_genai_claims(const char *folder);
 
@@ -31,5 +32,9 @@ dnk_status dnk_genai_read_providers(const json_t *decoder_session, const json_t 
 
 /* Adds what only the graphs know: which stages are compiled, which roles are taken, and the scale of the logits. */
 dnk_status dnk_genai_survey_graphs(const char *folder, dnk_pipeline *pipeline, dnk_buffer *notes, dnk_error *err);
+
+/* The identity, the rotation and the layers' spans. Reading leaves them 0 if the folder has no such file. */
+dnk_status dnk_genai_read_origin(const char *folder, dnk_pipeline *pipeline, dnk_error *err);
+dnk_status dnk_genai_write_origin(const dnk_pipeline *pipeline, const char *folder, dnk_error *err);
 
 #endif

@@ -319,5 +319,6 @@ dnk_status dnk_pipeline_genai_read(const char *folder, dnk_pipeline *out, dnk_er
     }
     dnk_buffer_free(&r.notes);
     json_decref(root);
-    return dnk_path_annotate(err, status, folder, DNK_PIPELINE_GENAI_CONFIG);
+    DNK_TRY(dnk_path_annotate(err, status, folder, DNK_PIPELINE_GENAI_CONFIG));
+    return dnk_genai_read_origin(folder, out, err);
 }

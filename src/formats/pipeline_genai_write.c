@@ -115,5 +115,5 @@ dnk_status dnk_pipeline_genai_write(const dnk_pipeline *pipeline, const char *fo
     json_t *config = config_of(pipeline, stages);
     if (status == DNK_OK) status = dnk_json_save(folder, DNK_PIPELINE_GENAI_CONFIG, config, err);
     json_decref(config);
-    return status;
+    return status == DNK_OK ? dnk_genai_write_origin(pipeline, folder, err) : status;
 }

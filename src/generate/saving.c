@@ -99,7 +99,9 @@ static const char *find_obstacle(const dnk_history *history, const dnk_sequence_
     const dnk_program *program = history->program;
     const dnk_sequence_header *header = &front->header;
     if (!header->identity || !program->identity) {
-        return "the model cannot be recognised, since its files, here or where it was saved, carry no identity";
+        return "the sequence may be of a different model, since the model's files, here or where it was saved, carry "
+               "no "
+               "identity";
     }
     if (header->rotation != program->rotation) {
         return "this model's RoPE frequencies depend on the context, and the file's cache was made with others";

@@ -57,7 +57,9 @@ dnk_status dnk_pass_fix_rope(dnk_graph *graph, size_t context, dnk_buffer *notes
     for (dnk_node *node = graph->first; node; node = node->next) {
         if (node->removed || original_of(node) == SIZE_MAX) continue;
         if (node->op == &dnk_op_pick_by_length) {
-            dnk_graph_replace(graph, node->outputs[0], dnk_input(node, context > original_of(node)));
+            const bool is_long = context > original_of(node);
+            graph->long_tables += is_long;
+            dnk_graph_replace(graph, node->outputs[0], dnk_input(node, is_long));
         } else {
             fix(graph, node, context);
         }

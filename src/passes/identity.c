@@ -61,7 +61,7 @@ void dnk_graph_identify(dnk_graph *graph, const dnk_bytes *mappings, size_t mapp
 }
 
 uint64_t dnk_graph_rotation(const dnk_graph *graph) {
-    uint64_t hash = 0;
+    uint64_t hash = graph->long_tables ? dnk_hash(&graph->long_tables, sizeof graph->long_tables, 0) : 0;
     for (const dnk_node *node = graph->first; node; node = node->next) {
         dnk_tensor frequencies;
         if (node->op != &dnk_op_rope_angles || !dnk_value_tensor(dnk_input(node, 1), &frequencies)) continue;

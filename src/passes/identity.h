@@ -9,7 +9,7 @@
  * anything changes them. What it reads of `mappings` is evicted again. */
 void dnk_graph_identify(dnk_graph *graph, const dnk_bytes *mappings, size_t mapping_count);
 
-/* A hash of RoPE's frequencies, as they are once the context has fixed them. */
+/* A hash of RoPE's frequencies and of the choice among its tables, once the context has fixed them. */
 uint64_t dnk_graph_rotation(const dnk_graph *graph);
 
 #endif

@@ -1,10 +1,13 @@
 """`run --save` and `--resume`, between processes and between back ends."""
 
+import json
+
 import pytest
 
 import genai_pipelines
 import opencl
 from harness import dunnock, dunnock_json
+from onnx_decoders import ORIGINAL, Decoder, write_decoder
 from tiny_families import tiny_family
 from tiny_models import reference_chat, tiny_model, with_bos
 
@@ -18,8 +21,8 @@ def file(tmp_path):
     return tmp_path / "我的 talk.seq"
 
 
-def export(model, folder, contexts="32,128"):
-    dunnock("export", model, "-o", folder, "--window", 8, "--context", contexts, "--weights", "f32")
+def export(model, folder, contexts="32,128", layout="native"):
+    dunnock("export", model, "-o", folder, "--window", 8, "--context", contexts, "--weights", "f32", "--layout", layout)
     return folder
 
 
@@ -47,18 +50,25 @@ def test_a_resumed_text_goes_on_as_if_it_had_never_stopped(file, tmp_path, flags
     assert second["prompt_tokens"] - second["reused_tokens"] == 1
 
 
-@pytest.mark.parametrize("other", ["static", pytest.param("gpu", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("other", ["native", "genai", pytest.param("gpu", marks=pytest.mark.slow)])
 def test_one_back_end_prefills_and_another_decodes(other, file, tmp_path):
     model = tiny_family("gemma3_text")
     env = opencl.environment("intel") if other == "gpu" else {}
     cpu = (model, "--device", "cpu", "--chunk", 4)
-    device = (model, "--device", "gpu") if other == "gpu" else (export(model, tmp_path / "graphs"), "--device", "cpu")
+    device = (model, "--device", "gpu")
+    if other != "gpu":
+        device = (
+            export(model, tmp_path / "graphs", "32,128" if other == "native" else "128", other),
+            "--device",
+            "cpu",
+        )
     whole = dunnock_json("run", *cpu, STORY, "--raw", "-n", 20, *EXACT)
     assert whole["prompt_tokens"] > 32 and len(whole["tokens"]) == 20
     tokens = []
     for turn, side in enumerate((device, cpu, device, cpu)):
         start = ("", "--resume", file) if turn else (STORY,)
-        result = dunnock_json("run", *side, *start, "--raw", "-n", 5, "--save", file, *EXACT, env=env)
+        flags = GREEDY if other == "genai" and side is device else EXACT  # That layout does not name its weights.
+        result = dunnock_json("run", *side, *start, "--raw", "-n", 5, "--save", file, *flags, env=env)
         assert turn == 0 or result["prompt_tokens"] - result["reused_tokens"] == 1
         tokens += result["tokens"]
     assert tokens == whole["tokens"]
@@ -87,6 +97,49 @@ def test_a_cache_made_with_other_rope_frequencies_is_not_used(file, tmp_path):
         done = dunnock("run", *long, "", *words, "-n", 1, "--resume", file)
         assert "RoPE frequencies depend on the context" in done.stderr
         assert f"prefill {first['prompt_tokens'] + 1} tokens" in done.stderr
+
+
+def test_a_cache_made_with_other_rope_tables_is_not_used(file, tmp_path):
+    from tokenizers import Tokenizer, models
+
+    model = write_decoder(tmp_path, Decoder(angles="table", rope="halves", switch="length"))
+    Tokenizer(models.BPE({letter: i for i, letter in enumerate("abcdef")}, [])).save(str(model / "tokenizer.json"))
+    words = ("run", model, "--raw", "-n", 1, *EXACT)
+    for saved in (ORIGINAL, ORIGINAL + 1):
+        dunnock(*words, "fade", "--context", saved, "--save", file)
+        for context in (ORIGINAL - 1, ORIGINAL + 2):
+            reused = dunnock_json(*words, "", "--context", context, "--resume", file)["reused_tokens"]
+            assert reused == (4 if (saved > ORIGINAL) == (context > ORIGINAL) else 0)
+
+
+def test_our_genai_export_knows_its_model(file, tmp_path):
+    folder = export(tiny_model(), tmp_path / "genai", "32", "genai")
+    dunnock("run", tiny_model(seed=1), "abc", "--raw", "-n", 1, "--save", file)
+    words = ("run", folder, "", "--raw", "-n", 1, "--device", "cpu", "--resume", file)
+    done = dunnock(*words, check=False)
+    assert done.returncode == 1 and "saved with a different model" in done.stderr
+
+    origin = folder / "dunnock_origin.json"
+    sound = json.loads(origin.read_text())
+    for key, value in (("identity", "7"), ("spans", [0]), ("spans", [-1] * len(sound["spans"]))):
+        origin.write_text(json.dumps(sound | {key: value}))
+        done = dunnock(*words, check=False)
+        assert done.returncode == 1 and origin.name in done.stderr and f"'{key}'" in done.stderr
+    origin.unlink()
+    assert "may be of a different model" in dunnock(*words).stderr
+
+
+@pytest.mark.slow
+def test_an_aihub_export_keeps_the_tokens_and_says_why(file, tmp_path):
+    model, folder = tiny_family("gemma2"), tmp_path / "aihub"
+    (tmp_path / "text").write_text(STORY * 6)
+    flags = ("--layout", "aihub", "--activations", "uint16", "--calibration", tmp_path / "text")
+    dunnock("export", model, "-o", folder, "--window", 8, "--context", 128, *flags)
+    words = ("--raw", "--device", "cpu", *GREEDY)
+    whole = dunnock_json("run", folder, STORY, *words, "-n", 12)
+    assert "the scale of its cache" in dunnock("run", folder, STORY, *words, "-n", 4, "--save", file).stderr
+    second = dunnock_json("run", folder, "", *words, "-n", 8, "--resume", file)
+    assert (second["tokens"], second["reused_tokens"]) == (whole["tokens"][4:], 0)
 
 
 def test_another_tools_pipeline_keeps_the_tokens_and_says_so(file, tmp_path):
