@@ -75,7 +75,7 @@ typedef bool dnk_progress_fn(void *user_data, uint64_t done, uint64_t total);
 
 typedef struct dnk_model_options {
     uint32_t struct_size;
-    uint32_t threads;      /* 0: one for each core that the process may use. */
+    uint32_t threads;      /* 0: one for each core that the process may use, but for a phone's little ones. */
     uint32_t context;      /* Most tokens in a sequence. 0: the model's own limit, up to 8192 or what fits memory. */
     uint32_t chunk;        /* Tokens per prefill step. 0: what suits the device. */
     uint32_t group;        /* Weights per scale: 16, 32, 64, 128 or 256. 0: the format's default. */

@@ -31,7 +31,7 @@ static fitting survey(const dnk_demand *demand, const dnk_needs *needs) {
                  budget->available,
                  budget->obtainable,
                  budget->ceiling};
-    const size_t threads = options->threads ? options->threads : dnk_cpu_cores();
+    const size_t threads = options->threads ? options->threads : dnk_cpu_fast_cores();
     const uint64_t untouched = demand->source + (uint64_t)threads * DNK_WORKER_STACK_BYTES;
     if (f.addresses.bytes != UINT64_MAX) {
         f.addresses.bytes -= untouched < f.addresses.bytes ? untouched : f.addresses.bytes;

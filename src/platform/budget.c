@@ -7,33 +7,11 @@
 
 #include "base/size.h"
 #include "platform/file.h"
+#include "platform/system_files.h"
 
 #define UNKNOWN UINT64_MAX
 
 enum { LINE_BYTES = 1024 };
-
-/* These files have no size, so they cannot be mapped. */
-static FILE *open_in(const char *folder, const char *name) {
-    dnk_path path;
-    return snprintf(path.text, sizeof path.text, "%s/%s", folder, name) < DNK_PATH_BYTES ? fopen(path.text, "re")
-                                                                                         : NULL;
-}
-
-/* The number after `key` at the start of a line, in bytes, or `fallback`. */
-static uint64_t read_bytes(const char *folder, const char *name, const char *key, uint64_t fallback) {
-    FILE *file = open_in(folder, name);
-    if (!file) return fallback;
-    uint64_t result = fallback;
-    for (char line[LINE_BYTES]; fgets(line, sizeof line, file);) {
-        if (strncmp(line, key, strlen(key)) != 0) continue;
-        char *end = NULL;
-        const uint64_t number = strtoull(line + strlen(key), &end, 10);
-        if (end != line + strlen(key)) result = strstr(end, "kB") ? number * 1024 : number;
-        break;
-    }
-    fclose(file);
-    return result;
-}
 
 static uint64_t less(uint64_t a, uint64_t b) {
     return a > b ? a - b : 0;
@@ -63,7 +41,7 @@ static bool lists(char *names, const char *wanted) {
 
 /* A line is ID:CONTROLLERS:GROUP. */
 static bool find_group(const char *root, const hierarchy *h, dnk_path *out) {
-    FILE *file = open_in(root, "proc/self/cgroup");
+    FILE *file = dnk_system_open(root, "proc/self/cgroup");
     bool found = false;
     for (char line[LINE_BYTES]; file && !found && fgets(line, sizeof line, file);) {
         char *rest = line;
@@ -79,7 +57,7 @@ static bool find_group(const char *root, const hierarchy *h, dnk_path *out) {
 /* A line is ID PARENT DEVICE TOP POINT ... - TYPE SOURCE OPTIONS. In a container, TOP is often the process's own group.
  * Gives the length of the mount point's part of `out`, or 0. */
 static size_t find_folder(const char *root, const hierarchy *h, const char *group, dnk_path *out) {
-    FILE *file = open_in(root, "proc/self/mountinfo");
+    FILE *file = dnk_system_open(root, "proc/self/mountinfo");
     size_t length = 0;
     for (char line[LINE_BYTES]; file && length == 0 && fgets(line, sizeof line, file);) {
         char top[LINE_BYTES], point[LINE_BYTES], type[LINE_BYTES], options[LINE_BYTES];
@@ -100,11 +78,11 @@ static size_t find_folder(const char *root, const hierarchy *h, const char *grou
 /* A group's usage includes page cache, which it gives up before it reaches its limit. */
 static void apply_group(const hierarchy *h, const char *folder, dnk_budget *budget) {
     const char *const bound = "the cgroup's memory limit";
-    const uint64_t limit = read_bytes(folder, h->limit, "", UNKNOWN);
+    const uint64_t limit = dnk_system_number(folder, h->limit, "", UNKNOWN);
     if (limit >= INT64_MAX / 2) return; /* Version 1 spells "none" as a huge number. */
-    const uint64_t files =
-        read_bytes(folder, "memory.stat", h->active_files, 0) + read_bytes(folder, "memory.stat", h->inactive_files, 0);
-    const dnk_room left = {less(limit, less(read_bytes(folder, h->usage, "", 0), files)), bound};
+    const uint64_t files = dnk_system_number(folder, "memory.stat", h->active_files, 0) +
+                           dnk_system_number(folder, "memory.stat", h->inactive_files, 0);
+    const dnk_room left = {less(limit, less(dnk_system_number(folder, h->usage, "", 0), files)), bound};
     budget->available = dnk_room_least(budget->available, left);
     budget->ceiling = dnk_room_least(budget->ceiling, (dnk_room){limit, bound});
 }
@@ -125,15 +103,16 @@ static void apply_hierarchy(const char *root, const hierarchy *h, dnk_budget *bu
 
 dnk_budget dnk_budget_read(const char *root) {
     dnk_budget budget = {
-        .available = {read_bytes(root, "proc/meminfo", "MemAvailable:", UNKNOWN), "the system's free memory"},
-        .ceiling = {read_bytes(root, "proc/meminfo", "MemTotal:", UNKNOWN), "the machine's memory"},
+        .available = {dnk_system_number(root, "proc/meminfo", "MemAvailable:", UNKNOWN), "the system's free memory"},
+        .ceiling = {dnk_system_number(root, "proc/meminfo", "MemTotal:", UNKNOWN), "the machine's memory"},
         .addresses = {UNKNOWN, "the limit on address space"}};
     for (size_t i = 0; i < DNK_COUNT_OF(hierarchies); i++) apply_hierarchy(root, &hierarchies[i], &budget);
     budget.obtainable = budget.available;
-    if (budget.obtainable.bytes != UNKNOWN) budget.obtainable.bytes += read_bytes(root, "proc/meminfo", "SwapFree:", 0);
+    if (budget.obtainable.bytes != UNKNOWN)
+        budget.obtainable.bytes += dnk_system_number(root, "proc/meminfo", "SwapFree:", 0);
     struct rlimit limit;
     if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-        budget.addresses.bytes = less(limit.rlim_cur, read_bytes(root, "proc/self/status", "VmSize:", 0));
+        budget.addresses.bytes = less(limit.rlim_cur, dnk_system_number(root, "proc/self/status", "VmSize:", 0));
     }
     return budget;
 }

@@ -6,8 +6,11 @@
 #include <stdint.h>
 
 enum {
-    DNK_CPU_AVX2 = 1 << 0,       /* With FMA and F16C. */
-    DNK_CPU_AVX512_VNNI = 1 << 1 /* With F, BW, DQ and VL. */
+    DNK_CPU_AVX2 = 1 << 0,        /* With FMA and F16C. */
+    DNK_CPU_AVX512_VNNI = 1 << 1, /* With F, BW, DQ and VL. */
+    DNK_CPU_AVX_VNNI = 1 << 2,
+    DNK_CPU_DOTPROD = 1 << 3, /* Every 64-bit Arm CPU has NEON. */
+    DNK_CPU_I8MM = 1 << 4
 };
 
 typedef struct dnk_cpu {
@@ -19,6 +22,9 @@ dnk_cpu dnk_cpu_detect(void);
 
 /* The cores that this process may use. */
 size_t dnk_cpu_cores(void);
+
+/* The fast ones among them, which is the default count of threads. */
+size_t dnk_cpu_fast_cores(void);
 
 /* Tells the core that the thread is spinning. */
 static inline void dnk_cpu_relax(void) {

@@ -191,7 +191,7 @@ static int start_threads(dnk_pool *pool) {
 dnk_status dnk_pool_create(size_t threads, dnk_pool **out, dnk_error *err) {
     *out = NULL;
     const size_t cores = dnk_cpu_cores();
-    if (threads == 0) threads = dnk_min(cores, DNK_MAX_THREADS);
+    if (threads == 0) threads = dnk_min(dnk_cpu_fast_cores(), DNK_MAX_THREADS);
     if (threads > DNK_MAX_THREADS) {
         return dnk_fail(err, DNK_LIMIT_EXCEEDED, "%zu threads are over the limit of %d", threads, DNK_MAX_THREADS);
     }

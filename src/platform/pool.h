@@ -29,7 +29,7 @@ typedef struct dnk_job {
     void *context;
 } dnk_job;
 
-/* `threads` counts the caller; 0 is one for each core that the process may use. */
+/* `threads` counts the caller; 0 is one for each fast core that the process may use. */
 dnk_status dnk_pool_create(size_t threads, dnk_pool **out, dnk_error *err);
 void dnk_pool_destroy(dnk_pool *pool);
 size_t dnk_pool_size(const dnk_pool *pool);

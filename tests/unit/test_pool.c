@@ -100,10 +100,10 @@ TEST(sleepers_wake_and_only_the_caller_takes_signals) {
     dnk_pool_destroy(pool);
 }
 
-TEST(the_default_is_a_thread_for_each_core_and_there_is_a_limit) {
+TEST(the_default_is_a_thread_for_each_fast_core_and_there_is_a_limit) {
     dnk_pool *pool = NULL;
     assert_ok(dnk_pool_create(0, &pool, &test_error));
-    assert_int_equal(dnk_pool_size(pool), dnk_min(dnk_cpu_cores(), DNK_MAX_THREADS));
+    assert_int_equal(dnk_pool_size(pool), dnk_min(dnk_cpu_fast_cores(), DNK_MAX_THREADS));
     dnk_pool_destroy(pool);
     assert_fails(dnk_pool_create(DNK_MAX_THREADS + 1, &pool, &test_error), DNK_LIMIT_EXCEEDED, "257 threads");
     assert_null(pool);
@@ -115,7 +115,7 @@ int main(void) {
         cmocka_unit_test(every_item_is_claimed_once),
         cmocka_unit_test(more_threads_than_cores),
         cmocka_unit_test(sleepers_wake_and_only_the_caller_takes_signals),
-        cmocka_unit_test(the_default_is_a_thread_for_each_core_and_there_is_a_limit),
+        cmocka_unit_test(the_default_is_a_thread_for_each_fast_core_and_there_is_a_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -78,7 +78,7 @@ static dnk_status measure(const dnk_graph *graph, const dnk_program_options *opt
     DNK_TRY(choose_kernels(&cpu, options->variant, &kernels, err));
     *out = (dnk_footprint){0};
     DNK_TRY(dnk_arena_bytes(graph, options, &out->working, err));
-    const size_t threads = options->threads ? options->threads : dnk_cpu_cores();
+    const size_t threads = options->threads ? options->threads : dnk_cpu_fast_cores();
     dnk_frame frame = {0};
     dnk_feed feed;
     size_t scratch = 0;

@@ -28,7 +28,7 @@ dnk_status dnk_engine_open(bool on_npu, const dnk_program_options *options, dnk_
     static const char *const priorities[] = {
         [DNK_PRIORITY_LOW] = "low", [DNK_PRIORITY_NORMAL] = "normal", [DNK_PRIORITY_HIGH] = "high"};
     *out = (dnk_engine){.on_npu = on_npu,
-                        .threads = options->threads ? options->threads : dnk_cpu_cores(),
+                        .threads = options->threads ? options->threads : dnk_cpu_fast_cores(),
                         .soc = options->soc,
                         .priority = priorities[options->priority]};
     DNK_TRY(dnk_npu_mode_find(options->npu_mode, &out->mode, err));
