@@ -39,10 +39,21 @@ file(GLOB avx2_sources CONFIGURE_DEPENDS src/kernels/x86/avx2*.c)
 file(GLOB avx512_sources CONFIGURE_DEPENDS src/kernels/x86/avx512*.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+    set_source_files_properties(src/kernels/x86/vnni.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c;-mavxvnni")
     set_source_files_properties(${avx512_sources} PROPERTIES
         COMPILE_OPTIONS "-mfma;-mf16c;-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
 else()
     list(FILTER library_sources EXCLUDE REGEX "/src/kernels/x86/")
+endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
+    file(GLOB arm_sources CONFIGURE_DEPENDS src/kernels/arm/*.c)
+    # GCC's first scheduling pass moves loads up until sums spill. The kernels keep -O3 in a build that lowers the rest.
+    set_source_files_properties(${arm_sources} PROPERTIES
+        COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>;$<$<CONFIG:Release>:-O3>")
+    set_property(SOURCE src/kernels/arm/dotprod.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+    set_property(SOURCE src/kernels/arm/i8mm.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod+i8mm)
+else()
+    list(FILTER library_sources EXCLUDE REGEX "/src/kernels/arm/")
 endif()
 
 # ONNX Runtime and OpenCL are loaded at run time, and their headers are optional. Without one, the folder that needs it

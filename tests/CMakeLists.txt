@@ -22,18 +22,32 @@ foreach(source ${programs})
     endif()
 endforeach()
 
-# Few machines have AVX-512, so its kernels are also compiled for AVX2, through SIMDe. The linker takes these objects
-# instead of the library's, and the same tests then run on that one kernel set.
+# Few machines have AVX-512 or AVX-VNNI, so their kernels are also compiled for AVX2, through SIMDe. The linker takes
+# these objects instead of the library's, and the same tests then run on those two kernel sets.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     find_path(SIMDE_INCLUDE_DIR simde/x86/avx512.h REQUIRED)
-    add_library(avx512_simde OBJECT ${avx512_sources} simde/registry.c)
-    target_include_directories(avx512_simde SYSTEM PRIVATE simde ${SIMDE_INCLUDE_DIR})
-    target_link_libraries(avx512_simde PRIVATE test_base)
-    target_compile_options(avx512_simde PRIVATE -Og -g0 -mavx2 -mfma -mf16c -Wno-psabi)
+    add_library(emulated_kernels OBJECT ${avx512_sources} ../src/kernels/x86/vnni.c ../src/kernels/x86/avx2.c
+                simde/registry.c)
+    target_include_directories(emulated_kernels SYSTEM PRIVATE simde ${SIMDE_INCLUDE_DIR})
+    target_link_libraries(emulated_kernels PRIVATE test_base)
+    target_compile_options(emulated_kernels PRIVATE -Og -g0 -mavx2 -mfma -mf16c -Wno-psabi)
     foreach(name test_kernels test_backends)
         add_executable(${name}_simde unit/${name}.c)
-        target_link_libraries(${name}_simde PRIVATE avx512_simde test_support)
+        target_link_libraries(${name}_simde PRIVATE emulated_kernels test_support)
         add_test(NAME ${name}_simde COMMAND ${name}_simde)
+    endforeach()
+endif()
+
+# In a cross build for Arm, each kernel set is checked on an emulated CPU that has no later instructions.
+# DNK_HOST_LOGITS is a file that the host's tiny_logits wrote.
+if(DNK_HOST_LOGITS)
+    set(arm_sets neon dotprod i8mm)
+    set(arm_cpus cortex-a53 neoverse-n1 max)
+    foreach(set cpu IN ZIP_LISTS arm_sets arm_cpus)
+        add_test(NAME arm_${set}_kernels COMMAND test_kernels "${set}/*")
+        add_test(NAME arm_${set}_backends COMMAND test_backends cpu ${set})
+        add_test(NAME arm_${set}_model COMMAND tiny_logits ${DNK_HOST_LOGITS} ${set})
+        set_tests_properties(arm_${set}_kernels arm_${set}_backends arm_${set}_model PROPERTIES ENVIRONMENT QEMU_CPU=${cpu})
     endforeach()
 endif()
 

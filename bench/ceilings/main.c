@@ -97,11 +97,39 @@ static void spin_avx512(const task *t, size_t share) {
     __asm__ volatile("vzeroupper");
 }
 
+static void spin_vnni(const task *t, size_t share) {
+    (void)t, (void)share;
+    SPIN("%{vex%} vpdpbusd %%ymm15, %%ymm15, %%ymm\\r");
+    __asm__ volatile("vzeroupper");
+}
+
 /* The least that a product can cost on AVX2: sums of 4-bit weights stay in 16 bits for a while. */
 static void spin_avx2(const task *t, size_t share) {
     (void)t, (void)share;
     SPIN("vpmaddubsw %%ymm15, %%ymm15, %%ymm14\nvpaddw %%ymm14, %%ymm\\r, %%ymm\\r");
     __asm__ volatile("vzeroupper");
+}
+#elif defined(__aarch64__)
+#define SPIN(step) \
+    for (long left = ITERATIONS; left > 0; left--) \
+    __asm__ volatile(".irp r,16,17,18,19,20,21,22,23,24,25,26,27,28,29\n" step "\n.endr" :: \
+                         : "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", \
+                           "v29")
+
+/* As numbers, since not every assembler lets one statement use later instructions than its file. */
+static void spin_i8mm(const task *t, size_t share) {
+    (void)t, (void)share;
+    SPIN(".inst 0x4E80A400 + \\r"); /* smmla v\r.4s, v0.16b, v0.16b */
+}
+
+static void spin_dotprod(const task *t, size_t share) {
+    (void)t, (void)share;
+    SPIN(".inst 0x4E809400 + \\r"); /* sdot v\r.4s, v0.16b, v0.16b */
+}
+
+static void spin_neon(const task *t, size_t share) {
+    (void)t, (void)share;
+    SPIN("smlal v\\r\\().8h, v0.8b, v0.8b");
 }
 #endif
 
@@ -114,7 +142,12 @@ static const struct {
 } instructions[] = {
 #if defined(__x86_64__)
     {"vpdpbusd, 512 bits", DNK_CPU_AVX512_VNNI, 128, spin_avx512},
+    {"vpdpbusd, 256 bits", DNK_CPU_AVX_VNNI, 64, spin_vnni},
     {"vpmaddubsw and vpaddw", DNK_CPU_AVX2, 64, spin_avx2},
+#elif defined(__aarch64__)
+    {"smmla", DNK_CPU_I8MM, 64, spin_i8mm},
+    {"sdot", DNK_CPU_DOTPROD, 32, spin_dotprod},
+    {"smlal", 0, 16, spin_neon},
 #endif
     {0}};
 

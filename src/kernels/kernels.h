@@ -9,7 +9,9 @@
 /* ---- Integer matmul ----
  *
  * Activations are quantized to int8 in spans of 16, 32 or 64 depths; a span lies within one group of the weights.
- * A record is a span's codes, from -127 to 127, and then this trailer. A tile of rows is [span][tile_rows] records. */
+ * A record is a span's codes, from -127 to 127, and then this trailer. A tile of rows is [span][tile_rows] records.
+ * In a set that is `paired`, rows 2i and 2i + 1 share the room of their two records, in alternate pieces of 8 bytes. An
+ * odd last row has that room too, and what fills the rest of it does not matter. */
 typedef struct dnk_span_trailer {
     float scale;
     float sum;            /* scale times the total of the codes, which the weights' zero point multiplies. */
@@ -28,6 +30,10 @@ enum {
 
 static inline size_t dnk_record_bytes(size_t span) {
     return span + sizeof(dnk_span_trailer);
+}
+
+static inline size_t dnk_paired_offset(size_t span, size_t row) {
+    return row / 2 * 2 * dnk_record_bytes(span) + row % 2 * 8;
 }
 
 /* Some panels with one format and group; see tensor/panels.h. */
@@ -103,6 +109,7 @@ typedef struct dnk_kernels {
     size_t tile_rows;
     size_t tile_panels;
     size_t stream_rows; /* At most tile_rows. */
+    bool paired;
 
     /* Writes the records of one row of a tile. Depths past `depth` in the last span get code 0. */
     void (*quantize)(const float *x, size_t depth, size_t span, uint8_t *records);
@@ -135,6 +142,11 @@ typedef struct dnk_kernels {
 
 /* Best first, and portable last; NULL ends the list. */
 extern const dnk_kernels *const dnk_kernel_sets[];
+
+/* Where a row's record starts among those of its tile. */
+static inline size_t dnk_record_offset(const dnk_kernels *kernels, size_t span, size_t row) {
+    return kernels->paired ? dnk_paired_offset(span, row) : row * dnk_record_bytes(span);
+}
 
 static inline const dnk_integer_kernels *dnk_kernels_for(const dnk_kernels *kernels, const dnk_format *format) {
     return !dnk_format_is_plain(format) ? &kernels->any_bits : format->bits == 4 ? &kernels->bits_4 : &kernels->bits_8;

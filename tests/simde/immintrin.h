@@ -1,5 +1,5 @@
-/* Stands in for the compiler's header when the AVX-512 files are compiled for AVX2. SIMDe supplies the intrinsics;
- * those that version 0.7.4 lacks are written here from Intel's definitions. */
+/* Stands in for the compiler's header when the AVX-512 and AVX-VNNI files are compiled for AVX2. SIMDe supplies the
+ * intrinsics; those that version 0.7.4 lacks are written here from Intel's definitions. */
 #ifndef DNK_TESTS_SIMDE_IMMINTRIN_H
 #define DNK_TESTS_SIMDE_IMMINTRIN_H
 
@@ -11,7 +11,8 @@
 
 #include "platform/cpu.h"
 
-/* This build of the set needs no more than AVX2. */
+/* This build of the sets needs no more than AVX2. */
+#define DNK_CPU_AVX_VNNI 0
 #define DNK_CPU_AVX512_VNNI DNK_CPU_AVX2
 
 typedef union emulated_lanes {
@@ -96,7 +97,17 @@ EMULATED int32_t emulated_reduce_max_epi32(simde__m512i a) {
     return largest;
 }
 
+/* Even and odd bytes are widened apart, so that nothing saturates. */
+EMULATED __m256i emulated_dpbusd(__m256i sums, __m256i a, __m256i b) {
+    const __m256i even =
+        _mm256_madd_epi16(_mm256_and_si256(a, _mm256_set1_epi16(0xFF)), _mm256_srai_epi16(_mm256_slli_epi16(b, 8), 8));
+    const __m256i odd = _mm256_madd_epi16(_mm256_srli_epi16(a, 8), _mm256_srai_epi16(b, 8));
+    return _mm256_add_epi32(sums, _mm256_add_epi32(even, odd));
+}
+
 /* The names are Intel's, and the compiler's header may have any of them as a macro. */
+#undef _mm256_dpbusd_avx_epi32
+#define _mm256_dpbusd_avx_epi32 emulated_dpbusd
 #undef _mm512_cvtph_ps
 #define _mm512_cvtph_ps emulated_cvtph_ps
 #undef _mm512_cvtps_ph

@@ -15,6 +15,7 @@ enum { MOST_THREADS = 3 };
 
 static const dnk_backend *backend = &dnk_backend_cpu;
 static dnk_program_options chosen = {.threads = MOST_THREADS};
+static size_t fewest_threads = 1;
 
 #ifdef HAVE_OPENCL
 #include "backend/opencl/program.h"
@@ -46,8 +47,13 @@ static const dnk_backend *open_gpu(void) {
 
 void conformance_begin(int argc, char **argv) {
     if (argc == 1) return;
+    if (argc == 3 && strcmp(argv[1], "cpu") == 0) {
+        chosen.variant = argv[2];
+        fewest_threads = chosen.threads;
+        return;
+    }
     if (argc < 4 || argc > 5 || strcmp(argv[1], "gpu") != 0) {
-        fprintf(stderr, "usage: %s [gpu VARIANT CACHE_DIR [TEST_PATTERN]]\n", argv[0]);
+        fprintf(stderr, "usage: %s [cpu VARIANT | gpu VARIANT CACHE_DIR [TEST_PATTERN]]\n", argv[0]);
         exit(2);
     }
     chosen = (dnk_program_options){.threads = 1, .variant = argv[2], .cache_dir = argv[3]};
@@ -67,7 +73,7 @@ const dnk_backend *conformance_backend(dnk_program_options *options) {
 
 /* What a GPU variant's products of quantized weights lose: in F32 nothing, and more in int16 and in half. */
 static double product_error(const dnk_graph *graph) {
-    if (!chosen.variant || strcmp(chosen.variant, "basic") == 0) return 0;
+    if (backend == &dnk_backend_cpu || strcmp(chosen.variant, "basic") == 0) return 0;
     const double error = strcmp(chosen.variant, "simd") == 0 ? 2e-4 : 4e-3;
     for (const dnk_node *node = graph->first; node; node = node->next) {
         for (size_t i = 0; i < node->input_count; i++) {
@@ -92,7 +98,7 @@ void conform(const char *what, const dnk_graph *graph, const cue *cues, dnk_dtyp
     require(info.variants[0]);
     char *rest = NULL;
     for (char *variant = strtok_r(info.variants, ",", &rest); variant; variant = strtok_r(NULL, ",", &rest)) {
-        for (size_t threads = 1; threads <= chosen.threads; threads++) {
+        for (size_t threads = fewest_threads; threads <= chosen.threads; threads++) {
             name_case("%s on %s, %s, %zu threads, %s cache", what, backend->kind, variant, threads, dnk_dtype_name(kv));
             const dnk_program_options options = {.threads = threads, .kv = kv, .variant = variant};
             assert_plays_alike(play(backend, options, graph, cues), &expected, tolerance);

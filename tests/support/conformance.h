@@ -1,7 +1,8 @@
 /* Holds a back end, in each variant that runs here, against the reference back end.
  *
  * A conformance program tests the CPU unless it is called as `PROGRAM gpu VARIANT CACHE_DIR [TEST_PATTERN]`, which
- * tests/python/test_gpu_conformance.py does for each OpenCL runtime. */
+ * tests/python/test_gpu_conformance.py does for each OpenCL runtime. `PROGRAM cpu VARIANT` tests one
+ * kernel set with one count of threads, for an emulator. */
 #ifndef DNK_TESTS_CONFORMANCE_H
 #define DNK_TESTS_CONFORMANCE_H
 

@@ -145,7 +145,7 @@ static dnk_coded_page *create_values(size_t width, bool even, dnk_random *random
 static void check_row_weights(const float *scores, const dnk_coded_page *values, dnk_softmax old, dnk_softmax fresh,
                               const dnk_page_weights *weights) {
     double largest = old.largest;
-    for (size_t i = 0; i < PAGE; i++) largest = fmax(largest, scores[i]);
+    for (size_t i = 0; i < PAGE; i++) largest = scores[i] > largest ? scores[i] : largest;
     assert_near(fresh.largest, largest, 0);
     const double keep = exp(old.largest - largest);
     assert_near(weights->keep, keep, keep == 1 ? 0 : 2e-4 * keep + 1e-19);

@@ -11,7 +11,18 @@
 
 /* Up to the end of the last record of the last of `rows` rows. */
 static size_t records_bytes(const dnk_kernels *kernels, size_t depth, size_t span, size_t rows) {
+    rows += kernels->paired && rows % 2;
     return ((dnk_divide_up(depth, span) - 1) * kernels->tile_rows + rows) * dnk_record_bytes(span);
+}
+
+enum { PIECE = 8, MOST_RECORD_BYTES = DNK_MAX_SPAN + sizeof(dnk_span_trailer) };
+
+/* Gathers a row's record for the span that starts at depth `first`. */
+static void read_record(const dnk_kernels *kernels, const uint8_t *records, size_t span, size_t first, size_t row,
+                        uint8_t *out) {
+    records += first / span * kernels->tile_rows * dnk_record_bytes(span) + dnk_record_offset(kernels, span, row);
+    for (size_t at = 0; at < dnk_record_bytes(span); at += PIECE)
+        memcpy(out + at, records + (at << kernels->paired), PIECE);
 }
 
 static dnk_span_trailer trailer_of(const uint8_t *record, size_t span) {
@@ -53,9 +64,14 @@ void check_quantize(const dnk_kernels *kernels) {
             uint8_t *records = guarded_create(records_bytes(kernels, depth, span, 1));
             kernels->quantize(x, depth, span, records);
             for (size_t first = 0; first < depth; first += span) {
-                const uint8_t *record = records + first / span * kernels->tile_rows * bytes;
+                uint8_t record[MOST_RECORD_BYTES] = {0};
+                read_record(kernels, records, span, first, 0, record);
                 check_record(record, x + first, depth - first, span);
-                if (first + span < depth) assert_untouched(record + bytes, (kernels->tile_rows - 1) * bytes);
+                for (size_t row = 1; row < (first + span < depth ? kernels->tile_rows : 1 + (size_t)kernels->paired);
+                     row++) {
+                    read_record(kernels, records, span, first, row, record);
+                    assert_untouched(record, bytes);
+                }
             }
             guarded_free(records);
             guarded_free(x);
@@ -101,13 +117,14 @@ static void quantize_rows(problem *p, filling fill, dnk_random *random) {
         /* Codes of 127, of -127, and of both, changing with each pair of depths. */
         for (size_t k = 0; k < p->depth && fill == EXTREME; k++) x[k] = (row & 2 ? k / 2 + row : row) & 1 ? -2 : 2;
         if (fill == NAN_IN_ODD_ROWS && row % 2) x[random_between(random, 0, (int)p->depth - 1)] = row & 2 ? -NAN : NAN;
-        p->kernels->quantize(x, p->depth, p->span, p->records + row * dnk_record_bytes(p->span));
+        p->kernels->quantize(x, p->depth, p->span, p->records + dnk_record_offset(p->kernels, p->span, row));
     }
     guarded_free(x);
 }
 
 static void expect_span(problem *p, const dnk_matrix *matrix, size_t row, size_t first) {
-    const uint8_t *record = p->records + (first / p->span * p->kernels->tile_rows + row) * dnk_record_bytes(p->span);
+    uint8_t record[MOST_RECORD_BYTES] = {0};
+    read_record(p->kernels, p->records, p->span, first, row, record);
     const double scale = trailer_of(record, p->span).scale;
     const size_t count = dnk_min(p->span, p->depth - first);
     const double levels = p->format->table ? 256 : 1 << p->format->bits;

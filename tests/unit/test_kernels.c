@@ -9,6 +9,7 @@
 static void check_limits(const dnk_kernels *kernels) {
     assert_in_range(kernels->tile_rows, 1, DNK_MAX_TILE_ROWS);
     assert_in_range(kernels->stream_rows, 1, kernels->tile_rows);
+    require(!kernels->paired || kernels->tile_rows % 2 == 0);
     assert_in_range(kernels->tile_panels, 1, DNK_TILE_PANELS);
     require(kernels->bits_4.unpack_depth > 0 && kernels->bits_4.unpack_depth % DNK_MAX_GROUP == 0);
     require(kernels->bits_8.unpack_depth > 0 && kernels->bits_8.unpack_depth % DNK_MAX_GROUP == 0);

@@ -98,7 +98,8 @@ static void stage_row(const dnk_cpu_context *context, const job *j, size_t row) 
     }
     if (!acts->span) return;
     uint8_t *tile = acts->records + row / kernels->tile_rows * acts->tile_bytes;
-    kernels->quantize(x, acts->depth, acts->span, tile + row % kernels->tile_rows * dnk_record_bytes(acts->span));
+    kernels->quantize(x, acts->depth, acts->span,
+                      tile + dnk_record_offset(kernels, acts->span, row % kernels->tile_rows));
 }
 
 static void place_activations(const dnk_cpu_context *context, job *j, bool few) {

@@ -1,4 +1,4 @@
-/* The float kernels on AVX2, and the table. */
+/* The float kernels on AVX2, and the tables of the sets that use them. */
 #include "kernels/x86/avx2.h"
 
 #include <float.h>
@@ -210,6 +210,26 @@ const dnk_kernels dnk_kernels_avx2 = {
     .bits_4 = {dnk_stream_4_avx2, dnk_unpack_avx2, dnk_tile_avx2, 512},
     .bits_8 = {dnk_stream_8_avx2, dnk_unpack_avx2, dnk_tile_avx2, 512},
     .any_bits = {dnk_stream_any_avx2, dnk_unpack_avx2, dnk_tile_avx2, 512},
+    .multiply_f16 = multiply_f16,
+    .multiply_f32 = multiply_f32,
+    .softmax = softmax,
+    .normalize = normalize,
+    .swish = swish,
+    .soft_cap = soft_cap,
+    .narrow = narrow,
+    .attention = &dnk_attention_avx2,
+};
+
+const dnk_kernels dnk_kernels_avx_vnni = {
+    .name = "avx-vnni",
+    .needs = DNK_CPU_AVX2 | DNK_CPU_AVX_VNNI,
+    .tile_rows = DNK_AVX2_TILE_ROWS,
+    .tile_panels = 1,
+    .stream_rows = DNK_AVX2_STREAM_ROWS,
+    .quantize = dnk_quantize_avx2,
+    .bits_4 = {dnk_stream_vnni, dnk_unpack_vnni, dnk_tile_vnni, 1024},
+    .bits_8 = {dnk_stream_vnni, dnk_unpack_vnni, dnk_tile_vnni, 1024},
+    .any_bits = {dnk_stream_vnni, dnk_unpack_vnni, dnk_tile_vnni, 1024},
     .multiply_f16 = multiply_f16,
     .multiply_f32 = multiply_f32,
     .softmax = softmax,

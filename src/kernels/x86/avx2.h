@@ -4,7 +4,7 @@
 
 #include "kernels/kernels.h"
 
-extern const dnk_kernels dnk_kernels_avx2;
+extern const dnk_kernels dnk_kernels_avx2, dnk_kernels_avx_vnni;
 extern const dnk_attention_kernels dnk_attention_avx2;
 
 /* These run once for each vector and not for each page, so wider sets use them too. The codes take their whole range.
@@ -20,5 +20,10 @@ void dnk_stream_8_avx2(const dnk_panel_set *weights, const dnk_integer_product *
 void dnk_stream_any_avx2(const dnk_panel_set *weights, const dnk_integer_product *product);
 void dnk_unpack_avx2(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
 void dnk_tile_avx2(const void *unpacked, size_t panels, const dnk_integer_product *product);
+
+/* These need AVX-VNNI too. */
+void dnk_stream_vnni(const dnk_panel_set *weights, const dnk_integer_product *product);
+void dnk_unpack_vnni(const dnk_panel_set *weights, const dnk_integer_product *product, void *unpacked);
+void dnk_tile_vnni(const void *unpacked, size_t panels, const dnk_integer_product *product);
 
 #endif

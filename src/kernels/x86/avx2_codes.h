@@ -30,6 +30,13 @@ INLINE __m256i broadcast(const uint8_t *at) {
     return _mm256_set1_epi32(word);
 }
 
+/* One span's share of a product's `ahead`. Returns the next span's. */
+INLINE const uint8_t *fetch_ahead(const uint8_t *ahead) {
+    if (!ahead) return NULL;
+    UNROLL for (size_t at = 0; at < DNK_AHEAD_BYTES; at += 64) __builtin_prefetch(ahead + at, 0, 2);
+    return ahead + DNK_AHEAD_BYTES;
+}
+
 /* ---- Packed weights. A panel is two halves of 8 channels. ---- */
 
 /* What the compiler should know of a format as constants. */

@@ -105,10 +105,7 @@ INLINE void tile_rows(const uint8_t *unpacked, const dnk_integer_product *p, siz
     const uint8_t *ahead = p->ahead;
     for (size_t left = p->count; left > 0;
          left--, records += TILE_ROWS * dnk_record_bytes(span), unpacked += unpacked_bytes(span)) {
-        if (ahead) {
-            UNROLL for (size_t at = 0; at < DNK_AHEAD_BYTES; at += 64) __builtin_prefetch(ahead + at, 0, 2);
-            ahead += DNK_AHEAD_BYTES;
-        }
+        ahead = fetch_ahead(ahead);
         __m256i sums[TILE_ROWS][2];
         start_sums(sums, records, rows, span, bits);
         UNROLL for (size_t k = 0; k < DNK_MAX_SPAN; k += 4) {
