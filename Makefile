@@ -6,6 +6,11 @@ DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 
 SANITIZE_BUILD = $(BUILD)-sanitize
 SANITIZE_FLAGS = -DDNK_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-O1 -g1'
+ARM_BUILD = $(BUILD)-arm
+ARM_FLAGS = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake -DCMAKE_C_FLAGS_RELEASE=-O2 -DDNK_BUILD_TOOLS=OFF \
+            -DDNK_BUILD_TESTS=ON -DDNK_OPENCL_INCLUDE_DIR=OFF -DDNK_ORT_INCLUDE_DIR=OFF \
+            -DDNK_HOST_LOGITS="$(HOST_LOGITS)" --log-level=ERROR
+HOST_LOGITS = $(if $(filter /%,$(firstword $(BUILD))),,$(CURDIR)/)$(BUILD)/tiny_logits.f32
 MAKEFLAGS += --no-print-directory
 
 # CMake reads these two only for a new build folder.
@@ -28,7 +33,16 @@ cd "$1" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 DUNNOCK_BUILD="$1" scripts/venv.sh pytest -q --numprocesses $(JOBS) --dist loadfile -m "$3"
 endef
 
-.PHONY: all demo test test-full test-sanitize lint format install clean
+# $(call test_arm,TARGETS,CTEST_OPTIONS)
+define test_arm
+scripts/install_packages.sh build test arm
+$(call build,$(BUILD),-DDNK_BUILD_TESTS=ON) --target tiny_logits
+"$(BUILD)/tests/tiny_logits" "$(HOST_LOGITS)"
+$(call build,$(ARM_BUILD),$(ARM_FLAGS)) --target $1
+cd "$(ARM_BUILD)" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $2
+endef
+
+.PHONY: all demo test test-arm test-full test-sanitize lint format install clean
 .NOTPARALLEL:
 
 all:
@@ -42,16 +56,21 @@ demo:
 test:
 	$(call test,$(BUILD),,not slow)
 
+test-arm:
+	$(call test_arm,test_kernels test_backends tiny_logits,--tests-regex ^arm_)
+
 test-full:
 	$(call test,$(BUILD))
+	$(call test_arm,all,--exclude-regex '^test_(kernels|backends)$$')
 
 test-sanitize:
 	$(call test,$(SANITIZE_BUILD),$(SANITIZE_FLAGS),not slow and not real_model)
 
 lint:
-	scripts/install_packages.sh build test lint
+	scripts/install_packages.sh build test lint arm
 	$(call configure,$(BUILD),-DDNK_BUILD_TESTS=ON)
-	scripts/venv.sh python scripts/lint.py --build "$(BUILD)" --jobs $(JOBS)
+	$(call configure,$(ARM_BUILD),$(ARM_FLAGS))
+	scripts/venv.sh python scripts/lint.py --build "$(BUILD)" --arm-build "$(ARM_BUILD)" --jobs $(JOBS)
 
 format:
 	scripts/install_packages.sh lint
@@ -61,4 +80,4 @@ install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
 clean:
-	rm -rf "$(BUILD)" "$(SANITIZE_BUILD)"
+	rm -rf "$(BUILD)" "$(SANITIZE_BUILD)" "$(ARM_BUILD)"

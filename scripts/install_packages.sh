@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: install_packages.sh GROUP...    where each group is build, test or lint
+# Usage: install_packages.sh GROUP...    where each group is build, test, lint or arm
 # Installs the Debian packages that are missing. Where it cannot, it lists them and lets the build try, since they may
 # have been installed some other way.
 set -eu
@@ -16,8 +16,12 @@ for group in "$@"; do
         packages="$packages libatomic1 ocl-icd-opencl-dev pocl-opencl-icd oclgrind"
         ;;
     lint) packages="$packages clang-format clang-tidy python3 python3-venv" ;;
+    arm)
+        packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
+        packages="$packages libjansson-dev:arm64 libpcre2-dev:arm64 libutf8proc-dev:arm64 libcmocka-dev:arm64"
+        ;;
     *)
-        echo "$0: unknown group '$group'; the groups are build, test and lint" >&2
+        echo "$0: unknown group '$group'; the groups are build, test, lint and arm" >&2
         exit 2
         ;;
     esac
@@ -42,21 +46,28 @@ if ! command -v apt-get >/dev/null; then
 fi
 
 missing=
+native=$(dpkg --print-architecture)
 for package in $packages; do
-    dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+    # A name with no architecture must not be satisfied by a foreign package.
+    case $package in *:*) wanted=${package#*:} ;; *) wanted="$native|all" ;; esac
+    dpkg-query --show --showformat='${db:Status-Status} ${Architecture}\n' "$package" 2>/dev/null |
+        grep -Eqx "installed ($wanted)" ||
         missing="$missing $package"
 done
 [ -n "$missing" ] || exit 0
+case $missing in *:arm64*) add_arm="dpkg --add-architecture arm64" ;; *) add_arm= ;; esac
 
 if [ "$(id -u)" = 0 ]; then
     as_root=
 elif command -v sudo >/dev/null; then
     as_root=sudo
 else
-    echo "Packages are missing and there is no sudo. As root, run: apt-get install$missing" >&2
+    echo "Packages are missing and there is no sudo. As root, run:" >&2
+    echo "${add_arm:+$add_arm && }apt-get update && apt-get install$missing" >&2
     exit 0
 fi
 
 echo "Installing$missing" >&2
+[ -z "$add_arm" ] || $as_root $add_arm
 $as_root apt-get update -qq || echo "Some package lists could not be updated; trying with those at hand" >&2
 $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing

@@ -21,6 +21,7 @@ def passes(*command: str | Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the folder of compile_commands.json")
+    parser.add_argument("--arm-build", type=Path, default=ROOT / "build-arm", help="the same, of the cross build")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--format", action="store_true", help="reformat the files instead of checking them")
     options = parser.parse_args()
@@ -44,10 +45,16 @@ def main() -> int:
         ["mypy", *(path for path in python_files if path.parts[0] != "tests")],
     ]
     # The flags are GCC's, and Clang does not know all of its warnings.
-    tidy = ["clang-tidy", "-p", str(options.build.resolve()), "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+    tidy = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+    tidy += ["--extra-arg=-Wno-ignored-optimization-argument"]
     # With the analyzer's default of 225,000 states a function, a few loops take most of the time.
     tidy += [f"--extra-arg={word}" for word in ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=75000")]
-    commands += [[*tidy, path] for path in c_files if path.suffix == ".c"]
+    for path in (path for path in c_files if path.suffix == ".c"):
+        only_arm = path.is_relative_to("src/kernels/arm")
+        if not only_arm:
+            commands.append([*tidy, "-p", options.build.resolve(), path])
+        if only_arm or "__aarch64__" in (ROOT / path).read_text():
+            commands.append([*tidy, "-p", options.arm_build.resolve(), "--extra-arg=--target=aarch64-linux-gnu", path])
     with ThreadPoolExecutor(options.jobs) as pool:
         failures = list(pool.map(lambda command: passes(*command), commands)).count(False)
     print(f"{len(commands) - failures} of {len(commands)} checks passed")
