@@ -55,8 +55,9 @@ static void weigh(float *scores, size_t rows, const dnk_coded_page *values, floa
                   dnk_page_weights *out) {
     for (size_t row = 0; row < rows; row++, scores += BLOCK) {
         float32x4_t peaks[2] = {vdupq_n_f32(softmax[row].largest), vld1q_f32(scores)};
-        UNROLL for (size_t i = 1; i < BLOCK / 4; i++) peaks[~i & 1] =
-            vmaxq_f32(peaks[~i & 1], vld1q_f32(scores + 4 * i));
+        UNROLL for (size_t i = 1; i < BLOCK / 4; i++) {
+            peaks[~i & 1] = vmaxq_f32(peaks[~i & 1], vld1q_f32(scores + 4 * i));
+        }
         const float largest = vmaxvq_f32(vmaxq_f32(peaks[0], peaks[1]));
         float32x4_t total = vdupq_n_f32(0);
         float32x4_t heaviest = vdupq_n_f32(0);
@@ -69,8 +70,9 @@ static void weigh(float *scores, size_t rows, const dnk_coded_page *values, floa
         }
         out[row].step = vmaxvq_f32(heaviest) / top;
         const float inverse = inverse_of(out[row].step);
-        for (size_t i = 0; i < BLOCK; i += VECTOR)
+        for (size_t i = 0; i < BLOCK; i += VECTOR) {
             vst1q_s8((int8_t *)out[row].codes + i, round_codes(scores + i, inverse));
+        }
         out[row].keep = vgetq_lane_f32(exponential(vdupq_n_f32(softmax[row].largest - largest)), 0);
         softmax[row] = (dnk_softmax){largest, softmax[row].total * out[row].keep + vaddvq_f32(total)};
     }

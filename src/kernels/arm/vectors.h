@@ -37,8 +37,9 @@ INLINE float32x4_t load_halves(const void *at, size_t part) {
 INLINE float largest_magnitude(const float *x, size_t count) {
     float32x4_t largest[4] = {0};
     for (size_t first = 0; first < count; first += 16) {
-        UNROLL for (size_t i = 0; i < 4; i++) largest[i] =
-            vmaxq_f32(largest[i], vabsq_f32(vld1q_f32(x + first + 4 * i)));
+        UNROLL for (size_t i = 0; i < 4; i++) {
+            largest[i] = vmaxq_f32(largest[i], vabsq_f32(vld1q_f32(x + first + 4 * i)));
+        }
     }
     return vmaxvq_f32(vmaxq_f32(vmaxq_f32(largest[0], largest[1]), vmaxq_f32(largest[2], largest[3])));
 }
