@@ -227,9 +227,9 @@ def test_a_partly_quantized_file_has_one_name_for_its_weights(folder, tmp_path):
     model = onnx.load(write_decoder(folder, Decoder()) / "model.onnx")
     shapes = {tensor.name: list(tensor.dims) for tensor in model.graph.initializer}
     chosen = next(n for n in model.graph.node if n.op_type == "MatMul" and shapes.get(n.input[1]) == [48, 24])
-    codes = np.random.default_rng(0).integers(256, size=(24, 3, 16))
+    codes = np.random.default_rng(0).integers(256, size=(24, 3, 8))
     model.graph.initializer.extend([constant("codes", codes, "u1"), constant("scales", np.full(72, 2**-9), "f4")])
-    sizes = {"K": 48, "N": 24, "bits": 8, "block_size": 16, "domain": "com.microsoft"}
+    sizes = {"K": 48, "N": 24, "bits": 4, "block_size": 16, "domain": "com.microsoft"}
     chosen.CopyFrom(node("MatMulNBits", [chosen.input[0], "codes", "scales"], list(chosen.output), **sizes))
     onnx.save(model, folder / "model.onnx")
     dunnock("convert", folder, "-o", tmp_path / "m.dnk")
