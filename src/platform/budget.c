@@ -108,8 +108,9 @@ dnk_budget dnk_budget_read(const char *root) {
         .addresses = {UNKNOWN, "the limit on address space"}};
     for (size_t i = 0; i < DNK_COUNT_OF(hierarchies); i++) apply_hierarchy(root, &hierarchies[i], &budget);
     budget.obtainable = budget.available;
-    if (budget.obtainable.bytes != UNKNOWN)
+    if (budget.obtainable.bytes != UNKNOWN) {
         budget.obtainable.bytes += dnk_system_number(root, "proc/meminfo", "SwapFree:", 0);
+    }
     struct rlimit limit;
     if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
         budget.addresses.bytes = less(limit.rlim_cur, dnk_system_number(root, "proc/self/status", "VmSize:", 0));

@@ -21,8 +21,9 @@ enum { PIECE = 8, MOST_RECORD_BYTES = DNK_MAX_SPAN + sizeof(dnk_span_trailer) };
 static void read_record(const dnk_kernels *kernels, const uint8_t *records, size_t span, size_t first, size_t row,
                         uint8_t *out) {
     records += first / span * kernels->tile_rows * dnk_record_bytes(span) + dnk_record_offset(kernels, span, row);
-    for (size_t at = 0; at < dnk_record_bytes(span); at += PIECE)
+    for (size_t at = 0; at < dnk_record_bytes(span); at += PIECE) {
         memcpy(out + at, records + (at << kernels->paired), PIECE);
+    }
 }
 
 static dnk_span_trailer trailer_of(const uint8_t *record, size_t span) {
