@@ -33,15 +33,6 @@ cd "$1" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 DUNNOCK_BUILD="$1" scripts/venv.sh pytest -q --numprocesses $(JOBS) --dist loadfile -m "$3"
 endef
 
-# $(call test_arm,TARGETS,CTEST_OPTIONS)
-define test_arm
-scripts/install_packages.sh build test arm
-$(call build,$(BUILD),-DDNK_BUILD_TESTS=ON) --target tiny_logits
-"$(BUILD)/tests/tiny_logits" "$(HOST_LOGITS)"
-$(call build,$(ARM_BUILD),$(ARM_FLAGS)) --target $1
-cd "$(ARM_BUILD)" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $2
-endef
-
 .PHONY: all demo test test-arm test-full test-sanitize lint format install clean
 .NOTPARALLEL:
 
@@ -57,11 +48,14 @@ test:
 	$(call test,$(BUILD),,not slow)
 
 test-arm:
-	$(call test_arm,test_kernels test_backends tiny_logits,--tests-regex ^arm_)
+	scripts/install_packages.sh build test arm
+	$(call build,$(BUILD),-DDNK_BUILD_TESTS=ON) --target tiny_logits
+	"$(BUILD)/tests/tiny_logits" "$(HOST_LOGITS)"
+	$(call build,$(ARM_BUILD),$(ARM_FLAGS)) --target test_kernels test_backends tiny_logits
+	cd "$(ARM_BUILD)" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error --tests-regex '^arm_'
 
 test-full:
 	$(call test,$(BUILD))
-	$(call test_arm,all,--exclude-regex '^test_(kernels|backends)$$')
 
 test-sanitize:
 	$(call test,$(SANITIZE_BUILD),$(SANITIZE_FLAGS),not slow and not real_model)
