@@ -85,9 +85,10 @@ def test_gemma_2_on_the_gpu(tmp_path):
 
 @each_export(lambda model, style: style.endswith("-q4"))
 def test_four_bit_logits(model, style):
+    """The cache is f16, so that the bound is the weights'. A seeded model with a tied head magnifies q8's rounding."""
     folder = exports_in(style)[model]
     for groups, context in texts_of(model):
-        ours = our_logits(folder, groups, *CHUNK, "--context", context)
+        ours = our_logits(folder, groups, *CHUNK, "--context", context, "--kv", "f16")
         assert mean_divergence(expected_logits(model, folder / "model.onnx", groups), ours) < 0.01, context
 
 
