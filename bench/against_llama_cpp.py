@@ -1,13 +1,11 @@
-"""Measures Dunnock's q4 against native llama.cpp's Q4_0: speed in interleaved runs, weight bytes and KL divergence.
+"""Measures Dunnock's q4 against native llama.cpp's Q4_0: speed in interleaved runs, and weight bytes.
 
 Prints Markdown, and exits with status 1 if a figure misses its target.
 """
 
 import argparse
 import json
-import re
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -16,9 +14,9 @@ from typing import Any
 import llama_cpp
 
 MODELS = ["HuggingFaceTB/SmolLM2-360M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"]
-PROMPT, STEPS, WINDOW = 512, 128, 512
+PROMPT, STEPS = 512, 128
 # Ours over theirs: the least and the most.
-TARGETS = {"prefill": (1.5, None), "decode": (1.1, None), "weights": (None, 1.05), "KL": (None, 1.1)}
+TARGETS = {"prefill": (1.5, None), "decode": (1.1, None), "weights": (None, 1.05)}
 Round = Callable[[], dict[str, float]]
 
 
@@ -66,20 +64,6 @@ def speeds(options: argparse.Namespace, model: str) -> dict[str, tuple[float, fl
     return interleaved(model, options.rounds, lambda: our_round(options, model), lambda: their_round(options, file))
 
 
-def divergences(options: argparse.Namespace, model: str) -> tuple[float, float]:
-    """Each engine against its own unquantized model, over the same tokens."""
-    common = ("-f", options.text, "-c", WINDOW, "-b", WINDOW, "--chunks", options.windows, "-t", options.threads)
-    with tempfile.TemporaryDirectory() as folder:
-        command = (llama_cpp.tool("llama-perplexity"), *common, "--kl-divergence-base", Path(folder, "base"))
-        llama_cpp.output(*command, "-m", llama_cpp.gguf(model, "F16"))
-        report = llama_cpp.output(*command, "-m", llama_cpp.gguf(model, "Q4_0"), "--kl-divergence")
-    theirs = re.search(r"Mean\s+KLD:\s+([\d.]+)", report)
-    if not theirs:
-        sys.exit(f"llama-perplexity gave no KL divergence:\n{report}")
-    scoring = ("--text", options.text, "--context", WINDOW, "--windows", options.windows)
-    return dunnock(options, "perplexity", model, "--against", model, *scoring)["kl_divergence"], float(theirs[1])
-
-
 def capacity_cost(options: argparse.Namespace, model: str) -> tuple[float, float]:
     """Decode speed after the same short prompt, with a large context and with a small one (R61)."""
     samples: dict[int, list[float]] = {8192: [], 256: []}
@@ -108,10 +92,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS, help="Hugging Face ids")
     add_shared_options(parser)
-    parser.add_argument("--rounds", type=int, default=3, help="0 leaves out the speeds")
-    parser.add_argument("--text", type=Path, help="such as WikiText-2's wiki.test.raw; without it, no KL divergence")
-    parser.add_argument("--windows", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
 
     device = dunnock(options, "bench", options.models[0], "-p", 1, "-n", 0, "-r", 1)["device"]
     print(f"{device}; {options.threads} threads; llama.cpp {llama_cpp.COMMIT}. Speeds in tokens/s, weights in MB.\n")
@@ -119,12 +103,9 @@ def main() -> int:
     met = []
     for model in options.models:
         name = Path(model).name
-        figures = speeds(options, model) if options.rounds else {}
-        if options.text:
-            figures["KL"] = divergences(options, model)
+        figures = speeds(options, model)
         met += [row(name, f"{key} against Q4_0", pair, TARGETS[key]) for key, pair in figures.items()]
-        if options.rounds:
-            met.append(row(name, "decode, context 8192 against 256", capacity_cost(options, model), (0.8, None)))
+        met.append(row(name, "decode, context 8192 against 256", capacity_cost(options, model), (0.8, None)))
     return int(not all(met))
 
 

@@ -70,7 +70,8 @@ DNK_API dnk_status dnk_device_describe(size_t index, dnk_device_info *info, dnk_
 typedef struct dnk_model dnk_model;         /* Threads may share it; their steps take turns. */
 typedef struct dnk_tokenizer dnk_tokenizer; /* Immutable; threads may share it. */
 
-/* Reports the packing of weights, in source bytes, on the calling thread. Return false to cancel. */
+/* Reports the packing of weights, in source bytes, on the calling thread. A calibration comes first, and counts
+ * to 1000. Return false to cancel. */
 typedef bool dnk_progress_fn(void *user_data, uint64_t done, uint64_t total);
 
 typedef struct dnk_model_options {
@@ -91,6 +92,9 @@ typedef struct dnk_model_options {
     uint32_t soc;          /* QNN's number for the chip. 0: this one or, on the simulator, 69. */
     float responsiveness;  /* Milliseconds for which one submission may occupy a GPU. 0: 8. */
     uint64_t memory_limit; /* Bytes that the model and one full sequence may take. 0: what the system has. */
+    /* For dnk_model_convert alone: a UTF-8 text on which to calibrate q4 weights, or "self" for one that the model
+     * writes. It takes minutes, and room for a scratch file beside the output. NULL: no calibration. */
+    const char *calibration;
 } dnk_model_options;
 
 /* `path` is a safetensors folder, a GGUF or ONNX file or folder, a .dnk file or a folder of static graphs. The

@@ -54,7 +54,7 @@ typedef struct dnk_calibration {
     size_t used;     /* Tokens that have been run. */
 } dnk_calibration;
 
-/* Tokenizes as much as a run in this context can use. Free the calibration after a failure too. */
+/* Adds to its tokens as much of `text` as a run in this context can use. Free the calibration after a failure too. */
 dnk_status dnk_calibration_read(const dnk_tokenizer *tokenizer, dnk_str text, size_t window, size_t context,
                                 dnk_calibration *out, dnk_error *err);
 dnk_calibrator dnk_calibration_run;

@@ -13,9 +13,8 @@ enum { FURTHER_TOKENS = 2048, SHORT_SEQUENCE = 128, READ_BYTES_PER_TOKEN = 16 };
 dnk_status dnk_calibration_read(const dnk_tokenizer *tokenizer, dnk_str text, size_t window, size_t context,
                                 dnk_calibration *out, dnk_error *err) {
     const dnk_vocabulary *vocabulary = dnk_text_vocabulary(tokenizer);
-    size_t size = dnk_min(text.size, (context + FURTHER_TOKENS) * READ_BYTES_PER_TOKEN);
-    while (size > 0 && size < text.size && (text.data[size] & 0xC0) == 0x80) size--;
-    dnk_status status = dnk_vocabulary_encode(vocabulary, (dnk_str){text.data, size}, NULL, 0, &out->text, err);
+    text = dnk_str_cut(text, (context + FURTHER_TOKENS) * READ_BYTES_PER_TOKEN);
+    dnk_status status = dnk_vocabulary_encode(vocabulary, text, NULL, 0, &out->text, err);
     DNK_TRY(dnk_annotate(err, status, "the calibration text"));
     if (out->text.count < window) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT,

@@ -1,6 +1,7 @@
 /* From the options of an export, and a language model, to those of the window exporter. */
 #include <stdlib.h>
 
+#include "api/calibrate_weights.h"
 #include "api/export.h"
 #include "backend/static/chips.h"
 #include "base/size.h"
@@ -21,8 +22,8 @@ static dnk_status read_activations(const dnk_export_job *job, const dnk_window_l
     if (!*out_integers && strcmp(name, "float") != 0) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "unknown activations '%.80s'; the choices are: float, uint16", name);
     }
-    if (*out_integers != (exporting->calibration != NULL)) {
-        return dnk_fail(err, DNK_INVALID_ARGUMENT, "uint16 activations and a calibration text go together");
+    if (*out_integers && !exporting->calibration) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "uint16 activations need a calibration text");
     }
     if (*out_integers && settings->format && settings->format->bits == 0) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "uint16 activations need q8 or q4 weights, not %s",
@@ -139,16 +140,44 @@ static dnk_status write_pipeline(dnk_export_job *job, dnk_windows_options *optio
     return status;
 }
 
+static dnk_weights_calibration weights_calibration(const dnk_export_job *job) {
+    return (dnk_weights_calibration){.text = {job->exporting->calibration, job->exporting->calibration_size},
+                                     .folder = job->folder,
+                                     .for_npu = true};
+}
+
+static dnk_status calibrate_weights_alone(dnk_export_job *job, dnk_error *err) {
+    dnk_weights_calibration calibration = weights_calibration(job);
+    calibration.least_tokens = DNK_CALIBRATION_LEAST_TOKENS;
+    return dnk_weights_calibrate(&job->packer, &calibration, err);
+}
+
+/* The text of the activations serves the weights too, if they are to become q4. */
+static dnk_status read_calibration(dnk_export_job *job, const dnk_windows_options *options,
+                                   const dnk_tokenizer *tokenizer, dnk_calibration *out, dnk_error *err) {
+    dnk_weights_summary summary;
+    DNK_TRY(dnk_weights_summarize(job->packer.imported.graph, &summary, err));
+    dnk_weights_calibration weights = weights_calibration(job);
+    weights.only_tokens =
+        summary.format != &dnk_format_q4 || dnk_weights_can_be_calibrated(&job->packer, NULL) != DNK_OK;
+    const bool own = dnk_str_is(weights.text, DNK_CALIBRATION_SELF);
+    if (own) {
+        weights.tokens = &out->text;
+        DNK_TRY(dnk_weights_calibrate(&job->packer, &weights, err));
+    }
+    DNK_TRY(dnk_calibration_read(tokenizer, own ? dnk_str_of("") : weights.text, options->window,
+                                 options->contexts[options->context_count - 1], out, err));
+    return own || weights.only_tokens ? DNK_OK : dnk_weights_calibrate(&job->packer, &weights, err);
+}
+
 static dnk_status write_calibrated(dnk_export_job *job, dnk_windows_options *options, const dnk_tokenizer *tokenizer,
                                    dnk_error *err) {
     const dnk_stored_text *stored = &job->packer.imported.text;
     if (!tokenizer) return dnk_fail(err, stored->status, "calibration needs the tokenizer: %s", stored->error.message);
-    const dnk_str text = {job->exporting->calibration, job->exporting->calibration_size};
     dnk_calibration calibration = {.options = &job->packer.settings->options};
     options->calibrate = dnk_calibration_run;
     options->calibrate_context = &calibration;
-    dnk_status status = dnk_calibration_read(tokenizer, text, options->window,
-                                             options->contexts[options->context_count - 1], &calibration, err);
+    dnk_status status = read_calibration(job, options, tokenizer, &calibration, err);
     if (status == DNK_OK) status = write_pipeline(job, options, err);
     options->calibrate_context = NULL;
     dnk_calibration_free(&calibration);
@@ -168,6 +197,7 @@ dnk_status dnk_export_decoder(dnk_export_job *job, dnk_error *err) {
     dnk_tokenizer *tokenizer = NULL;
     dnk_status status = dnk_export_text(job, &tokenizer, err);
     if (tokenizer) options.end_tokens = dnk_text_end_ids(tokenizer, &options.end_token_count);
+    if (status == DNK_OK && job->exporting->calibration && !integers) status = calibrate_weights_alone(job, err);
     if (status == DNK_OK) {
         status = integers ? write_calibrated(job, &options, tokenizer, err) : write_pipeline(job, &options, err);
     }

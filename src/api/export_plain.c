@@ -189,8 +189,8 @@ static dnk_status export_model(dnk_export_job *job, const dnk_onnx_model *model,
 dnk_status dnk_export_if_plain(dnk_export_job *job, bool *out_taken, dnk_error *err) {
     const dnk_tool_exporting *exporting = job->exporting;
     const dnk_source *source = &job->packer.source;
-    const bool wants_decoder =
-        exporting->window || exporting->context_count || exporting->activations || exporting->layout;
+    const bool wants_decoder = exporting->window || exporting->context_count || exporting->activations ||
+                               exporting->calibration || exporting->layout;
     *out_taken = false;
     if (source->kind != &dnk_source_onnx || (wants_decoder && exporting->size_count == 0)) return DNK_OK;
     dnk_onnx_model model;

@@ -118,6 +118,10 @@ static dnk_status open_tokenizer(dnk_model *model, dnk_error *err) {
 }
 
 static dnk_status create(const char *path, const dnk_model_settings *settings, dnk_model **out, dnk_error *err) {
+    if (settings->options.calibration) {
+        return dnk_fail(err, DNK_INVALID_ARGUMENT,
+                        "calibration is for dnk_model_convert; open the file that it writes");
+    }
     dnk_model *model = calloc(1, sizeof *model);
     if (!model || !dnk_turn_init(&model->turn)) {
         free(model);

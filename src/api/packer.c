@@ -1,5 +1,6 @@
 #include "api/packer.h"
 
+#include "api/calibrate_weights.h"
 #include "base/size.h"
 #include "export/dnk.h"
 #include "passes/identity.h"
@@ -63,8 +64,10 @@ dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err) {
     const dnk_format *stored = weights.format;
     packer->repack = true;
     if (packer->source.kind->packed) {
-        /* What another program quantized can be regrouped only into a format that the user names. */
-        const bool foreign = stored && (weights.mixed || (stored->bits && !stored->quantize));
+        /* What another program quantized can be regrouped only into a format that the user names. A mix
+         * with q4 in it is a calibrated one, and counts as q4. */
+        const bool foreign =
+            stored && stored != &dnk_format_q4 && (weights.mixed || (stored->bits && !stored->quantize));
         if (!format && !foreign) format = stored;
         packer->repack =
             stored && format && (foreign || format != stored || (format->bits && group && group != weights.group));
@@ -182,6 +185,15 @@ static dnk_status refuse_own_file(const dnk_packer *packer, const char *output, 
     return DNK_OK;
 }
 
+static dnk_status calibrate(dnk_packer *packer, const char *output, dnk_error *err) {
+    dnk_path folder;
+    DNK_TRY(dnk_path_folder(output, &folder, err));
+    const dnk_weights_calibration calibration = {.text = dnk_str_of(packer->settings->options.calibration),
+                                                 .least_tokens = DNK_CALIBRATION_LEAST_TOKENS,
+                                                 .folder = folder.text};
+    return dnk_weights_calibrate(packer, &calibration, err);
+}
+
 dnk_status dnk_model_convert(const char *path, const dnk_model_options *options, const char *output, dnk_error *err) {
     if (!output || !output[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the output's path is missing");
     dnk_model_settings settings;
@@ -190,6 +202,7 @@ dnk_status dnk_model_convert(const char *path, const dnk_model_options *options,
     dnk_status status = dnk_packer_init(&packer, path, &settings, err);
     if (status == DNK_OK) status = refuse_own_file(&packer, output, err);
     if (status == DNK_OK) status = dnk_packer_import(&packer, err);
+    if (status == DNK_OK && settings.options.calibration) status = calibrate(&packer, output, err);
     if (status == DNK_OK) status = dnk_packer_write_file(&packer, output, err);
     dnk_packer_free(&packer);
     return status;

@@ -79,7 +79,7 @@ typedef struct dnk_tool_exporting {
     size_t context_count;
     const char *activations; /* "float" or "uint16". */
     const char *layout;      /* "native", "genai" or "aihub". */
-    const char *calibration; /* A text. */
+    const char *calibration; /* A text, or "self": for q4 weights, and for the ranges of uint16 activations. */
     size_t calibration_size;
     uint64_t stage_bytes; /* The most weights in one graph. Tests lower it, to split a small model. */
 } dnk_tool_exporting;

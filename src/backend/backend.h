@@ -9,7 +9,9 @@
 #include "tensor/matrix.h"
 #include "tensor/tensor.h"
 
+struct dnk_call;
 struct dnk_graph;
+struct dnk_node;
 typedef struct dnk_backend dnk_backend;
 typedef struct dnk_state dnk_state; /* One sequence's KV cache. Each back end casts it to a struct of its own. */
 
@@ -75,6 +77,13 @@ typedef struct dnk_step_price {
     size_t edge_count;
 } dnk_step_price;
 
+/* Called on the stepping thread before each node runs, and again when it has. Any status but DNK_OK ends the step. */
+typedef struct dnk_observer {
+    dnk_status (*see)(void *context, const struct dnk_node *node, const struct dnk_call *call, bool has_run,
+                      dnk_error *err);
+    void *context;
+} dnk_observer;
+
 /* A compiled graph. Each back end's own struct starts with this one. It runs one step at a time. */
 typedef struct dnk_program {
     const dnk_backend *backend;
@@ -86,7 +95,8 @@ typedef struct dnk_program {
     bool copied_weights; /* It never again reads the matrices of the graph's linear ops. */
     bool rings;          /* A layer with a window holds only what dnk_ring_rows promises, and not every position. */
     dnk_step_price price;
-    dnk_tracer tracer; /* Its caller may set this between steps. */
+    dnk_tracer tracer;     /* Its caller may set this between steps. */
+    dnk_observer observer; /* Likewise. Only the CPU heeds it. */
 
     /* A back end that compiles a graph leaves these to its caller. */
     const dnk_layer *layers;

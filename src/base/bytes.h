@@ -32,6 +32,13 @@ static inline bool dnk_str_is(dnk_str text, const char *literal) {
     return dnk_str_equal(text, dnk_str_of(literal));
 }
 
+/* The whole UTF-8 characters within the first `most` bytes. */
+static inline dnk_str dnk_str_cut(dnk_str text, size_t most) {
+    if (most >= text.size) return text;
+    while (most > 0 && (text.data[most] & 0xC0) == 0x80) most--;
+    return (dnk_str){text.data, most};
+}
+
 static inline bool dnk_bytes_contain(dnk_bytes whole, dnk_bytes part) {
     const uintptr_t offset = (uintptr_t)part.data - (uintptr_t)whole.data;
     return offset < whole.size && part.size <= whole.size - offset;

@@ -28,6 +28,9 @@ dnk_status dnk_pass_fix_rope(dnk_graph *graph, size_t context, dnk_buffer *notes
  * and so does, under "auto", a float embedding among quantized layers. */
 dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t group, dnk_error *err);
 
+/* The node that makes the logits, but for their scale and cap. May be NULL. */
+dnk_node *dnk_graph_head(const dnk_graph *graph);
+
 /* Changes whenever a pass or a quantizer would give another packed model, so that cached ones are made again. */
 enum { DNK_PASSES_REVISION = 5 };
 

@@ -17,17 +17,21 @@ typedef enum role {
     ROLE_COUNT
 } role;
 
+dnk_node *dnk_graph_head(const dnk_graph *graph) {
+    const dnk_value *logits = dnk_port_find(graph->outputs, graph->output_count, "logits");
+    dnk_node *head = logits ? logits->producer : NULL;
+    for (int steps = 0; steps < 2 && head && (head->op == &dnk_op_soft_cap || head->op == &dnk_op_scale); steps++) {
+        head = head->inputs[0]->producer;
+    }
+    return head;
+}
+
 static role role_of(const dnk_graph *graph, const dnk_node *node) {
     if (node->op == &dnk_op_embedding) {
         const dnk_value *tokens = dnk_port_find(graph->inputs, graph->input_count, "tokens");
         return node->inputs[0] == tokens ? TOKEN_TABLE : POSITION_TABLE;
     }
-    const dnk_value *logits = dnk_port_find(graph->outputs, graph->output_count, "logits");
-    const dnk_node *head = logits ? logits->producer : NULL;
-    for (int steps = 0; steps < 2 && head && (head->op == &dnk_op_soft_cap || head->op == &dnk_op_scale); steps++) {
-        head = head->inputs[0]->producer;
-    }
-    return head == node ? TOKEN_TABLE : LAYER;
+    return dnk_graph_head(graph) == node ? TOKEN_TABLE : LAYER;
 }
 
 static uint64_t constant_count(const dnk_value *value) {
@@ -102,7 +106,9 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
             if (source && source->bits && !dnk_packing_keeps(&value->packing, value->matrix)) out->changed = source;
             const role use = role_of(graph, node);
             add_share(shares, value->packing.format, count, use);
-            const uint64_t rank = use == LAYER ? 1 + count : use == TOKEN_TABLE;
+            /* Calibrated weights are q4, whichever matrices got more bits. */
+            const uint64_t lead = value->packing.format == &dnk_format_q4 ? UINT64_MAX / 2 : 1;
+            const uint64_t rank = use == LAYER ? lead + count : use == TOKEN_TABLE;
             if (rank <= largest) continue;
             largest = rank;
             out->format = value->packing.format;

@@ -224,6 +224,20 @@ dnk_status dnk_file_map_range(const dnk_file_range *range, dnk_bytes *out, dnk_e
     return DNK_OK;
 }
 
+dnk_status dnk_file_map_scratch(const char *folder, uint64_t size, uint8_t **out, dnk_error *err) {
+    dnk_path path;
+    DNK_TRY(dnk_path_join(folder, ".scratch-XXXXXX", &path, err));
+    const int descriptor = mkostemp(path.text, O_CLOEXEC);
+    if (descriptor < 0) return dnk_file_fail(err, "make a scratch file in", folder);
+    unlink(path.text);
+    errno = size > PTRDIFF_MAX ? EFBIG : posix_fallocate(descriptor, 0, (off_t)size);
+    void *data = errno ? MAP_FAILED : mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    const dnk_status status = data == MAP_FAILED ? dnk_file_fail(err, "make a scratch file in", folder) : DNK_OK;
+    close(descriptor);
+    if (status == DNK_OK) *out = data;
+    return status;
+}
+
 void dnk_file_unmap(dnk_bytes mapping) {
     const size_t before = into_page((uintptr_t)mapping.data);
     if (mapping.size > 0) munmap((void *)(mapping.data - before), mapping.size + before);

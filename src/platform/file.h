@@ -47,6 +47,10 @@ dnk_status dnk_folder_list(const char *path, void (*visit)(const char *name, voi
 dnk_status dnk_file_map(const char *path, uint64_t limit, dnk_bytes *out, dnk_error *err);
 void dnk_file_unmap(dnk_bytes mapping);
 
+/* Maps `size` bytes of a new file in `folder` for writing. It has no name, so it is gone with the mapping, and its room
+ * on the disk is taken at once. What is written outlasts dnk_file_evict. Release it with dnk_file_unmap. */
+dnk_status dnk_file_map_scratch(const char *folder, uint64_t size, uint8_t **out, dnk_error *err);
+
 /* Part of a file that someone else has opened. The descriptor stays theirs, and its position is never moved. */
 typedef struct dnk_file_range {
     int descriptor;

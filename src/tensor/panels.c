@@ -111,8 +111,8 @@ static void store_part(const dnk_format *format, const float *values, const dnk_
     }
 }
 
-static void store_block(const dnk_packing *packing, const dnk_panels *panels, size_t index, const dnk_block *block,
-                        uint8_t *panel) {
+void dnk_panels_store(const dnk_packing *packing, const dnk_panels *panels, size_t index, const dnk_block *block,
+                      uint8_t *panel) {
     const dnk_format *format = packing->format;
     const place at = place_of(panels, packing->group, index);
     uint8_t *codes = panel + at.block + panels->header_bytes;
@@ -221,7 +221,7 @@ bool dnk_panels_pack(const dnk_matrix *source, const dnk_packing *packing, size_
         }
         if (!all_below(block.scales, DNK_PANEL, INFINITY)) return false;
         if (format->has_offsets && !all_below(block.offsets, DNK_PANEL, INFINITY)) return false;
-        store_block(packing, &panels, index, &block, out);
+        dnk_panels_store(packing, &panels, index, &block, out);
     }
     return true;
 }

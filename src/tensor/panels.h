@@ -65,6 +65,10 @@ static inline bool dnk_packing_keeps(const dnk_packing *packing, const dnk_matri
     return source->format == packing->format && source->group == packing->group;
 }
 
+/* Writes block number `index` into its panel. */
+void dnk_panels_store(const dnk_packing *packing, const dnk_panels *panels, size_t index, const dnk_block *block,
+                      uint8_t *panel);
+
 /* Writes one panel of `source`, which is quantized unless the packing keeps it.
  * False if a weight is not finite or is too large for the format. Threads may pack different panels at once. */
 bool dnk_panels_pack(const dnk_matrix *source, const dnk_packing *packing, size_t panel, uint8_t *out);

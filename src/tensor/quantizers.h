@@ -14,6 +14,12 @@ dnk_quantizer dnk_quantize_e0m4, dnk_quantize_q4, dnk_quantize_q8;
 /* Its zero points have a step of 1. */
 dnk_quantizer dnk_quantize_q4_whole;
 
+/* For codes of `bits` bits with no zero point or offset. Scales are F16, of either sign. */
+void dnk_quantize_symmetric(const float *weights, const float *importance, size_t group, size_t bits, dnk_block *out);
+
+/* Rounds the scales of one section's blocks to the two levels of a format with sections. The codes stay. */
+void dnk_section_share_scales(dnk_block *blocks, size_t count);
+
 /* The least and greatest weight of each channel, widened to include 0. */
 void dnk_block_range(const float *weights, size_t group, float *low, float *high);
 

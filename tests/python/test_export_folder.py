@@ -64,7 +64,7 @@ def test_defaults_fit_the_model_and_each_other(
         (("--context", "0"), 2, "like 512,2048"),
         (("--context", ",".join(map(str, range(1, 18)))), 2, "up to 16"),
         (("--activations", "uint16"), 2, "needs --calibration FILE"),
-        (("--calibration", "text"), 2, "is for --activations uint16"),
+        (("--calibration", "text", "--weights", "q8"), 2, "makes q4 weights, not q8"),
         (("--dim", "new=1", "--window", 4), 2, "--dim is for plain graphs"),
         (("--window", 4, "--chunk", 5), 2, "mean the same"),
         (("--context", CONTEXT + 1), 1, f"over the model's limit of {CONTEXT}"),

@@ -69,6 +69,14 @@ dnk_status dnk_cli_read_text(const char *path, dnk_cli_text *out, dnk_error *err
     return DNK_OK;
 }
 
+dnk_status dnk_cli_read_calibration(const char *name, dnk_cli_text *out, dnk_error *err) {
+    *out = (dnk_cli_text){0};
+    if (!name) return DNK_OK;
+    if (strcmp(name, "self") != 0) return dnk_cli_read_text(name, out, err);
+    *out = (dnk_cli_text){.data = strdup(name), .size = strlen(name)};
+    return out->data ? DNK_OK : dnk_cli_fail_memory(err);
+}
+
 void dnk_cli_text_drop_final_newline(dnk_cli_text *text) {
     if (text->size > 0 && text->data[text->size - 1] == '\n') text->data[--text->size] = '\0';
 }

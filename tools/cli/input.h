@@ -18,6 +18,9 @@ dnk_status dnk_cli_read_bytes(const char *path, dnk_cli_text *out, dnk_error *er
 /* The text, whichever editor saved it: with no byte-order mark, and LF for CRLF and CR. A NUL is refused. */
 dnk_status dnk_cli_read_text(const char *path, dnk_cli_text *out, dnk_error *err);
 
+/* What --calibration names: a file's text, "self" as it is, or nothing for NULL. */
+dnk_status dnk_cli_read_calibration(const char *name, dnk_cli_text *out, dnk_error *err);
+
 void dnk_cli_text_drop_final_newline(dnk_cli_text *text);
 
 #endif

@@ -143,7 +143,8 @@ dnk_status dnk_cli_model_cache_folder(char **out_path, dnk_error *err) {
 }
 
 static dnk_model_options options_with_progress(const dnk_cli_model_settings *settings, dnk_cli_progress *progress) {
-    *progress = (dnk_cli_progress){.label = "Packing weights"};
+    *progress =
+        (dnk_cli_progress){.label = settings->options.calibration ? "Calibrating, then packing" : "Packing weights"};
     dnk_model_options options = settings->options;
     options.struct_size = sizeof options;
     options.progress = dnk_cli_progress_update;
@@ -218,6 +219,13 @@ size_t dnk_cli_model_score_rows(const dnk_cli_model *model) {
     if (rows > model->info.context) rows = model->info.context;
     if (rows > model->info.chunk) rows -= rows % model->info.chunk; /* The same steps as in one long call. */
     return rows ? rows : 1;
+}
+
+dnk_status dnk_cli_model_check_calibration(const dnk_cli_model_settings *settings, const char *calibration,
+                                           dnk_error *err) {
+    const char *weights = settings->options.weights;
+    if (!calibration || !weights || strcmp(weights, "auto") == 0 || strcmp(weights, "q4") == 0) return DNK_OK;
+    return dnk_cli_fail_call(err, "--calibration makes q4 weights, not %s", weights);
 }
 
 dnk_status dnk_cli_model_convert(const dnk_cli_model_settings *settings, const char *output, dnk_error *err) {

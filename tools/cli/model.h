@@ -50,4 +50,8 @@ dnk_status dnk_cli_model_locate(const char *source, dnk_hub_files files, char **
 /* The folder of packed models, which may not exist yet. Release *out_path with free. */
 dnk_status dnk_cli_model_cache_folder(char **out_path, dnk_error *err);
 
+/* Refuses --calibration, which may be NULL, with weights that it does not make. */
+dnk_status dnk_cli_model_check_calibration(const dnk_cli_model_settings *settings, const char *calibration,
+                                           dnk_error *err);
+
 #endif

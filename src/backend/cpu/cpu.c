@@ -152,6 +152,7 @@ static void destroy_state(dnk_state *state) {
 static dnk_status run_step(dnk_program *base, const dnk_step *step, dnk_error *err) {
     cpu_program *program = (cpu_program *)base;
     DNK_TRY(dnk_feed_step(&program->feed, step, &program->frame, err));
+    if (base->observer.see) return dnk_cpu_schedule_observe(&program->schedule, step, base->observer, err);
     return dnk_cpu_schedule_run(&program->schedule, step, base->tracer, err);
 }
 

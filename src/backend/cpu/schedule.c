@@ -77,6 +77,7 @@ typedef struct execution {
     size_t task; /* With `round`: the pool's current phase. */
     size_t round;
     size_t rounds;
+    size_t end; /* The first task that is not run. */
     dnk_tracer tracer;
     uint64_t start; /* Of the task, if there is a tracer. */
     dnk_status status;
@@ -100,7 +101,7 @@ static void trace_task(const execution *e) {
 /* Moves to the first task from this one on that has work for the pool, running reference kernels on the way. */
 static bool seek(execution *e) {
     const dnk_cpu_schedule *schedule = e->schedule;
-    for (; e->status == DNK_OK && e->task < schedule->frame->graph->node_count; e->task++) {
+    for (; e->status == DNK_OK && e->task < e->end; e->task++) {
         const task *t = &schedule->tasks[e->task];
         const dnk_call *call = &schedule->frame->calls[e->task];
         if (e->tracer.record) e->start = dnk_clock_ns();
@@ -128,7 +129,21 @@ static bool advance(void *argument) {
 
 dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_tracer tracer,
                                 dnk_error *err) {
-    execution e = {.schedule = schedule, .step = step, .tracer = tracer, .err = err};
+    execution e = {
+        .schedule = schedule, .step = step, .end = schedule->frame->graph->node_count, .tracer = tracer, .err = err};
     if (seek(&e)) dnk_pool_run(schedule->pool, (dnk_job){work, advance, &e});
     return e.status;
+}
+
+dnk_status dnk_cpu_schedule_observe(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_observer observer,
+                                    dnk_error *err) {
+    for (size_t index = 0; index < schedule->frame->graph->node_count; index++) {
+        const dnk_node *node = schedule->tasks[index].node;
+        DNK_TRY(observer.see(observer.context, node, &schedule->frame->calls[index], false, err));
+        execution e = {.schedule = schedule, .step = step, .task = index, .end = index + 1, .err = err};
+        if (seek(&e)) dnk_pool_run(schedule->pool, (dnk_job){work, advance, &e});
+        DNK_TRY(e.status);
+        DNK_TRY(observer.see(observer.context, node, &schedule->frame->calls[index], true, err));
+    }
+    return DNK_OK;
 }

@@ -27,4 +27,8 @@ dnk_status dnk_cpu_schedule_measure(dnk_frame *frame, const dnk_kernels *kernels
 dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_tracer tracer,
                                 dnk_error *err);
 
+/* The same, with a pause around each node. */
+dnk_status dnk_cpu_schedule_observe(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_observer observer,
+                                    dnk_error *err);
+
 #endif

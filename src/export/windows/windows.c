@@ -24,10 +24,13 @@ static bool is_movable(const dnk_windows *windows) {
     return uses == windows->angle_uses;
 }
 
-/* A matrix of the layers, unless there is only the head. */
+/* A matrix of the layers, unless there is only the head. Calibration gives 8 bits to a few among 4-bit ones. */
 static const dnk_stored *typical_matrix(const dnk_windows *windows) {
     const dnk_stored *stored = windows->store.first;
     while (stored->next && (!stored->multiplied || stored->by_token)) stored = stored->next;
+    for (const dnk_stored *later = stored; later; later = later->next) {
+        if (later->bits == 4) return later;
+    }
     return stored;
 }
 

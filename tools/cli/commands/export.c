@@ -72,8 +72,8 @@ static const dnk_cli_flag flags[] = {
      .help = "uint16 has a uint8 cache, and needs --calibration (default: float)"},
     {.name = "--calibration",
      .offset = FIELD(calibration),
-     .value = "FILE",
-     .help = "A text on which to measure the ranges of the activations"},
+     .value = "FILE|self",
+     .help = "A text for q4 weights and uint16 activations; self: the model writes it"},
     {.name = "--layout",
      .offset = FIELD(layout),
      .choices = "native|genai|aihub",
@@ -97,10 +97,10 @@ static dnk_status check(const void *data, dnk_error *err) {
         return dnk_cli_fail_call(err, "%s needs --calibration FILE, a few pages of typical text",
                                  aihub ? "--layout aihub" : "--activations uint16");
     }
-    if (s->calibration && !integers) return dnk_cli_fail_call(err, "--calibration is for --activations uint16");
-    if (s->dims.count && (s->window || s->contexts || s->activations || s->layout)) {
-        return dnk_cli_fail_call(err, "--dim is for plain graphs, which take no --window, --context, --activations "
-                                      "or --layout");
+    if (!integers) DNK_CLI_TRY(dnk_cli_model_check_calibration(&s->model, s->calibration, err));
+    if (s->dims.count && (s->window || s->contexts || s->activations || s->calibration || s->layout)) {
+        return dnk_cli_fail_call(err, "--dim is for plain graphs, which take no --window, --context, --activations, "
+                                      "--calibration or --layout");
     }
     if (s->window && s->model.options.chunk && s->window != s->model.options.chunk) {
         return dnk_cli_fail_call(err, "--window and --chunk mean the same here; give one of them");
@@ -173,7 +173,7 @@ static dnk_status print(const export_settings *settings, json_t *report, dnk_err
 static dnk_status run(const void *data, dnk_error *err) {
     const export_settings *settings = data;
     dnk_cli_text calibration = {0};
-    if (settings->calibration) DNK_CLI_TRY(dnk_cli_read_text(settings->calibration, &calibration, err));
+    DNK_CLI_TRY(dnk_cli_read_calibration(settings->calibration, &calibration, err));
     char *path = NULL;
     json_t *report = NULL;
     dnk_status status = dnk_cli_model_locate(settings->model.source, DNK_HUB_MODEL, &path, err);
