@@ -130,7 +130,7 @@ def test_the_working_folder_is_not_replaced(model: Path, tmp_path: Path, monkeyp
 
 def test_a_failed_export_leaves_the_earlier_one(folder: Path, tmp_path: Path) -> None:
     (tmp_path / "odd").mkdir()
-    write_decoder(tmp_path / "odd", Decoder(change="soft cap"))
+    write_decoder(tmp_path / "odd", Decoder(change="alibi"))
     before = contents(tmp_path)
     assert "unraised" in failure("export", tmp_path / "odd", "-o", folder)
     assert contents(tmp_path) == before

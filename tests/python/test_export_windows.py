@@ -97,7 +97,7 @@ def test_every_kind_of_rope_equals_onnx_runtime(decoder: Decoder, tmp_path: Path
 
 
 def test_unraised_nodes_are_refused_by_name(tmp_path: Path) -> None:
-    model = write_decoder(tmp_path, Decoder(change="soft cap"))
+    model = write_decoder(tmp_path, Decoder(change="alibi"))
     unraised = dunnock_json("inspect", model)["unraised"]
     done = dunnock("export", model, "-o", tmp_path / "out", check=False)
     assert done.returncode == 1 and "unraised nodes cannot go into a static graph" in done.stderr
