@@ -133,8 +133,9 @@ dnk_status dnk_subject_load(const dnk_study *study, const dnk_subject *subject, 
     const size_t panels = dnk_divide_up(source->channels, DNK_PANEL);
     loader l = {source, form, form->bytes / panels, false};
     dnk_team_each(&study->team, panels, load_panel, &l);
-    if (atomic_load(&l.failed))
+    if (atomic_load(&l.failed)) {
         return dnk_explain_weights(source, subject->value->name, 0, panels, &dnk_format_q4, err);
+    }
     dnk_evict_source(&study->options->packing, &subject->scaling->source);
     return DNK_OK;
 }

@@ -145,13 +145,15 @@ static double check_feedback(const sample *s, dnk_packing packing) {
         float values[DEPTH];
         double errors[DEPTH];
         dnk_matrix_read(&packed, channel, 0, DEPTH, values);
-        for (size_t i = 0; i < DEPTH; i++)
+        for (size_t i = 0; i < DEPTH; i++) {
             errors[i] = s->weights[channel][s->moments.order[i]] - values[s->moments.order[i]];
+        }
         const double own = cost(s, errors);
         total += own;
         if (channel == 0) assert_true(own == 0);
-        if (channel % 23 == 1 || channel == CHANNELS - 1)
+        if (channel % 23 == 1 || channel == CHANNELS - 1) {
             assert_true(own < 0.7 * check_channel(s, &packed, channel, errors));
+        }
     }
     assert_near(loss, total, 1e-3 * total);
     dnk_region_free(&bytes);
