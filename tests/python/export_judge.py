@@ -62,7 +62,11 @@ def check_mutants(export: Path, head_size: int, groups: list[list[int]], scratch
         onnx.save(mutant, folder / "model.onnx")
         done = dunnock("logits", folder, "--tokens", tokens, "-o", folder / "y.npy", *EXACT, "--no-cache", check=False)
         if done.returncode != 0:
-            assert re.search(r"'[^']+'|the context holds|its logits are", done.stderr.splitlines()[-1]), (seed, change, done.stderr)
+            assert re.search(r"'[^']+'|the context holds|its logits are", done.stderr.splitlines()[-1]), (
+                seed,
+                change,
+                done.stderr,
+            )
             continue
         for guard in (node for node in mutant.graph.node if node.op_type == "IsNaN"):
             guard.op_type = "IsInf"  # Raised attention does not hide a NaN, so the judge must not either.

@@ -181,7 +181,8 @@ INLINE words load_bytes(WEIGHTS, block b, place quad) {
         const uint low = bits < 4 ? 2 : 4;
         const uint q = quad % 4;
         const place run = b.codes + quad / 4 * 2 * bits;
-        words levels = load_words(PASS_WEIGHTS, run + q * low / 8 * LINE) >> q * low % 8 & (low == 2 ? 0x03030303U : 0x0F0F0F0FU);
+        words levels =
+            load_words(PASS_WEIGHTS, run + q * low / 8 * LINE) >> q * low % 8 & (low == 2 ? 0x03030303U : 0x0F0F0F0FU);
         if (b.bits == 0) return look_up(b.table, levels);
         if (bits == low + 1) levels |= (load_bit_plane(PASS_WEIGHTS, b, run + 2 * low) >> q & 0x01010101U) << low;
         if (bits == low + 2) levels |= (load_words(PASS_WEIGHTS, run + 2 * low) >> 2 * q & 0x03030303U) << low;
