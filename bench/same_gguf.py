@@ -57,7 +57,8 @@ def main() -> int:
     print(f"Tokens a second for a prefill of {PROMPT} and {STEPS} decode steps; medians of {options.rounds} rounds.\n")
     print("| File | Prefill | llama.cpp | Ratio | Decode | llama.cpp | Ratio | Peak memory, MB | llama.cpp |")
     print("|---" * 9 + "|")
-    return int(not all([report(options, kind) for kind in options.kinds]))
+    met = [report(options, kind) for kind in options.kinds]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

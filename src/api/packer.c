@@ -101,6 +101,7 @@ dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err) {
     if (packer->imported.graph) return DNK_OK;
     const dnk_source *source = &packer->source;
     DNK_TRY((source->kind->packed ? dnk_import_dnk_outline : source->kind->import)(source, &packer->imported, err));
+    if (!packer->imported.graph) return dnk_fail(err, DNK_INVALID_MODEL, "the model has no graph");
     DNK_TRY(dnk_model_settings_check_context(packer->settings, packer->imported.graph->context_limit, err));
     if (!packer->imported.graph->identity) dnk_import_dnk_matrices(&packer->imported); /* It is about to be sampled. */
     dnk_graph_identify(packer->imported.graph, packer->imported.mappings, packer->imported.mapping_count);

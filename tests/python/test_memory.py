@@ -123,7 +123,8 @@ def test_inspect_shows_what_the_api_predicts(folder, packed, tmp_path):
     reports = [dunnock_json("inspect", model, "--device", "cpu") for model in (folder, packed)]
     result = open_range(embed(packed, 0, tmp_path))
     for report in reports:
-        parts = [report[f"{part}_bytes"] for part in ("weight", "cache", "activation", "tokenizer")]
+        parts = [report[f"{part}_bytes"] for part in ("weight", "cache", "activation")]
+        assert 0 < report["tokenizer_bytes"] < report["activation_bytes"]
         assert report["memory_bytes"] == sum(parts) == result["peak_bytes"] and min(parts) > 0
         assert report["decoder"]["context"] == result["context"] == result["predicted_context"] == 8192
         assert (report["cache_bytes_per_token"], report["fits"], report["lower_bound"]) == (32 * (64 + 4), True, False)
@@ -252,13 +253,14 @@ def test_conversion_memory_does_not_grow_with_the_layers(write, tmp_path):
     assert peaks[1] < peaks[0] + 4 * MB
 
 
-def expect_predicted_peaks(model, *flags):
+def expect_predicted_peaks(model, *flags, unread=0):
+    """`unread` is the size of a mapped embedding that is not the head. A text makes only some of it resident."""
     flags = (*flags, "--device", "cpu", "--context", 512)
     report = dunnock_json("inspect", model, *flags)
     for load in ("first", "later"):
         peak = dunnock_json("bench", model, "-p", 512, "-n", 1, "-r", 1, *flags)["peak_rss_bytes"]
         assert peak < report["weight_bytes"] + report["cache_bytes"] + 100 * MB, load
-        assert peak == pytest.approx(report["memory_bytes"], rel=0.1), load
+        assert 0.9 * (report["memory_bytes"] - unread) < peak < 1.1 * report["memory_bytes"], load
 
 
 @unsanitized
@@ -267,7 +269,7 @@ def expect_predicted_peaks(model, *flags):
 def test_peak_of_wide_layers_and_a_large_vocabulary(flags, tmp_path):
     """The weights outweigh the moment in which the tokenizer's JSON is read, which no prediction counts."""
     model = write_llama(tmp_path / "model", layers=1, hidden=512, feed_forward=16384, vocabulary=262144)
-    expect_predicted_peaks(model, *flags)
+    expect_predicted_peaks(model, *flags, unread=0 if "--no-cache" in flags else 262144 * 512 * 33 // 32)
 
 
 @unsanitized
