@@ -179,7 +179,7 @@ static job plan_job(const dnk_cpu_context *context, const dnk_step *step, const 
     }
     if (j.pieces > step->segment_count) {
         j.plan = STORE_FIRST;
-    } else if (parts > j.pieces && parts <= SHARED_BYTES / j.part_bytes / heads) {
+    } else if (parts > j.pieces && (uint64_t)parts * j.part_bytes * heads <= SHARED_BYTES) {
         j.plan = BY_PARTS;
         j.pieces = parts;
     }
