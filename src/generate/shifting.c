@@ -22,7 +22,8 @@ dnk_status dnk_history_allow_shift(dnk_history *history, size_t keep, dnk_error 
 
 /* The tokens after the kept ones that shifts would drop from a text of this length. */
 static size_t gap_in(const dnk_history *history, size_t count) {
-    return count > history->capacity ? dnk_round_up(count - history->capacity, history->shifting.stride) : 0;
+    const size_t stride = history->shifting.stride;
+    return stride && count > history->capacity ? dnk_round_up(count - history->capacity, stride) : 0;
 }
 
 /* A token at a time, so that it does not depend on where shifts fell, and holds in a context of another size. */
