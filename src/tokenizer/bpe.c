@@ -231,7 +231,11 @@ static dnk_status append_scored(const dnk_bpe *bpe, const dnk_vocabulary *vocabu
     for (size_t at = 0, end = 0; at < bpe->word.size; at = end) {
         end = end_of(bpe, at);
         uint32_t id = bpe->symbols[at].id;
-        if (has_flag(&vocabulary->image, id, DNK_TOKEN_UNUSED)) id = undo_unused(bpe, vocabulary, at, &end);
+        /* A damaged image may call a user-defined piece unused. No merges made that, so none can be undone. */
+        if (has_flag(&vocabulary->image, id, DNK_TOKEN_UNUSED) &&
+            !dnk_defined_match(vocabulary, (dnk_str){bpe->word.data + at, bpe->word.size - at})) {
+            id = undo_unused(bpe, vocabulary, at, &end);
+        }
         const dnk_str text = {bpe->word.data + at, end - at};
         DNK_TRY(id == NONE ? dnk_ids_append_unknown(ids, start, vocabulary, text, err)
                            : dnk_ids_append(ids, (int32_t)id, err));

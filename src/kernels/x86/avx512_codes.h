@@ -97,7 +97,7 @@ INLINE __m512i load_levels(const dnk_panel_set *weights, size_t bits, const uint
         const __m512i both = _mm512_inserti64x4(_mm512_castsi256_si512(plane), _mm256_srli_epi16(plane, 4), 1);
         return _mm512_or_si512(levels, move_bits(both, 1, quad, low));
     }
-    if (bits != 8) return levels;
+    if (bits != 8 || !weights->format.table) return levels;
     const __m512i table = _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)weights->format.table));
     return _mm512_shuffle_epi8(raise_codes(table), levels);
 }

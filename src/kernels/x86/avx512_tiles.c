@@ -74,7 +74,7 @@ INLINE void unpack_any_span(const dnk_panel_set *weights, size_t bits, dnk_span_
     const uint8_t *run = at.codes;
     for (size_t k = 0; k < span; k += DNK_RUN, run += 32 * weights->format.bits) {
         UNROLL for (size_t quad = 0; quad < 4; quad++, out += PAIR) {
-            _mm512_storeu_si512(out + PAIR, _mm512_add_epi8(load_levels(weights, bits, run, quad), rise));
+            _mm512_storeu_si512(out + PAIR, _mm512_adds_epu8(load_levels(weights, bits, run, quad), rise));
         }
     }
     if (weights->format.has_offsets) _mm512_storeu_ps(out + PAIR, load_offsets(weights, at, scales));
