@@ -64,7 +64,8 @@ void dnk_block_read(const dnk_format *format, const dnk_block *block, size_t lan
     const float scale = block->scales[lane];
     const float zero =
         format->has_offsets ? (float)-dnk_format_middle(format) : (float)block->zeros[lane] * format->zero_step;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         out[i] = scale * ((float)dnk_code_value(format, block->codes[first + i][lane]) - zero);
+    }
     for (size_t i = 0; i < count && format->has_offsets; i++) out[i] += block->offsets[lane];
 }

@@ -70,8 +70,9 @@ static void store_codes(size_t bits, size_t group, const dnk_block *block, uint8
         out = low == 8   ? store_plane(run, bias, 0, 8, out)
               : low == 4 ? store_plane(run, bias, 0, 4, out)
                          : store_plane(run, bias, 0, 2, out);
-        if (bits > low)
+        if (bits > low) {
             out = bits - low == 1 ? store_plane(run, bias, low, 1, out) : store_plane(run, bias, low, 2, out);
+        }
     }
 }
 

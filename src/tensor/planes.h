@@ -28,7 +28,7 @@ static inline int8_t dnk_run_code(size_t bits, const uint8_t *codes, size_t lane
     const size_t low = dnk_low_bits(bits);
     int level = dnk_plane_load(run, low, lane, depth);
     if (bits > low) level |= dnk_plane_load(run + DNK_RUN * DNK_PANEL / 8 * low, bits - low, lane, depth) << low;
-    return (int8_t)(level - (1 << (bits - 1)));
+    return (int8_t)(level - (1 << bits) / 2);
 }
 
 #endif

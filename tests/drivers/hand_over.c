@@ -37,7 +37,7 @@ static dnk_status run(const side *s, const int32_t *tokens, size_t from, size_t 
         const size_t count = dnk_min(size, to - from);
         const dnk_segment segment = {s->state, tokens + from, count, from, logits ? count : 0};
         DNK_TRY(s->program->backend->step(s->program, &(dnk_step){&segment, 1, logits, NULL}, err));
-        for (size_t i = 0; i < segment.wanted * vocabulary; i++) {
+        for (size_t i = 0; logits && i < count * vocabulary; i++) {
             printf("%.9g%c", logits[i], (i + 1) % vocabulary ? ' ' : '\n');
         }
         from += count;

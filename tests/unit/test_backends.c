@@ -290,8 +290,9 @@ TEST(a_quantized_model) {
     sketch s = model(mixed, DNK_COUNT_OF(mixed));
     assert_ok(dnk_pass_optimize(s.graph, &test_error));
     conform("mixed model", s.graph, batches, DNK_F16, INT8_ROWS);
-    if (conformance_backend(&(dnk_program_options){0})->q8_kv)
+    if (conformance_backend(&(dnk_program_options){0})->q8_kv) {
         conform("mixed model", s.graph, batches, DNK_I8, INT8_ROWS);
+    }
     dnk_graph_destroy(s.graph);
 }
 

@@ -229,6 +229,7 @@ static size_t rounds(const dnk_kernels *kernels, const dnk_step *step, const dnk
 
 static void run(const dnk_cpu_context *context, const dnk_call *call) {
     const job j = plan_job(context, context->step, call);
+    if (j.pieces == 0) return;
     const size_t count = j.pieces * item_of(&j, j.step->segments).slot->heads;
     for (size_t index = 0; dnk_worker_claim(context->worker, count, &index);) {
         size_t piece = 0;

@@ -26,8 +26,9 @@ static dnk_status infer(dnk_graph *graph, dnk_node *node, dnk_error *err) {
     const dnk_value *q = node->inputs[DNK_ATTENTION_Q];
     dnk_slot slot;
     size_t width = 0;
-    if (!isfinite(attrs->soft_cap) || attrs->soft_cap < 0)
+    if (!isfinite(attrs->soft_cap) || attrs->soft_cap < 0) {
         return dnk_fail(err, DNK_INVALID_MODEL, "the soft cap must be positive, or 0 for none");
+    }
     DNK_TRY(dnk_expect_slot(graph, attrs->slot, q, "q", &slot, err));
     DNK_TRY(dnk_expect_rows(graph, q, "q", &width, err));
     if (width % (slot.heads * slot.head_size) != 0) {

@@ -173,14 +173,14 @@ INLINE bool has_nibbles(dnk_cl_matrix m) {
     return m.bits == 4;
 }
 
-/* Depths 4 * quad to 4 * quad + 3 of a block, as signed bytes. */
-INLINE words load_bytes(WEIGHTS, block b, place quad) {
+/* Depths 4 * quartet to 4 * quartet + 3 of a block, as signed bytes. */
+INLINE words load_bytes(WEIGHTS, block b, place quartet) {
 #ifdef ANY_CODES
     if (b.bits != 8) {
         const uint bits = b.bits ? b.bits : 4;
         const uint low = bits < 4 ? 2 : 4;
-        const uint q = quad % 4;
-        const place run = b.codes + quad / 4 * 2 * bits;
+        const uint q = quartet % 4;
+        const place run = b.codes + quartet / 4 * 2 * bits;
         words levels =
             load_words(PASS_WEIGHTS, run + q * low / 8 * LINE) >> q * low % 8 & (low == 2 ? 0x03030303U : 0x0F0F0F0FU);
         if (b.bits == 0) return look_up(b.table, levels);
@@ -189,7 +189,7 @@ INLINE words load_bytes(WEIGHTS, block b, place quad) {
         return (levels + (0x80808080U - (0x01010101U << (bits - 1)))) ^ 0x80808080U;
     }
 #endif
-    return load_words(PASS_WEIGHTS, b.codes + quad * LINE);
+    return load_words(PASS_WEIGHTS, b.codes + quartet * LINE);
 }
 
 /* The lowest bit of depth k's code in a word of 4-bit codes. */
