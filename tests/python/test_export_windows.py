@@ -251,7 +251,8 @@ def test_a_weight_that_cannot_be_stored_is_named(weight: float, words: str, tmp_
 @pytest.mark.parametrize("weights", ["q8", "q4"])
 def test_uint16_graphs_have_integer_ports_and_stay_near_float(weights: str, uint16: tuple, tmp_path: Path) -> None:
     model = tiny_model("qwen2", tie_word_embeddings=True)
-    export(model, tmp_path / "float", "--weights", weights, *SMALL)
+    same_weights = uint16[2:] if weights == "q4" else ()  # The text calibrates q4 weights too.
+    export(model, tmp_path / "float", "--weights", weights, *SMALL, *same_weights)
     export(model, tmp_path / "out", "--weights", weights, *SMALL, *uint16)
     assert rms_error(on_cpu(tmp_path / "out"), on_cpu(tmp_path / "float")) < 0.05
     assert sorted(os.listdir(tmp_path / "out")) == sorted(os.listdir(tmp_path / "float"))
