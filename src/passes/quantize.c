@@ -92,6 +92,7 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
     bool *seen = calloc(graph->value_count + 1, sizeof *seen);
     if (!seen) return dnk_fail_memory(err);
     uint64_t largest = 0;
+    size_t q4_group = 0;
     format_share shares[MAX_NAMED_FORMATS] = {0};
     for (const dnk_node *node = graph->first; node; node = node->next) {
         for (size_t i = 0; i < node->input_count; i++) {
@@ -106,9 +107,8 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
             if (source && source->bits && !dnk_packing_keeps(&value->packing, value->matrix)) out->changed = source;
             const role use = role_of(graph, node);
             add_share(shares, value->packing.format, count, use);
-            /* Calibrated weights are q4, whichever matrices got more bits. */
-            const uint64_t lead = value->packing.format == &dnk_format_q4 ? UINT64_MAX / 2 : 1;
-            const uint64_t rank = use == LAYER ? lead + count : use == TOKEN_TABLE;
+            if (use == LAYER && value->packing.format == &dnk_format_q4) q4_group = value->packing.group;
+            const uint64_t rank = use == LAYER ? 1 + count : use == TOKEN_TABLE;
             if (rank <= largest) continue;
             largest = rank;
             out->format = value->packing.format;
@@ -117,6 +117,10 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
     }
     free(seen);
     name_formats(shares, out);
+    if (out->mixed && q4_group) { /* Only calibration mixes those, and its weights count as q4. */
+        out->format = &dnk_format_q4;
+        out->group = q4_group;
+    }
     return DNK_OK;
 }
 
