@@ -3,6 +3,7 @@
 #ifndef DNK_FORMATS_SEQUENCE_FILE_H
 #define DNK_FORMATS_SEQUENCE_FILE_H
 
+#include "base/window.h"
 #include "platform/file.h"
 
 enum { DNK_SEQUENCE_VERSION = 1, DNK_SEQUENCE_BLOCK = 256, DNK_SEQUENCE_DATA_BYTES = 256 << 20 };
@@ -67,10 +68,5 @@ void dnk_sequence_file_close(dnk_sequence_file *file);
  * those with the model's first. */
 dnk_status dnk_sequence_file_read_rows(const dnk_sequence_file *file, dnk_sequence_rows_fn *take, void *context,
                                        dnk_error *err);
-
-/* The first position that a step at `position` looks at. */
-static inline size_t dnk_window_start(size_t window, size_t position) {
-    return window && position >= window ? position + 1 - window : 0;
-}
 
 #endif

@@ -3,6 +3,7 @@
 #define DNK_BACKEND_CPU_ATTENTION_PAGES_H
 
 #include "backend/cpu/cache.h"
+#include "base/window.h"
 
 /* Consecutive tokens of a sequence. Each has `group` rows: the query heads that share the KV head. */
 typedef struct dnk_cpu_queries {
@@ -30,7 +31,7 @@ void dnk_cpu_query_set(const dnk_cpu_queries *queries, size_t row, const float *
 
 /* The first position that the token at `position` sees. */
 static inline size_t dnk_cpu_horizon(const dnk_cpu_slot *slot, size_t position) {
-    return slot->window > 0 && position >= slot->window ? position + 1 - slot->window : 0;
+    return dnk_window_start(slot->window, position);
 }
 
 /* Overwrites `out` with what the rows gather from positions [from, to), which are whole pages. A row's result does not
