@@ -196,6 +196,10 @@ DNK_API dnk_status dnk_tokenizer_encode(const dnk_tokenizer *tokenizer, const ch
 DNK_API dnk_status dnk_tokenizer_decode(const dnk_tokenizer *tokenizer, const int32_t *ids, size_t count,
                                         char **out_text, size_t *out_size, dnk_error *err);
 
+/* Lends the bytes that a token adds in the middle of a text, for as long as the tokenizer lasts. They may be part of a
+ * character, and no NUL follows them. A special token gives its spelling, and an unknown id no bytes. */
+DNK_API const char *dnk_tokenizer_token(const dnk_tokenizer *tokenizer, int32_t id, size_t *out_size);
+
 typedef struct dnk_message {
     const char *role;
     const char *content;
@@ -299,6 +303,11 @@ DNK_API dnk_status dnk_saved_data(const char *path, char **out_data, size_t *out
 
 typedef struct dnk_reply dnk_reply; /* Continues a sequence, which nothing else may change meanwhile. */
 
+typedef struct dnk_token_value {
+    int32_t token;
+    float value;
+} dnk_token_value;
+
 typedef struct dnk_reply_options {
     uint32_t struct_size;
     uint32_t max_tokens;     /* 0: until the turn ends or, unless the sequence shifts, the context is full. */
@@ -314,14 +323,39 @@ typedef struct dnk_reply_options {
      * from this model's own logits, so only the speed changes. */
     dnk_sequence *draft; /* Of a smaller model with the same vocabulary. The reply makes it follow the text. */
     bool lookup;         /* Guess that the text repeats an earlier part of itself. */
+
+    /* Everything that these point to is read only by dnk_reply_create. */
+    const dnk_token_value *biases; /* Added to the logits before the temperature. -INFINITY bans a token. */
+    size_t bias_count;
+    float presence_penalty;  /* Taken from the logit of each token that the reply has used: once, */
+    float frequency_penalty; /* and for every use. */
+    uint32_t top_logprobs;   /* Each piece lists this many of the likeliest tokens, at most 20. Implies `logprobs`. */
+    bool logprobs;           /* Each piece gives its token's log probability. */
+
+    /* JSON Schema, as text. The reply's text is JSON that satisfies it, unless a limit or a stop string cuts it short.
+     * A keyword that cannot be enforced is DNK_UNSUPPORTED. For JSON mode, give {"type": "object"}. */
+    const char *json_schema;
+
+    /* The conversation that the sequence holds. With it, reasoning and calls of its `tools` leave the pieces' text, for
+     * fields of their own. */
+    const dnk_chat *chat;
+    const char *tool_name; /* The reply is one call of this tool, with arguments that satisfy its parameters. */
+    bool tool_required;    /* Likewise, of the tool that the model chooses. */
+    bool single_call;      /* The reply ends with its first call. */
 } dnk_reply_options;
 
 typedef enum dnk_finish {
-    DNK_FINISH_NONE = 0,   /* More pieces follow. */
-    DNK_FINISH_STOP = 1,   /* An end-of-turn token or a stop string. */
-    DNK_FINISH_LENGTH = 2, /* max_tokens were generated. */
-    DNK_FINISH_CONTEXT = 3 /* The context is full, and the sequence does not shift. */
+    DNK_FINISH_NONE = 0,    /* More pieces follow. */
+    DNK_FINISH_STOP = 1,    /* An end-of-turn token or a stop string. */
+    DNK_FINISH_LENGTH = 2,  /* max_tokens were generated. */
+    DNK_FINISH_CONTEXT = 3, /* The context is full, and the sequence does not shift. */
+    DNK_FINISH_CALLS = 4    /* The turn ended, and the reply has called tools. Only a reply with `chat` can. */
 } dnk_finish;
+
+typedef struct dnk_tool_call {
+    const char *name;
+    const char *arguments; /* A JSON object, as text. */
+} dnk_tool_call;
 
 /* One generated token, and the text that became certain with it. */
 typedef struct dnk_piece {
@@ -332,6 +366,15 @@ typedef struct dnk_piece {
     size_t size;
     uint64_t guessed; /* In the reply so far: the guesses that were checked, and those that held. */
     uint64_t accepted;
+
+    /* All of these are lent like `text`. */
+    const char *reasoning; /* With `chat`: what the model thinks before it answers. Never NULL. */
+    size_t reasoning_size;
+    const dnk_tool_call *calls; /* With `chat`: those that became whole with this token. */
+    size_t call_count;
+    const dnk_token_value *top; /* With `top_logprobs`: likeliest first. */
+    size_t top_count;
+    float logprob; /* With `logprobs`. Both kinds are the model's own, before biases, constraints and temperature. */
 } dnk_piece;
 
 /* The sequence must hold at least one token, and its model must have a tokenizer. */
@@ -342,6 +385,11 @@ DNK_API void dnk_reply_destroy(dnk_reply *reply);
 /* Generates one token, and allocates nothing. Call it until piece->finish is set. Each token enters the sequence at
  * the start of the next call, so the last one never does. After DNK_CANCELLED the reply can go on. */
 DNK_API dnk_status dnk_reply_next(dnk_reply *reply, dnk_piece *piece, dnk_error *err);
+
+/* Runs the model for the next token of up to 256 replies in one step, so that their next dnk_reply_next only samples.
+ * It changes their speed and nothing else. They are of one model, and continue different sequences. A reply that has
+ * ended, is cancelled or must shift first is left out. After a failure each reply can still go on by itself. */
+DNK_API dnk_status dnk_reply_batch(dnk_reply *const *replies, size_t count, dnk_error *err);
 
 #ifdef __cplusplus
 }

@@ -1,16 +1,10 @@
+#include "api/reply.h"
+
 #include <stdlib.h>
 
-#include "api/sequence.h"
 #include "api/sized.h"
 #include "api/tokenizer.h"
 #include "base/size.h"
-#include "generate/generator.h"
-
-struct dnk_reply {
-    dnk_sequence *sequence; /* Counts this reply among its owners. */
-    dnk_sequence *draft;    /* Likewise, or NULL. */
-    dnk_generator generator;
-};
 
 /* Sizes of one family may differ in how many logits pad the vocabulary, and in a few special tokens at its end. */
 static dnk_status compare_vocabularies(const dnk_vocabulary *ours, const dnk_vocabulary *draft, dnk_error *err) {
@@ -63,12 +57,16 @@ dnk_status dnk_reply_create(dnk_sequence *sequence, const dnk_reply_options *opt
     DNK_TRY(dnk_model_tokenizer(sequence->model, &tokenizer, err));
     dnk_lexicon lexicon = {.vocabulary = dnk_text_vocabulary(tokenizer)};
     lexicon.end_ids = dnk_text_end_ids(tokenizer, &lexicon.end_count);
+    if (settings.chat || settings.tool_name || settings.tool_required) {
+        return dnk_fail(err, DNK_UNSUPPORTED, "tool calls and reasoning are not supported");
+    }
     dnk_draft draft;
     DNK_TRY(read_draft(sequence, lexicon.vocabulary, &settings, &draft, err));
 
-    dnk_reply *reply = malloc(sizeof *reply);
+    dnk_reply *reply = calloc(1, sizeof *reply);
     if (!reply) return dnk_fail_memory(err);
-    const dnk_status status = dnk_generator_init(&reply->generator, &sequence->history, draft, lexicon, &settings, err);
+    const dnk_status status =
+        dnk_generator_init(&reply->generator, &sequence->history, draft, lexicon, NULL, &settings, err);
     if (status != DNK_OK) {
         dnk_generator_free(&reply->generator);
         free(reply);
@@ -85,6 +83,7 @@ dnk_status dnk_reply_create(dnk_sequence *sequence, const dnk_reply_options *opt
 void dnk_reply_destroy(dnk_reply *reply) {
     if (!reply) return;
     dnk_generator_free(&reply->generator);
+    dnk_region_free(&reply->batch_logits);
     atomic_store(&reply->sequence->history.cancel, false);
     dnk_sequence_destroy(reply->sequence);
     dnk_sequence_destroy(reply->draft);

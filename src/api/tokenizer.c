@@ -245,6 +245,12 @@ dnk_status dnk_tokenizer_decode(const dnk_tokenizer *tokenizer, const int32_t *i
     return status;
 }
 
+const char *dnk_tokenizer_token(const dnk_tokenizer *tokenizer, int32_t id, size_t *out_size) {
+    const dnk_str piece = tokenizer ? dnk_vocabulary_piece(tokenizer->vocabulary, id) : dnk_str_of("");
+    if (out_size) *out_size = piece.size;
+    return piece.size ? piece.data : "";
+}
+
 static dnk_status encode_chat(const dnk_tokenizer *tokenizer, const dnk_chat *theirs, dnk_buffer *text, dnk_ids *ids,
                               dnk_error *err) {
     dnk_chat chat;

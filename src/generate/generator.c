@@ -10,7 +10,7 @@ static bool ends_text(const dnk_vocabulary *vocabulary, int32_t token) {
 }
 
 dnk_status dnk_generator_init(dnk_generator *generator, dnk_history *history, dnk_draft draft, dnk_lexicon lexicon,
-                              const dnk_reply_options *options, dnk_error *err) {
+                              const dnk_outline *outline, const dnk_reply_options *options, dnk_error *err) {
     *generator = (dnk_generator){.history = history,
                                  .lexicon = lexicon,
                                  .revision = history->revision,
@@ -21,14 +21,14 @@ dnk_status dnk_generator_init(dnk_generator *generator, dnk_history *history, dn
     }
     generator->drops_space = dnk_vocabulary_strips_first_space(lexicon.vocabulary) &&
                              ends_text(lexicon.vocabulary, history->tokens[history->length - 1]);
-    DNK_TRY(dnk_sampler_create(options, history->program->vocabulary, &generator->sampler, err));
+    DNK_TRY(dnk_picker_init(&generator->picker, history->program->vocabulary, lexicon, outline, options, err));
     DNK_TRY(dnk_speculator_init(&generator->speculator, history, draft, options, err));
     return dnk_text_stream_create(options->stop, options->stop_count, dnk_vocabulary_longest_piece(lexicon.vocabulary),
                                   &generator->stream, err);
 }
 
 void dnk_generator_free(dnk_generator *generator) {
-    dnk_sampler_destroy(generator->sampler);
+    dnk_picker_free(&generator->picker);
     dnk_speculator_free(&generator->speculator);
     dnk_text_stream_destroy(generator->stream);
     *generator = (dnk_generator){0};
@@ -44,14 +44,14 @@ static dnk_status sample(dnk_generator *generator, int32_t *out_token, dnk_error
     if (generator->pending >= 0) {
         const size_t later = generator->max_tokens ? generator->max_tokens - generator->generated - 1 : SIZE_MAX;
         const dnk_status status =
-            dnk_speculator_append(&generator->speculator, generator->pending, later, generator->sampler, err);
+            dnk_speculator_append(&generator->speculator, generator->pending, later, generator->picker.sampler, err);
         generator->revision = history->revision; /* An append that fails may still have shifted. */
         DNK_TRY(status);
         generator->pending = -1;
     }
     const float *logits = NULL;
     DNK_TRY(dnk_history_logits(history, &logits, err));
-    DNK_TRY(dnk_sampler_pick(generator->sampler, logits, out_token, err));
+    DNK_TRY(dnk_picker_pick(&generator->picker, logits, out_token, err));
     dnk_speculator_observe(&generator->speculator, *out_token);
     return DNK_OK;
 }
@@ -75,11 +75,16 @@ static dnk_str take_bytes(dnk_generator *generator, int32_t token) {
 }
 
 dnk_status dnk_generator_next(dnk_generator *generator, dnk_piece *piece, dnk_error *err) {
-    *piece = (dnk_piece){.struct_size = sizeof *piece, .token = -1, .finish = generator->finish, .text = ""};
+    *piece = (dnk_piece){
+        .struct_size = sizeof *piece, .token = -1, .finish = generator->finish, .text = "", .reasoning = ""};
     if (generator->finish != DNK_FINISH_NONE) return DNK_OK;
     DNK_TRY(sample(generator, &piece->token, err));
     generator->pending = piece->token;
     generator->generated++;
+    const dnk_logprobs *logprobs = &generator->picker.logprobs;
+    piece->logprob = logprobs->picked;
+    piece->top = logprobs->top;
+    piece->top_count = logprobs->top_count;
 
     const dnk_finish finish = finish_at(generator, piece->token);
     const dnk_str bytes = finish == DNK_FINISH_STOP ? dnk_str_of("") : take_bytes(generator, piece->token);

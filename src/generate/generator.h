@@ -2,21 +2,14 @@
 #ifndef DNK_GENERATE_GENERATOR_H
 #define DNK_GENERATE_GENERATOR_H
 
+#include "generate/picker.h"
 #include "generate/speculator.h"
 #include "generate/text_stream.h"
-#include "tokenizer/vocabulary.h"
-
-/* What a reply needs of a tokenizer. All of it is borrowed. */
-typedef struct dnk_lexicon {
-    const dnk_vocabulary *vocabulary;
-    const int32_t *end_ids;
-    size_t end_count;
-} dnk_lexicon;
 
 typedef struct dnk_generator {
     dnk_history *history;
     dnk_lexicon lexicon;
-    dnk_sampler *sampler;
+    dnk_picker picker;
     dnk_speculator speculator;
     dnk_text_stream *stream;
     uint64_t revision; /* The history's, as this generator left it. */
@@ -27,9 +20,9 @@ typedef struct dnk_generator {
     dnk_finish finish;
 } dnk_generator;
 
-/* Borrows both histories. Call dnk_generator_free after a failure too. */
+/* Borrows both histories. `outline` may be NULL. Call dnk_generator_free after a failure too. */
 dnk_status dnk_generator_init(dnk_generator *generator, dnk_history *history, dnk_draft draft, dnk_lexicon lexicon,
-                              const dnk_reply_options *options, dnk_error *err);
+                              const dnk_outline *outline, const dnk_reply_options *options, dnk_error *err);
 void dnk_generator_free(dnk_generator *generator);
 
 /* As dnk_reply_next. After a failure, and once the reply has ended, the piece has no token and no text. */

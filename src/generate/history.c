@@ -39,16 +39,25 @@ dnk_status dnk_history_poll_cancel(dnk_history *history, dnk_error *err) {
     return atomic_exchange(cancel_flag(history), false) ? dnk_fail(err, DNK_CANCELLED, "cancelled") : DNK_OK;
 }
 
-static dnk_status run_step(dnk_history *history, const dnk_segment *segment, float *logits, dnk_error *err) {
-    DNK_TRY(dnk_history_poll_cancel(history, err));
-    const dnk_step step = {.segments = segment, .segment_count = 1, .logits = logits, .cancel = cancel_flag(history)};
+void dnk_history_will_write(dnk_history *history, const dnk_segment *segment) {
     history->cached = dnk_min(history->cached, segment->position);
     const size_t floor = dnk_ring_floor(history->program, segment->position + segment->count);
     history->floor = segment->position ? dnk_max(history->floor, floor) : floor; /* A step that fails writes too. */
     history->touched = true;
+}
+
+dnk_status dnk_history_step(const dnk_history *history, const dnk_step *step, dnk_error *err) {
     dnk_turn_take(history->turn);
-    const dnk_status status = history->program->backend->step(history->program, &step, err);
+    const dnk_status status = history->program->backend->step(history->program, step, err);
     dnk_turn_pass(history->turn);
+    return status;
+}
+
+static dnk_status run_step(dnk_history *history, const dnk_segment *segment, float *logits, dnk_error *err) {
+    DNK_TRY(dnk_history_poll_cancel(history, err));
+    const dnk_step step = {.segments = segment, .segment_count = 1, .logits = logits, .cancel = cancel_flag(history)};
+    dnk_history_will_write(history, segment);
+    const dnk_status status = dnk_history_step(history, &step, err);
 
     /* A back end need not notice a request, so one that came during the step is honoured here. */
     if (status == DNK_OK || status == DNK_CANCELLED) DNK_TRY(dnk_history_poll_cancel(history, err));

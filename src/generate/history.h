@@ -63,6 +63,10 @@ dnk_status dnk_history_poll_cancel(dnk_history *history, dnk_error *err);
 dnk_status dnk_history_check(const dnk_history *history, size_t held, const int32_t *tokens, size_t count,
                              dnk_error *err);
 
+/* For a step that several histories share: tell each of its segment, then run the step through any of them. */
+void dnk_history_will_write(dnk_history *history, const dnk_segment *segment);
+dnk_status dnk_history_step(const dnk_history *history, const dnk_step *step, dnk_error *err);
+
 /* Runs the history's own tokens [start, end) a chunk at a time, and on success makes `end` the length. */
 dnk_status dnk_history_evaluate(dnk_history *history, size_t start, size_t end, size_t rows, float *logits,
                                 dnk_error *err);

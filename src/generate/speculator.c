@@ -1,5 +1,7 @@
 #include "generate/speculator.h"
 
+#include <string.h>
+
 #include "base/size.h"
 
 dnk_status dnk_speculator_init(dnk_speculator *speculator, dnk_history *history, dnk_draft draft,
@@ -19,14 +21,22 @@ void dnk_speculator_free(dnk_speculator *speculator) {
     dnk_region_free(&speculator->memory);
 }
 
-static bool was_guessed(const dnk_speculator *speculator, int32_t token) {
+bool dnk_speculator_has_run(const dnk_speculator *speculator, int32_t token) {
     const dnk_history *history = speculator->history;
-    return speculator->checked && history->ahead && history->tokens[history->length] == token;
+    return (speculator->checked || speculator->adopted) && history->ahead && history->tokens[history->length] == token;
+}
+
+void dnk_speculator_adopt(dnk_speculator *speculator, const float *logits) {
+    dnk_history *history = speculator->history;
+    memcpy(history->draft, logits, history->program->vocabulary * sizeof *logits);
+    history->ahead = 1;
+    speculator->checked = 0;
+    speculator->adopted = true;
 }
 
 void dnk_speculator_observe(dnk_speculator *speculator, int32_t token) {
     if (speculator->most == 0) return;
-    speculator->accepted += was_guessed(speculator, token);
+    speculator->accepted += dnk_speculator_has_run(speculator, token);
     if (speculator->drafter.history) {
         dnk_drafter_observe(&speculator->drafter, token);
     } else {
@@ -48,10 +58,12 @@ dnk_status dnk_speculator_append(dnk_speculator *speculator, int32_t token, size
                                  dnk_error *err) {
     dnk_history *history = speculator->history;
     float *logits = (float *)speculator->memory.data;
-    if (was_guessed(speculator, token)) {
-        dnk_history_accept(history, logits + (1 + speculator->checked - history->ahead) * history->program->vocabulary);
+    if (dnk_speculator_has_run(speculator, token)) {
+        const size_t row = 1 + speculator->checked - history->ahead;
+        dnk_history_accept(history, speculator->adopted ? history->draft : logits + row * history->program->vocabulary);
         return DNK_OK;
     }
+    speculator->adopted = false;
     speculator->checked = history->ahead = 0;
     const size_t most = dnk_min(dnk_min(speculator->most, later), room_for_guesses(history));
     const size_t length = history->length + 1;

@@ -12,6 +12,7 @@ typedef struct dnk_speculator {
     size_t most;       /* Guesses in a step. 0: it only appends. */
     dnk_region memory; /* Holds the last step's logits, [1 + most][vocabulary]. */
     size_t checked;    /* The guesses of that step. */
+    bool adopted;      /* The last step was a batch's instead. Its logits are in the history's `draft`. */
     dnk_lookup_guesser lookup;
     dnk_drafter drafter; /* It guesses instead, if it has a history. */
     uint64_t guessed;    /* Over all steps. */
@@ -31,6 +32,12 @@ void dnk_speculator_free(dnk_speculator *speculator);
 
 /* Call it once with each token that is sampled, before that is appended. */
 void dnk_speculator_observe(dnk_speculator *speculator, int32_t token);
+
+/* Whether appending `token` needs no step. */
+bool dnk_speculator_has_run(const dnk_speculator *speculator, int32_t token);
+
+/* A batch has run the token that lies after the history's last, and these are its logits. */
+void dnk_speculator_adopt(dnk_speculator *speculator, const float *logits);
 
 /* As dnk_history_append. No more than `later` tokens will be appended after this one, and `sampler` picks them. */
 dnk_status dnk_speculator_append(dnk_speculator *speculator, int32_t token, size_t later, const dnk_sampler *sampler,

@@ -1,0 +1,28 @@
+/* From the model's logits to a reply's next token: biases, the constraint, the sampler and log probabilities. */
+#ifndef DNK_GENERATE_PICKER_H
+#define DNK_GENERATE_PICKER_H
+
+#include "constrain/outline.h"
+#include "generate/bias.h"
+#include "generate/logprobs.h"
+#include "generate/sampler.h"
+
+typedef struct dnk_picker {
+    size_t vocabulary;
+    dnk_bias bias;
+    dnk_sampler *sampler;
+    float *adjusted; /* [vocabulary], what the sampler sees. NULL if it sees the model's logits. */
+    bool wants_logprobs;
+    size_t top_logprobs;
+    dnk_logprobs logprobs; /* Of the last pick. */
+} dnk_picker;
+
+/* `outline` is NULL for free text, and is read only during the call. Call dnk_picker_free after a failure too. */
+dnk_status dnk_picker_init(dnk_picker *picker, size_t vocabulary, dnk_lexicon lexicon, const dnk_outline *outline,
+                           const dnk_reply_options *options, dnk_error *err);
+void dnk_picker_free(dnk_picker *picker);
+
+/* Allocates nothing. The token becomes part of the reply. */
+dnk_status dnk_picker_pick(dnk_picker *picker, const float *logits, int32_t *out_token, dnk_error *err);
+
+#endif
