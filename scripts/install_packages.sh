@@ -12,7 +12,7 @@ for group in "$@"; do
         packages="$packages libutf8proc-dev libxxhash-dev libcurl4-openssl-dev libssl-dev libedit-dev opencl-c-headers"
         ;;
     test)
-        packages="$packages libcmocka-dev libsimde-dev locales python3 python3-venv"
+        packages="$packages libcmocka-dev libsimde-dev locales man-db zsh python3 python3-venv"
         packages="$packages libatomic1 ocl-icd-opencl-dev pocl-opencl-icd oclgrind"
         ;;
     lint) packages="$packages clang-format clang-tidy python3 python3-venv" ;;

@@ -1,35 +1,26 @@
-"""An app builds against the installed files, through pkg-config and through CMake, after they have been moved."""
+"""What `make install` gives. The example builds against it, through pkg-config and CMake, after it has been moved."""
 
-import shlex
+import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, run
+from harness import BUILD, ROOT, dunnock, run
+from tiny_models import tiny_model
 
 pytestmark = pytest.mark.skipif(
     "\nDNK_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text(),
     reason="a sanitized library does not link into an ordinary app",
 )
 
-# Opening a model pulls the whole static library, and so each of its dependencies, into the link.
-APP = """
-#include <dunnock/dunnock.h>
-#include <stdio.h>
-
-int main(void) {
-    dnk_model *model;
-    puts(dnk_version());
-    return dnk_model_open("no such model", NULL, &model, NULL) == DNK_OK;
-}
-"""
 PROJECT = """
 cmake_minimum_required(VERSION 3.18)
 project(app C)
 find_package(dunnock 0.1 REQUIRED)
 foreach(library dunnock static)
-    add_executable(app_${library} app.c)
-    target_link_libraries(app_${library} dunnock::${library})
+    add_executable(chat_${library} chat.c)
+    target_link_libraries(chat_${library} dunnock::${library})
 endforeach()
 """
 
@@ -37,33 +28,89 @@ endforeach()
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("install")
-    run(Path("cmake"), "--install", BUILD, "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved prefix")
+    places = [f"BUILD={BUILD}", f"DESTDIR={folder}/staging area", f"PREFIX={folder}/a prefix"]
+    run(Path("make"), "-C", ROOT, "--assume-old=all", "install", *places)
+    assert not (folder / "a prefix").exists()
+    return Path(f"{folder}/staging area{folder}/a prefix").rename(folder / "moved prefix")
 
 
-def pkg_config(prefix, *args):
-    env = {"PKG_CONFIG_PATH": next(prefix.rglob("dunnock.pc")).parent}
-    return shlex.split(run(Path("pkg-config"), *args, "dunnock", env=env).stdout)
+@pytest.fixture(scope="module")
+def libraries(prefix):
+    return next(prefix.rglob("libdunnock.a")).parent
+
+
+@pytest.fixture(scope="module")
+def version():
+    return dunnock("--version").stdout.split()[1]
+
+
+def dynamic_entries(path, kind):
+    return re.findall(rf"\({kind}\).*\[(.*)\]", run(Path("readelf"), "--dynamic", path, env={"LC_ALL": "C"}).stdout)
+
+
+def defined_symbols(path, which):
+    return set(run(Path("nm"), which, "--defined-only", "--format=just-symbols", path).stdout.split())
+
+
+def check_chat(program, *, static, env=None):
+    model = tiny_model("llama")
+    expected = dunnock("run", model, "Hello", "--temperature", 0, "-n", 256).stdout
+    assert expected.strip()
+    assert run(program, model, "Hello", env=env).stdout.rstrip("\n") == expected.rstrip("\n")
+    assert any("dunnock" in name for name in dynamic_entries(program, "NEEDED")) != static
 
 
 def test_program_runs(prefix):
     assert "cpu" in run(prefix / "bin/dunnock", "devices").stdout
 
 
+def test_manual_and_completions_are_where_their_readers_look(prefix):
+    assert (prefix / "share/man/man1/dunnock.1").read_text() == dunnock("help", "--man").stdout
+    assert (prefix / "share/zsh/site-functions/_dunnock").read_text().startswith("#compdef dunnock\n")
+    script = prefix / "share/bash-completion/completions/dunnock"
+    assert run(Path("bash"), "-c", 'source "$0" && complete -p', script).stdout == "complete -F _dunnock dunnock\n"
+
+
+def test_shared_library_is_versioned(libraries, version):
+    soname = f"libdunnock.so.{version.split('.')[0]}"
+    assert dynamic_entries(libraries / "libdunnock.so", "SONAME") == [soname]
+    for link in ("libdunnock.so", soname):
+        assert (libraries / link).resolve() == libraries / f"libdunnock.so.{version}"
+    env = {"PKG_CONFIG_PATH": libraries / "pkgconfig"}
+    assert run(Path("pkg-config"), "--modversion", "dunnock", env=env).stdout.strip() == version
+
+
+def test_only_the_api_is_exported(prefix, libraries):
+    headers = "".join(path.read_text() for path in (prefix / "include").rglob("*.h"))
+    declared = set(re.findall(r"^DNK_API [^(]*?(\w+)\(", headers, re.MULTILINE))
+    assert "dnk_model_open" in declared
+    assert defined_symbols(libraries / "libdunnock.so", "--dynamic") == declared
+    # An archive cannot hide the names that its files share, but they must not collide with an app's.
+    assert {name[:4] for name in defined_symbols(libraries / "libdunnock.a", "--extern-only")} == {"dnk_"}
+
+
 @pytest.mark.parametrize("static", [False, True])
-def test_pkg_config(prefix, tmp_path, static):
-    (tmp_path / "app.c").write_text(APP)
-    flags = pkg_config(prefix, "--cflags", "--libs", *["--static"] * static)
-    flags = ["-l:libdunnock.a" if static and flag == "-ldunnock" else flag for flag in flags]
-    run(Path("cc"), tmp_path / "app.c", "-o", tmp_path / "app", *flags)
-    env = {} if static else {"LD_LIBRARY_PATH": next(prefix.rglob("libdunnock.so")).parent}
-    assert run(tmp_path / "app", env=env).stdout.split() == pkg_config(prefix, "--modversion")
+def test_pkg_config(libraries, tmp_path, static):
+    """Runs the manual's own lines. With eval, the shell reads the backslash that pkg-config puts before a space."""
+    lines = re.findall(r"^cc chat\.c .*", (ROOT / "docs/installing.md").read_text(), re.MULTILINE)
+    (line,) = (line for line in lines if ("--static" in line) == static)
+    shutil.copy(ROOT / "examples/chat.c", tmp_path)
+    run(Path("sh"), "-c", f'cd "$0" && eval "{line}"', tmp_path, env={"PKG_CONFIG_PATH": libraries / "pkgconfig"})
+    check_chat(tmp_path / "chat", static=static, env={} if static else {"LD_LIBRARY_PATH": libraries})
 
 
 def test_cmake_package(prefix, tmp_path):
-    (tmp_path / "app.c").write_text(APP)
+    shutil.copy(ROOT / "examples/chat.c", tmp_path)
     (tmp_path / "CMakeLists.txt").write_text(PROJECT)
     run(Path("cmake"), "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     run(Path("cmake"), "--build", tmp_path / "build")
-    for app in ("app_dunnock", "app_static"):
-        assert run(tmp_path / "build" / app).stdout.split() == pkg_config(prefix, "--modversion")
+    check_chat(tmp_path / "build/chat_dunnock", static=False)
+    check_chat(tmp_path / "build/chat_static", static=True)
+
+
+def test_a_cross_build_takes_its_man_page_from_a_host_program(tmp_path):
+    cross = ["-DCMAKE_SYSTEM_NAME=Linux", f"-DDNK_HOST_PROGRAM={BUILD / 'dunnock'}"]
+    run(Path("cmake"), "-S", ROOT, "-B", tmp_path, *cross)
+    run(Path("cmake"), "--build", tmp_path, "--target", "manual")
+    assert (tmp_path / "dunnock.1").read_text() == dunnock("help", "--man").stdout
+    assert not (tmp_path / "dunnock").exists()

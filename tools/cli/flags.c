@@ -130,27 +130,33 @@ typedef struct parser {
 } parser;
 
 /* A prompt such as "- eggs" or "-3 plus 5?" is no flag, since no flag's name holds a space. */
-static bool looks_like_flag(const char *word) {
+bool dnk_cli_looks_like_flag(const char *word) {
     const char after_name = word[strcspn(word, "= \n")];
     return word[0] == '-' && word[1] && (after_name == '\0' || after_name == '=');
 }
 
+const dnk_cli_flag *dnk_cli_flags_find(const dnk_cli_flags *flags, const char *word) {
+    const size_t size = strcspn(word, "=");
+    for (size_t i = 0; i < flags->count; i++) {
+        const dnk_cli_flag *flag = &flags->rows[i];
+        if (spells(flag->name, word, size) || spells(flag->alias, word, size)) return flag;
+    }
+    return NULL;
+}
+
 static dnk_status take_flag(parser *state, const char *word, dnk_error *err) {
     const size_t size = strcspn(word, "=");
-    for (size_t i = 0; i < state->flags->count; i++) {
-        const dnk_cli_flag *flag = &state->flags->rows[i];
-        if (!spells(flag->name, word, size) && !spells(flag->alias, word, size)) continue;
-        state->given[i] = true;
-        if (flag->type == DNK_CLI_SWITCH) {
-            if (word[size]) return dnk_cli_fail_call(err, "%s takes no value", flag->name);
-            *(bool *)((char *)state->settings + flag->offset) = true;
-            return DNK_OK;
-        }
-        if (word[size]) return store(flag, word + size + 1, state->settings, err);
-        if (!*state->next) return dnk_cli_fail_call(err, "%s needs a value", word);
-        return store(flag, *state->next++, state->settings, err);
+    const dnk_cli_flag *flag = dnk_cli_flags_find(state->flags, word);
+    if (!flag) return dnk_cli_fail_call(err, "unknown flag %.*s", (int)size, word);
+    state->given[flag - state->flags->rows] = true;
+    if (flag->type == DNK_CLI_SWITCH) {
+        if (word[size]) return dnk_cli_fail_call(err, "%s takes no value", flag->name);
+        *(bool *)((char *)state->settings + flag->offset) = true;
+        return DNK_OK;
     }
-    return dnk_cli_fail_call(err, "unknown flag %.*s", (int)size, word);
+    if (word[size]) return store(flag, word + size + 1, state->settings, err);
+    if (!*state->next) return dnk_cli_fail_call(err, "%s needs a value", word);
+    return store(flag, *state->next++, state->settings, err);
 }
 
 static dnk_status take_operand(parser *state, const char *word, dnk_error *err) {
@@ -179,7 +185,7 @@ dnk_status dnk_cli_flags_parse(const dnk_cli_flags *flags, char *const *words, v
     *out_help = false;
     while (*state.next) {
         const char *word = *state.next++;
-        if (only_operands || !looks_like_flag(word)) {
+        if (only_operands || !dnk_cli_looks_like_flag(word)) {
             DNK_CLI_TRY(take_operand(&state, word, err));
         } else if (strcmp(word, "--") == 0) {
             only_operands = true;

@@ -1,4 +1,4 @@
-/* A command's operands and flags, as data. One table drives parsing, checking, defaults and help. */
+/* A command's operands and flags, as data. One table drives parsing, checking, defaults, help and completion. */
 #ifndef DNK_CLI_FLAGS_H
 #define DNK_CLI_FLAGS_H
 
@@ -35,7 +35,7 @@ typedef struct dnk_cli_flag {
     size_t offset;     /* Of the field, in the command's settings. */
     dnk_cli_type type;
     bool required;
-    const char *value;    /* What help calls the value: "FILE". */
+    const char *value;    /* What help calls the value. With FILE, MODEL or DIR in it, a shell completes paths. */
     const char *choices;  /* "a|b|c", if nothing else is allowed. */
     const char *fallback; /* The default, as a user would type it. NULL leaves the field zero. */
     double min, max;      /* Bounds of a count or a real. A list has `max` items at most. */
@@ -55,6 +55,16 @@ void dnk_cli_flags_expand(const dnk_cli_flag *table, dnk_cli_flags *out);
 static inline bool dnk_cli_flag_is_operand(const dnk_cli_flag *flag) {
     return flag->name[0] != '-';
 }
+
+/* NULL for a switch, and for an operand that is no choice. */
+static inline const char *dnk_cli_flag_value_name(const dnk_cli_flag *flag) {
+    return flag->choices ? flag->choices : flag->value;
+}
+
+bool dnk_cli_looks_like_flag(const char *word);
+
+/* The row of a word such as "-o" or "--weights=q4", or NULL. */
+const dnk_cli_flag *dnk_cli_flags_find(const dnk_cli_flags *flags, const char *word);
 
 /* Fills the zeroed `settings` from `words`, which ends in NULL and must outlive them. At -h or --help it sets
  * *out_help and reads no further. */

@@ -10,28 +10,35 @@ void dnk_cli_help_overview(FILE *stream, const dnk_cli_command *const *commands)
           stream);
 }
 
-static const char *value_name(const dnk_cli_flag *flag) {
-    return flag->choices ? flag->choices : flag->value;
-}
-
-static void print_usage(FILE *stream, const char *command, const dnk_cli_flags *flags) {
-    fprintf(stream, "Usage: dunnock %s", command);
+void dnk_cli_help_usage(FILE *stream, const char *name, const dnk_cli_flags *flags,
+                        void (*print)(FILE *stream, const char *text)) {
+    fputs("dunnock ", stream);
+    print(stream, name);
     for (size_t i = 0; i < flags->count; i++) {
         const dnk_cli_flag *flag = &flags->rows[i];
         if (dnk_cli_flag_is_operand(flag)) {
-            fprintf(stream, flag->required ? " %s" : " [%s]", flag->choices ? flag->choices : flag->name);
+            fputs(flag->required ? " " : " [", stream);
+            print(stream, flag->choices ? flag->choices : flag->name);
+            if (!flag->required) fputc(']', stream);
         } else if (flag->required) {
-            fprintf(stream, " %s %s", flag->alias ? flag->alias : flag->name, value_name(flag));
+            fputc(' ', stream);
+            print(stream, flag->alias ? flag->alias : flag->name);
+            fputc(' ', stream);
+            print(stream, dnk_cli_flag_value_name(flag));
         }
     }
     fputs(" [FLAGS]\n", stream);
+}
+
+static void print_plain(FILE *stream, const char *text) {
+    fputs(text, stream);
 }
 
 static void print_flag(FILE *stream, const dnk_cli_flag *flag) {
     int column = fprintf(stream, "  ");
     if (flag->alias) column += fprintf(stream, "%s, ", flag->alias);
     column += fprintf(stream, "%s", flag->name);
-    if (value_name(flag)) column += fprintf(stream, " %s", value_name(flag));
+    if (dnk_cli_flag_value_name(flag)) column += fprintf(stream, " %s", dnk_cli_flag_value_name(flag));
     if (column >= HELP_COLUMN - 1) {
         fputc('\n', stream);
         column = 0;
@@ -44,7 +51,8 @@ static void print_flag(FILE *stream, const dnk_cli_flag *flag) {
 void dnk_cli_help_command(FILE *stream, const dnk_cli_command *command) {
     dnk_cli_flags flags;
     dnk_cli_flags_expand(command->flags, &flags);
-    print_usage(stream, command->name, &flags);
+    fputs("Usage: ", stream);
+    dnk_cli_help_usage(stream, command->name, &flags, print_plain);
     fprintf(stream, "\n%s.\n%s\n", command->summary, command->details ? command->details : "");
     for (size_t i = 0; i < flags.count; i++) print_flag(stream, &flags.rows[i]);
 }

@@ -69,13 +69,19 @@ static int run_command(const dnk_cli_command *command, char *const *words) {
 }
 
 static int print_help(char *const *words) {
-    const dnk_cli_command *command = words[0] ? find_command(words[0]) : NULL;
-    if (words[0] && !command) return refuse("unknown command", words[0]);
-    if (words[0] && words[1]) return refuse("unexpected argument", words[1]);
-    if (command) {
-        dnk_cli_help_command(stdout, command);
-    } else {
+    if (!words[0]) {
         dnk_cli_help_overview(stdout, commands);
+    } else if (strcmp(words[0], "--complete") == 0) {
+        dnk_cli_help_complete(stdout, commands, words + 1);
+    } else {
+        const dnk_cli_command *command = find_command(words[0]);
+        if (!command && strcmp(words[0], "--man") != 0) return refuse("unknown command", words[0]);
+        if (words[1]) return refuse("unexpected argument", words[1]);
+        if (command) {
+            dnk_cli_help_command(stdout, command);
+        } else {
+            dnk_cli_help_manual(stdout, commands);
+        }
     }
     dnk_error err;
     return finish(DNK_OK, &err);
