@@ -142,21 +142,27 @@ static inline void store_lanes(const float *restrict sums, const float *restrict
     for (size_t lane = 0; residual && lane < lanes; lane++) out[lane] = sums[lane] + residual[lane];
 }
 
+/* An item has a short piece of each row, which the CPU's prefetcher does not follow. */
 static void store_run(const job *j, const dnk_panel_run *run, const float *sums, float *out) {
+    enum { ROWS_AHEAD = 4 };
     const size_t rows = j->acts.rows;
-    for (size_t row = 0; row < rows; row++) {
-        for (size_t index = 0; index < run->count; index++) {
-            size_t channel = 0;
-            const size_t lanes = lanes_of(run, index, &channel);
-            const size_t at = (j->first_row + row) * run->matrix->channels + channel;
-            const float *from = sums + (index * rows + row) * DNK_PANEL;
-            const float *residual = j->residual ? j->residual + at : NULL;
-            if (lanes == DNK_PANEL) {
-                store_lanes(from, residual, DNK_PANEL, out + at);
-            } else {
-                store_lanes(from, residual, lanes, out + at);
-            }
+    const size_t channels = run->matrix->channels;
+    const size_t stride = run->step * DNK_PANEL;
+    const float *const residual = j->residual;
+    size_t last_channel = 0;
+    const size_t rest = lanes_of(run, run->count - 1, &last_channel) % DNK_PANEL;
+    const size_t whole = run->count - (rest > 0);
+    size_t first = j->first_row * channels + run->first * DNK_PANEL;
+    for (size_t row = 0; row < rows; row++, first += channels) {
+        const size_t ahead = row + ROWS_AHEAD < rows ? ROWS_AHEAD * channels : 0;
+        const float *from = sums + row * DNK_PANEL;
+        size_t at = first;
+        for (size_t index = 0; index < whole; index++, at += stride, from += rows * DNK_PANEL) {
+            __builtin_prefetch(out + at + ahead, 1);
+            if (residual) __builtin_prefetch(residual + at + ahead);
+            store_lanes(from, residual ? residual + at : NULL, DNK_PANEL, out + at);
         }
+        if (rest) store_lanes(from, residual ? residual + at : NULL, rest, out + at);
     }
 }
 

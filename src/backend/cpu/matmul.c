@@ -33,6 +33,7 @@ typedef struct panel_list {
     dnk_panel_set form;
     const uint8_t *panels[DNK_ITEM_PANELS];
     size_t count;
+    size_t first_run_count;
 } panel_list;
 
 static void add_panels(panel_list *list, const dnk_panel_run *run) {
@@ -50,17 +51,48 @@ static dnk_panel_set take_panels(const panel_list *list, size_t first, size_t mo
     return set;
 }
 
+/* The packed bytes of the next slice to be unpacked. */
+typedef struct upcoming {
+    const uint8_t *panels[DNK_TILE_PANELS];
+    size_t bytes; /* Of each. */
+} upcoming;
+
+/* After the last panels come the first ones' next slice or, at the end, the panels that follow in memory. */
+static upcoming find_upcoming(const panel_list *list, size_t panel, size_t width, const dnk_integer_product *product,
+                              bool is_last_slice) {
+    const dnk_panel_set set = take_panels(list, 0, 1);
+    const size_t start = (size_t)(dnk_span_find(&set, 0, product->span, product->first).block - set.panels[0]);
+    const size_t end =
+        (size_t)(dnk_span_find(&set, 0, product->span, product->first + product->count).block - set.panels[0]);
+    const size_t last = list->count - 1;
+    upcoming next = {.bytes = end - start};
+    for (size_t i = 0; i < width; i++) {
+        if (panel + width <= last) {
+            next.panels[i] = list->panels[dnk_min(panel + width + i, last)] + start;
+        } else {
+            next.panels[i] = is_last_slice ? list->panels[list->first_run_count - 1] + (1 + i) * end
+                                           : list->panels[dnk_min(i, last)] + end;
+        }
+    }
+    return next;
+}
+
 /* Passes every tile of rows over an unpacked slice, and meanwhile fetches `next`. */
 static void pass_tiles(const dnk_kernels *kernels, const dnk_integer_kernels *integer, const dnk_activations *acts,
-                       const void *unpacked, size_t panels, dnk_integer_product product, dnk_bytes next) {
+                       const void *unpacked, size_t panels, dnk_integer_product product, const upcoming *next) {
     const uint8_t *records = acts->records + product.first * kernels->tile_rows * dnk_record_bytes(acts->span);
-    for (size_t row = 0, tile = 0; row < acts->rows; row += kernels->tile_rows, tile++) {
-        const size_t fetched = tile * product.count * DNK_AHEAD_BYTES;
-        product.acts = records + tile * acts->tile_bytes;
+    size_t panel = 0;
+    size_t fetched = 0;
+    for (size_t row = 0; row < acts->rows; row += kernels->tile_rows, records += acts->tile_bytes) {
+        product.acts = records;
         product.rows = dnk_min(kernels->tile_rows, acts->rows - row);
-        product.ahead = fetched < next.size ? next.data + fetched : NULL;
+        product.ahead = panel < kernels->tile_panels ? next->panels[panel] + fetched : NULL;
         integer->tile(unpacked, panels, &product);
         product.out += product.rows * DNK_PANEL;
+        fetched += product.count * DNK_AHEAD_BYTES;
+        if (fetched < next->bytes) continue;
+        fetched = 0;
+        panel++;
     }
 }
 
@@ -79,16 +111,9 @@ static void multiply_tiles(const dnk_kernels *kernels, const dnk_activations *ac
                                                  .count = dnk_min(slice, spans - first),
                                                  .out = out + panel * acts->rows * DNK_PANEL,
                                                  .panel_stride = acts->rows * DNK_PANEL};
-            const size_t start = (size_t)(dnk_span_find(&set, 0, acts->span, first).block - set.panels[0]);
-            const size_t end =
-                (size_t)(dnk_span_find(&set, 0, acts->span, first + product.count).block - set.panels[0]);
-            /* After the last panel comes the first one's next slice or, at the end, the panel that follows in memory.
-             */
-            const uint8_t *next = panel + set.count < list->count
-                                      ? list->panels[panel + set.count] + start
-                                      : list->panels[first + slice < spans ? 0 : panel] + end;
+            const upcoming next = find_upcoming(list, panel, kernels->tile_panels, &product, first + slice >= spans);
             integer->unpack(&set, &product, unpacked);
-            pass_tiles(kernels, integer, acts, unpacked, set.count, product, (dnk_bytes){next, end - start});
+            pass_tiles(kernels, integer, acts, unpacked, set.count, product, &next);
         }
     }
 }
@@ -121,7 +146,7 @@ void dnk_cpu_multiply(const dnk_kernels *kernels, const dnk_activations *acts, c
             out += runs[i++].count * acts->rows * DNK_PANEL;
             continue;
         }
-        panel_list list = {.form = dnk_panel_set_for(matrix)};
+        panel_list list = {.form = dnk_panel_set_for(matrix), .first_run_count = runs[i].count};
         while (i < run_count && runs[i].matrix->format == matrix->format && runs[i].matrix->group == matrix->group) {
             add_panels(&list, &runs[i++]);
         }

@@ -68,30 +68,33 @@ INLINE void stream_dots(words *dots, const uint8_t *codes, const uint8_t *record
     UNROLL for (size_t row = 0; row < rows; row++) dots[row] += bits == 4 ? last[row] >> 4 : last[row];
 }
 
-/* One panel after another: with prefetching, one stream reads memory faster than several. */
-INLINE void stream_rows(const dnk_panel_set *weights, const dnk_integer_product *p, size_t bits, size_t rows,
+INLINE void stream_span(const dnk_panel_set *weights, size_t bits, const uint8_t *block, const uint8_t *codes,
+                        const uint8_t *records, size_t rows, size_t span, float *out) {
+    const __m512 scales = load_scales(weights, block);
+    const __m512 zeros = load_zeros(weights, block);
+    words dots[TILE_ROWS];
+    stream_dots(dots, codes, records, bits, rows, span);
+    UNROLL for (size_t row = 0; row < rows; row++, out += DNK_PANEL) {
+        const uint8_t *trailer = records + row * dnk_record_bytes(span) + span;
+        const __m512 scale = broadcast_float(trailer + offsetof(dnk_span_trailer, scale));
+        const __m512 sum = broadcast_float(trailer + offsetof(dnk_span_trailer, sum));
+        const __m512 scaled = _mm512_mul_ps(_mm512_cvtepi32_ps((__m512i)dots[row]), scale);
+        _mm512_storeu_ps(out, _mm512_fmadd_ps(_mm512_fnmadd_ps(zeros, sum, scaled), scales, _mm512_loadu_ps(out)));
+    }
+}
+
+/* The panels advance together: on Ice Lake, four streams read memory 30% faster than one. */
+INLINE void stream_rows(const dnk_panel_set *shared, const dnk_integer_product *product, size_t bits, size_t rows,
                         size_t span) {
-    const size_t record = dnk_record_bytes(span);
-    for (size_t panel = 0; panel < weights->count; panel++) {
-        float *out = p->out + panel * p->panel_stride;
-        __m512 totals[TILE_ROWS];
-        UNROLL for (size_t row = 0; row < rows; row++) totals[row] = _mm512_loadu_ps(out + row * DNK_PANEL);
-        const uint8_t *records = p->acts;
-        for (size_t index = p->first; index < p->first + p->count; index++, records += TILE_ROWS * record) {
-            const uint8_t *block = dnk_span_block(weights, panel, span, index);
-            const __m512 scales = load_scales(weights, block);
-            const __m512 zeros = load_zeros(weights, block);
-            words dots[TILE_ROWS];
-            stream_dots(dots, block + dnk_span_codes(weights, bits, span, index), records, bits, rows, span);
-            UNROLL for (size_t row = 0; row < rows; row++) {
-                const uint8_t *trailer = records + row * record + span;
-                const __m512 scale = broadcast_float(trailer + offsetof(dnk_span_trailer, scale));
-                const __m512 sum = broadcast_float(trailer + offsetof(dnk_span_trailer, sum));
-                const __m512 scaled = _mm512_mul_ps(_mm512_cvtepi32_ps((__m512i)dots[row]), scale);
-                totals[row] = _mm512_fmadd_ps(_mm512_fnmadd_ps(zeros, sum, scaled), scales, totals[row]);
-            }
+    const dnk_panel_set weights = *shared; /* Stores to `out` cannot change copies. */
+    const dnk_integer_product p = *product;
+    const uint8_t *records = p.acts;
+    for (size_t index = p.first; index < p.first + p.count; index++, records += TILE_ROWS * dnk_record_bytes(span)) {
+        for (size_t panel = 0; panel < weights.count; panel++) {
+            const uint8_t *block = dnk_span_block(&weights, panel, span, index);
+            stream_span(&weights, bits, block, block + dnk_span_codes(&weights, bits, span, index), records, rows, span,
+                        p.out + panel * p.panel_stride);
         }
-        UNROLL for (size_t row = 0; row < rows; row++) _mm512_storeu_ps(out + row * DNK_PANEL, totals[row]);
     }
 }
 
@@ -120,7 +123,7 @@ void dnk_stream_8_avx512(const dnk_panel_set *weights, const dnk_integer_product
 
 /* The sums start at the part of byte_bias that suits the levels' width. */
 INLINE void stream_any_span(const dnk_panel_set *weights, size_t bits, dnk_span_parts at, const uint8_t *records,
-                            size_t rows, size_t span, __m512 *totals) {
+                            size_t rows, size_t span, float *out) {
     const size_t record = dnk_record_bytes(span);
     words dots[TILE_ROWS];
     UNROLL for (size_t row = 0; row < rows; row++) {
@@ -141,30 +144,29 @@ INLINE void stream_any_span(const dnk_panel_set *weights, size_t bits, dnk_span_
         const uint8_t *trailer = records + row * record + span;
         const __m512 scaled = _mm512_mul_ps(_mm512_cvtepi32_ps((__m512i)dots[row]),
                                             broadcast_float(trailer + offsetof(dnk_span_trailer, scale)));
-        totals[row] = _mm512_fmadd_ps(offsets, broadcast_float(trailer + offsetof(dnk_span_trailer, sum)), totals[row]);
-        totals[row] = _mm512_fmadd_ps(scaled, scales, totals[row]);
+        const __m512 sum = broadcast_float(trailer + offsetof(dnk_span_trailer, sum));
+        const __m512 total = _mm512_fmadd_ps(offsets, sum, _mm512_loadu_ps(out + row * DNK_PANEL));
+        _mm512_storeu_ps(out + row * DNK_PANEL, _mm512_fmadd_ps(scaled, scales, total));
     }
 }
 
-/* Rows [first, first + rows) of one panel. */
-INLINE void stream_any_rows(const dnk_panel_set *weights, const dnk_integer_product *p, size_t bits, size_t panel,
-                            size_t first, size_t rows) {
-    const size_t record = dnk_record_bytes(p->span);
-    const uint8_t *records = p->acts + first * record;
-    float *out = p->out + panel * p->panel_stride + first * DNK_PANEL;
-    __m512 totals[TILE_ROWS];
-    UNROLL for (size_t row = 0; row < rows; row++) totals[row] = _mm512_loadu_ps(out + row * DNK_PANEL);
-    for (size_t index = p->first; index < p->first + p->count; index++, records += TILE_ROWS * record) {
-        stream_any_span(weights, bits, dnk_span_find(weights, panel, p->span, index), records, rows, p->span, totals);
-    }
-    UNROLL for (size_t row = 0; row < rows; row++) _mm512_storeu_ps(out + row * DNK_PANEL, totals[row]);
-}
-
-/* A panel stays in the cache from one pair of rows to the next. */
-INLINE void stream_any(const dnk_panel_set *weights, const dnk_integer_product *p, size_t bits) {
-    for (size_t panel = 0; panel < weights->count; panel++) {
-        for (size_t row = 0; row + 2 <= p->rows; row += 2) stream_any_rows(weights, p, bits, panel, row, 2);
-        if (p->rows % 2) stream_any_rows(weights, p, bits, panel, p->rows - 1, 1);
+INLINE void stream_any(const dnk_panel_set *shared, const dnk_integer_product *product, size_t bits) {
+    const dnk_panel_set weights = *shared;
+    const dnk_integer_product p = *product;
+    const size_t record = dnk_record_bytes(p.span);
+    const uint8_t *records = p.acts;
+    for (size_t index = p.first; index < p.first + p.count; index++, records += TILE_ROWS * record) {
+        for (size_t panel = 0; panel < weights.count; panel++) {
+            const dnk_span_parts at = dnk_span_find(&weights, panel, p.span, index);
+            float *out = p.out + panel * p.panel_stride;
+            size_t row = 0;
+            for (; row + 2 <= p.rows; row += 2) {
+                stream_any_span(&weights, bits, at, records + row * record, 2, p.span, out + row * DNK_PANEL);
+            }
+            if (row < p.rows) {
+                stream_any_span(&weights, bits, at, records + row * record, 1, p.span, out + row * DNK_PANEL);
+            }
+        }
     }
 }
 

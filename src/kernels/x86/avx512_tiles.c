@@ -126,7 +126,12 @@ INLINE void multiply_tile(const uint8_t *unpacked, const dnk_integer_product *pr
         totals[n % shape.rows][n / shape.rows] =
             _mm512_loadu_ps(p.out + n / shape.rows * p.panel_stride + n % shape.rows * DNK_PANEL);
     }
+    const uint8_t *ahead = p.ahead;
     for (size_t left = p.count; left > 0; left--) {
+        if (ahead) {
+            UNROLL for (size_t at = 0; at < DNK_AHEAD_BYTES; at += VECTOR) __builtin_prefetch(ahead + at, 0, 2);
+            ahead += DNK_AHEAD_BYTES;
+        }
         words dots[TILE_ROWS][TILE_PANELS];
         tile_dots(dots, unpacked + PAIR, records, shape);
         UNROLL for (size_t n = 0; n < shape.rows * shape.panels; n++) {
