@@ -84,11 +84,23 @@ static dnk_status read_texts(const dnk_stored_text *stored, const dnk_weights_ca
 
 /* ---- Weights ---- */
 
+static dnk_status choose_q4(dnk_imported *imported, size_t group, dnk_error *err) {
+    dnk_weights_summary weights;
+    DNK_TRY(dnk_pass_quantize(imported->graph, &dnk_format_q4, group, err));
+    DNK_TRY(dnk_weights_summarize(imported->graph, &weights, err));
+    const bool noted =
+        !weights.changed || dnk_buffer_printf(&imported->notes,
+                                              "these weights were calibrated from %s ones, so they are "
+                                              "quantized twice; the original model would give better ones\n",
+                                              weights.changed->name);
+    return noted ? DNK_OK : dnk_fail_memory(err);
+}
+
 static dnk_status calibrate(dnk_packer *packer, const dnk_weights_calibration *calibration, const texts *t,
                             dnk_error *err) {
     dnk_imported *imported = &packer->imported;
     const dnk_model_options *given = &packer->settings->options;
-    if (!calibration->only_tokens) DNK_TRY(dnk_pass_quantize(imported->graph, &dnk_format_q4, given->group, err));
+    if (!calibration->only_tokens) DNK_TRY(choose_q4(imported, given->group, err));
     if (!DNK_RESERVE(imported->mappings, imported->mapping_capacity, imported->mapping_count + 1)) {
         return dnk_fail_memory(err);
     }

@@ -4,6 +4,7 @@
 #include "api/calibrate_weights.h"
 #include "api/export.h"
 #include "backend/static/chips.h"
+#include "backend/static/static.h"
 #include "base/size.h"
 #include "passes/identity.h"
 #include "passes/passes.h"
@@ -93,12 +94,20 @@ static dnk_status choose_formats(const dnk_export_job *job, bool integers, dnk_w
     dnk_weights_summary weights;
     out->format = settings->format;
     out->group = settings->options.group;
+    DNK_TRY(dnk_weights_summarize(graph, &weights, err));
+    /* A mix with q4 in it is a calibrated one, and counts as q4. */
+    const bool calibrated = weights.mixed && weights.format == &dnk_format_q4;
+    if (calibrated && (!out->group || out->group == weights.group) && (!out->format || out->format == weights.format)) {
+        out->format = NULL;
+        out->group = 0;
+    }
     DNK_TRY(dnk_pass_quantize(graph, out->format, out->group, err));
     DNK_TRY(dnk_weights_summarize(graph, &weights, err));
     if (integers && weights.format && weights.format->bits == 0) {
         DNK_TRY(dnk_pass_quantize(graph, &dnk_format_q8, out->group, err));
     }
-    out->kv = settings->options.kv ? settings->kv : weights.format == &dnk_format_f32 ? DNK_F32 : DNK_F16;
+    const bool exact = weights.format == &dnk_format_f32 && !job->exporting->calibration;
+    out->kv = settings->options.kv ? settings->kv : exact ? DNK_F32 : DNK_F16;
     return DNK_OK;
 }
 
@@ -146,10 +155,19 @@ static dnk_weights_calibration weights_calibration(const dnk_export_job *job) {
                                      .for_npu = true};
 }
 
-static dnk_status calibrate_weights_alone(dnk_export_job *job, dnk_error *err) {
+/* Calibration takes minutes, so whatever would refuse the export afterwards does so first. */
+static dnk_status check_ahead(const dnk_export_job *job, const dnk_windows_options *options, dnk_error *err) {
+    DNK_TRY(dnk_export_windows_check(job->packer.imported.graph, options, err));
+    const dnk_status status = options->calibrate ? dnk_static_find_runtime(err) : DNK_OK;
+    return dnk_annotate(err, status, "calibrating");
+}
+
+static dnk_status write_weights_calibrated(dnk_export_job *job, dnk_windows_options *options, dnk_error *err) {
+    DNK_TRY(check_ahead(job, options, err));
     dnk_weights_calibration calibration = weights_calibration(job);
     calibration.least_tokens = DNK_CALIBRATION_LEAST_TOKENS;
-    return dnk_weights_calibrate(&job->packer, &calibration, err);
+    DNK_TRY(dnk_weights_calibrate(&job->packer, &calibration, err));
+    return write_pipeline(job, options, err);
 }
 
 /* The text of the activations serves the weights too, if they are to become q4. */
@@ -177,7 +195,8 @@ static dnk_status write_calibrated(dnk_export_job *job, dnk_windows_options *opt
     dnk_calibration calibration = {.options = &job->packer.settings->options};
     options->calibrate = dnk_calibration_run;
     options->calibrate_context = &calibration;
-    dnk_status status = read_calibration(job, options, tokenizer, &calibration, err);
+    dnk_status status = check_ahead(job, options, err);
+    if (status == DNK_OK) status = read_calibration(job, options, tokenizer, &calibration, err);
     if (status == DNK_OK) status = write_pipeline(job, options, err);
     options->calibrate_context = NULL;
     dnk_calibration_free(&calibration);
@@ -197,9 +216,11 @@ dnk_status dnk_export_decoder(dnk_export_job *job, dnk_error *err) {
     dnk_tokenizer *tokenizer = NULL;
     dnk_status status = dnk_export_text(job, &tokenizer, err);
     if (tokenizer) options.end_tokens = dnk_text_end_ids(tokenizer, &options.end_token_count);
-    if (status == DNK_OK && job->exporting->calibration && !integers) status = calibrate_weights_alone(job, err);
-    if (status == DNK_OK) {
-        status = integers ? write_calibrated(job, &options, tokenizer, err) : write_pipeline(job, &options, err);
+    if (status == DNK_OK && !job->exporting->calibration) {
+        status = write_pipeline(job, &options, err);
+    } else if (status == DNK_OK) {
+        status =
+            integers ? write_calibrated(job, &options, tokenizer, err) : write_weights_calibrated(job, &options, err);
     }
     dnk_tokenizer_close(tokenizer);
     return status;

@@ -75,7 +75,7 @@ dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err) {
     }
     DNK_TRY(dnk_pass_quantize(graph, format, group, err));
     DNK_TRY(dnk_weights_summarize(graph, &weights, err));
-    if (format && weights.changed) {
+    if (format && weights.changed && !packer->settings->options.calibration) { /* That leaves its own note. */
         dnk_buffer_printf(&packer->imported.notes,
                           "these %s weights were made from %s ones, %s; the original model would give better ones\n",
                           format->name, (stored && stored->bits ? stored : weights.changed)->name,
@@ -187,6 +187,9 @@ static dnk_status refuse_own_file(const dnk_packer *packer, const char *output, 
 }
 
 static dnk_status calibrate(dnk_packer *packer, const char *output, dnk_error *err) {
+    dnk_file_writer *trial = NULL; /* A bad output should not wait minutes to be refused. */
+    DNK_TRY(dnk_file_writer_create(output, &trial, err));
+    dnk_file_writer_destroy(trial);
     dnk_path folder;
     DNK_TRY(dnk_path_folder(output, &folder, err));
     const dnk_weights_calibration calibration = {.text = dnk_str_of(packer->settings->options.calibration),

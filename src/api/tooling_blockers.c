@@ -85,7 +85,7 @@ static dnk_status advise(const dnk_blocked_model *model, const dnk_blocker *foun
         dnk_error_set(&out->refusal, "%s", model->import_failure);
         return DNK_OK;
     }
-    const dnk_status status = dnk_export_windows_check(model->decoder, &out->refusal);
+    const dnk_status status = dnk_export_windows_check(model->decoder, NULL, &out->refusal);
     if (status == DNK_OK) write_command(model, NULL, 0, out);
     return status == DNK_OUT_OF_MEMORY ? status : DNK_OK;
 }

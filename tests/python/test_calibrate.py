@@ -84,8 +84,10 @@ def test_asking_for_q4_keeps_calibrated_weights(calibrated: Path) -> None:
 def test_other_devices_and_an_export_keep_the_weights(calibrated: Path, tmp_path: Path) -> None:
     exact = logits(calibrated, "--weights", "f32", "--kv", "f32")
     assert mean_divergence(exact, logits(calibrated, "--kv", "f32")) < 0.01
-    assert dunnock_json("export", calibrated, "-o", tmp_path / "out", *SMALL_EXPORT, "--kv", "f32")["notes"] == []
-    assert relative_error(logits(tmp_path / "out"), exact) < 1e-3
+    for flags in ((), ("--weights", "q4", "--group", 64)):
+        report = dunnock_json("export", calibrated, "-o", tmp_path / "out", *SMALL_EXPORT, "--kv", "f32", *flags)
+        assert report["notes"] == []
+        assert relative_error(logits(tmp_path / "out"), exact) < 1e-3
 
 
 @pytest.mark.slow
@@ -115,6 +117,33 @@ def test_an_export_gains_too(model: Path, expected: np.ndarray, tmp_path: Path) 
     assert ours < 0.5 * theirs
 
 
+def test_a_group_that_divides_no_depth_keeps_the_calibration(model: Path, tmp_path: Path) -> None:
+    for group in (64, 128):
+        flags = ("-o", tmp_path / str(group), "--group", group, "--threads", 1)
+        assert dunnock_json("export", model, *SMALL_EXPORT, *SELF, *flags)["notes"] == []
+    exact = logits(model, "--weights", "f32")
+    assert mean_divergence(exact, logits(tmp_path / "128")) < 1.5 * mean_divergence(exact, logits(tmp_path / "64"))
+
+
+def test_a_packed_source_is_treated_alike_however_q4_is_asked_for(model: Path, tmp_path: Path) -> None:
+    source = convert(model, tmp_path / "q8.dnk", "--weights", "q8")
+    named = convert(source, tmp_path / "named.dnk", *SELF)
+    dunnock("convert", source, "-o", tmp_path / "implied.dnk", "--threads", 1, *SELF)
+    assert (tmp_path / "implied.dnk").read_bytes() == named.read_bytes()
+    words = "calibrated from q8 ones, so they are quantized twice"
+    printed = dunnock("logits", named, "--tokens", 1, "-o", tmp_path / "out.npy", "--no-cache").stderr
+    assert words in printed and printed.count("twice") == 1
+    (note,) = dunnock_json("export", source, "-o", tmp_path / "out", *SMALL_EXPORT, *SELF, "--threads", 1)["notes"]
+    assert words in note
+
+
+def test_a_packed_f32_source_exports_as_its_original_does(model: Path, tmp_path: Path) -> None:
+    sources = {"original": model, "packed": convert(model, tmp_path / "f32.dnk", "--weights", "f32")}
+    for name, source in sources.items():
+        dunnock("export", source, "-o", tmp_path / name, *SMALL_EXPORT, *SELF, "--threads", 1)
+    assert np.array_equal(logits(tmp_path / "packed"), logits(tmp_path / "original"))
+
+
 @pytest.mark.parametrize("weights", ["q4", pytest.param("q8", marks=pytest.mark.slow)])
 def test_integer_activations_need_no_text(
     model: Path, plain: Path, expected: np.ndarray, weights: str, tmp_path: Path
@@ -125,17 +154,40 @@ def test_integer_activations_need_no_text(
     assert mean_divergence(expected, logits(tmp_path / "out")) < 0.6 * mean_divergence(expected, logits(plain))
 
 
-def test_refusals_name_their_cause(model: Path, plain: Path, tmp_path: Path) -> None:
+@pytest.fixture(scope="module")
+def broken(model: Path, root: Path) -> Path:
+    """Calibration fails on it as soon as it starts."""
+    folder = copy_model(model, root / "broken")
+    tensors = load_file(folder / "model.safetensors")
+    tensors["model.layers.1.mlp.up_proj.weight"][3, 4] = np.nan
+    save_file(tensors, folder / "model.safetensors")
+    return folder
+
+
+def test_other_refusals_do_not_wait_for_the_calibration(broken: Path, tmp_path: Path) -> None:
+    (tmp_path / "empty").touch()
+    alibi = write_decoder(tmp_path, Decoder(change="alibi"))
+    out = ("-o", tmp_path / "out", *SMALL_EXPORT)
+    cases = [
+        (("convert", broken, "-o", tmp_path, *SELF), "not a regular file"),
+        (("export", broken, *out, *SELF, "--activations", "uint16"), "ONNX Runtime is missing"),
+        (("export", broken, *out, *SELF, "--layout", "aihub", "--window", 128), "at least two windows"),
+        (("export", alibi, *out, "--calibration", tmp_path / "empty"), "cannot go into a static graph"),
+    ]
+    for arguments, words in cases:
+        done = dunnock(*arguments, env={"DUNNOCK_ORT_LIBRARY": tmp_path / "absent.so"}, check=False)
+        assert (done.returncode, words in done.stderr) == (1, True), done.stderr
+
+
+def test_refusals_name_their_cause(model: Path, plain: Path, broken: Path, tmp_path: Path) -> None:
+    (tmp_path / "latin").write_bytes("Déjà vu. ".encode("latin-1") * 40)
     (tmp_path / "words").write_text("A few words.")
     (tmp_path / "empty").touch()
     bare = write_decoder(tmp_path, Decoder())
-    broken = copy_model(model, tmp_path / "broken")
-    tensors = load_file(broken / "model.safetensors")
-    tensors["model.layers.1.mlp.up_proj.weight"][3, 4] = np.nan
-    save_file(tensors, broken / "model.safetensors")
     cases = [
         ((model, "--calibration", tmp_path / "words"), 1, "under the 64 that it needs"),
         ((model, "--calibration", tmp_path / "empty"), 1, "has 0 tokens"),
+        ((model, "--calibration", tmp_path / "latin"), 1, "invalid UTF-8 at byte offset 1"),
         ((model, "--calibration", tmp_path / "absent"), 1, "absent"),
         ((model, *SELF, "--weights", "q8"), 2, "makes q4 weights, not q8"),
         ((model, *SELF, "-o", tmp_path / "nowhere/out.dnk"), 1, "nowhere"),
@@ -164,6 +216,19 @@ def gain(source: Path, folder: Path, tokens: list[int] = TOKENS) -> float:
 )
 def test_each_family_gains(family: str, tmp_path: Path) -> None:
     assert gain(tiny_family(family), tmp_path) < 0.9
+
+
+@pytest.mark.slow
+def test_odd_sizes_and_biases_gain(tmp_path: Path) -> None:
+    sizes = {"hidden_size": 40, "intermediate_size": 77, "head_dim": 10}
+    assert gain(tiny_family("llama", mlp_bias=True, attention_bias=True, **sizes), tmp_path) < 0.3
+
+
+def test_a_saved_sequence_resumes_on_calibrated_weights(plain: Path, calibrated: Path, tmp_path: Path) -> None:
+    flags = ("--raw", "-n", 1, "--temperature", 0, "--threads", 1)
+    first = dunnock_json("run", plain, "Once upon a time", *flags, "--save", tmp_path / "saved")
+    second = dunnock_json("run", calibrated, "", *flags, "--resume", tmp_path / "saved")
+    assert second["reused_tokens"] == first["prompt_tokens"] > 1
 
 
 @pytest.mark.parametrize("change", ["", "alibi"], ids=["raised", "attention in primitives"])

@@ -19,12 +19,20 @@ static void describe(dnk_device_info *info) {
     dnk_engine_close(&engine);
 }
 
-dnk_status dnk_static_find_npu(dnk_error *err) {
-    DNK_TRY(dnk_ort_find_npu(err));
+static dnk_status try_engine(bool on_npu, dnk_error *err) {
     dnk_engine engine;
-    const dnk_status status = dnk_engine_open(true, &(dnk_program_options){0}, &engine, err);
+    const dnk_status status = dnk_engine_open(on_npu, &(dnk_program_options){0}, &engine, err);
     dnk_engine_close(&engine);
     return status;
+}
+
+dnk_status dnk_static_find_runtime(dnk_error *err) {
+    return try_engine(false, err);
+}
+
+dnk_status dnk_static_find_npu(dnk_error *err) {
+    DNK_TRY(dnk_ort_find_npu(err));
+    return try_engine(true, err);
 }
 
 static void destroy(dnk_program *base) {

@@ -12,6 +12,9 @@
 
 extern const dnk_backend dnk_backend_static;
 
+/* Whether ONNX Runtime can be loaded; if not, the error says why. */
+dnk_status dnk_static_find_runtime(dnk_error *err);
+
 /* Whether a real NPU can be used here; if not, the error says why. */
 dnk_status dnk_static_find_npu(dnk_error *err);
 

@@ -103,8 +103,10 @@ dnk_status dnk_windows_plan(dnk_windows *windows, dnk_error *err) {
     return DNK_OK;
 }
 
-dnk_status dnk_export_windows_check(dnk_graph *graph, dnk_error *err) {
+dnk_status dnk_export_windows_check(dnk_graph *graph, const dnk_windows_options *options, dnk_error *err) {
     static const dnk_windows_options smallest = {.window = 1, .contexts = {1}, .context_count = 1};
-    dnk_windows windows = {.graph = graph, .options = &smallest};
-    return dnk_windows_plan(&windows, err);
+    dnk_windows windows = {.graph = graph, .options = options ? options : &smallest};
+    windows.layout = windows.options->layout;
+    DNK_TRY(dnk_windows_plan(&windows, err));
+    return windows.layout && windows.layout->check ? windows.layout->check(&windows, err) : DNK_OK;
 }

@@ -48,21 +48,24 @@ static bool is_quantized(const dnk_matrix *matrix) {
     return matrix->format && matrix->format->bits;
 }
 
-/* A table of tokens is promised 8 bits among 4-bit layers, but gains nothing by them if it has only 4. */
-static bool is_wanted_as_is(const dnk_stored *stored, const dnk_store_rules *rules) {
-    const dnk_matrix *source = &stored->source;
-    if (!is_quantized(source) || (rules->group && rules->group != source->group)) return false;
-    const size_t bits = dnk_format_plain_bits(source->format);
-    return bits == dnk_format_plain_bits(stored->packing.format) || (rules->format && bits == rules->format->bits);
-}
-
-/* ---- Forms ---- */
-
 /* The NPU refuses a ragged last block. 0 if no block divides the depth. */
 static size_t dividing_block(size_t depth, size_t group) {
     while (group >= DNK_MIN_GROUP && depth % group != 0) group /= 2;
     return group >= DNK_MIN_GROUP ? group : 0;
 }
+
+/* A table of tokens is promised 8 bits among 4-bit layers, but gains nothing by them if it has only 4. */
+static bool is_wanted_as_is(const dnk_stored *stored, const dnk_store_rules *rules) {
+    const dnk_matrix *source = &stored->source;
+    if (!is_quantized(source)) return false;
+    if (rules->group && dividing_block(source->depth, rules->group) != dividing_block(source->depth, source->group)) {
+        return false;
+    }
+    const size_t bits = dnk_format_plain_bits(source->format);
+    return bits == dnk_format_plain_bits(stored->packing.format) || (rules->format && bits == rules->format->bits);
+}
+
+/* ---- Forms ---- */
 
 static void choose_floats(dnk_stored *stored, dnk_dtype dtype) {
     dnk_matrix *matrix = &stored->matrix;

@@ -44,7 +44,8 @@ typedef struct dnk_windows_options {
 dnk_status dnk_export_windows(dnk_graph *graph, const dnk_windows_options *options, const char *folder,
                               dnk_pipeline *out, dnk_error *err);
 
-/* Fails as that would, if the graph has a node that no static graph can hold. Reads no weight. */
-dnk_status dnk_export_windows_check(dnk_graph *graph, dnk_error *err);
+/* Fails as that would, if the graph has a node that no static graph can hold, or if the layout refuses the graph or the
+ * options, which may be NULL. Reads no weight. */
+dnk_status dnk_export_windows_check(dnk_graph *graph, const dnk_windows_options *options, dnk_error *err);
 
 #endif
