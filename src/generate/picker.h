@@ -2,7 +2,7 @@
 #ifndef DNK_GENERATE_PICKER_H
 #define DNK_GENERATE_PICKER_H
 
-#include "constrain/outline.h"
+#include "constrain/constraint.h"
 #include "generate/bias.h"
 #include "generate/logprobs.h"
 #include "generate/sampler.h"
@@ -11,13 +11,18 @@ typedef struct dnk_picker {
     size_t vocabulary;
     dnk_bias bias;
     dnk_sampler *sampler;
-    float *adjusted; /* [vocabulary], what the sampler sees. NULL if it sees the model's logits. */
+    float *adjusted;            /* [vocabulary], the logits with their biases. NULL if there are none. */
+    dnk_constraint *constraint; /* NULL for free text. */
+    float *masked;              /* [vocabulary] */
+    bool draws_first; /* Whether a draw that the constraint allows is as good as one from the masked logits. */
+    size_t best;      /* The sampler keeps only so many of the likeliest tokens. 0: it may keep any. */
     bool wants_logprobs;
     size_t top_logprobs;
     dnk_logprobs logprobs; /* Of the last pick. */
 } dnk_picker;
 
-/* `outline` is NULL for free text, and is read only during the call. Call dnk_picker_free after a failure too. */
+/* `outline` is read only during the call. Without one, the options' json_schema, if any, is the whole reply.
+ * Call dnk_picker_free after a failure too. */
 dnk_status dnk_picker_init(dnk_picker *picker, size_t vocabulary, dnk_lexicon lexicon, const dnk_outline *outline,
                            const dnk_reply_options *options, dnk_error *err);
 void dnk_picker_free(dnk_picker *picker);

@@ -84,6 +84,9 @@ static dnk_status speak(dnk_cli_speaker *speaker, const int32_t *prompt, size_t 
         dnk_cli_note("note: the answer stops here, because the context of %u tokens is full (--context, --shift)",
                      speaker->model.info.context);
     }
+    if (answer->finish == DNK_FINISH_LENGTH && speaker->sampling.json_schema) {
+        dnk_cli_note("note: the answer stops at --max-tokens, so its JSON may be unfinished");
+    }
     const uint32_t draft_context = speaker->draft.info.context;
     if (draft_context && !speaker->draft.shifts && dnk_sequence_length(speaker->model.sequence) > draft_context) {
         dnk_cli_note("note: the draft model makes no guess past its context of %u tokens (--shift)", draft_context);

@@ -10,6 +10,7 @@ typedef struct run_settings {
     dnk_cli_model_settings model;
     const char *prompt;
     const char *system;
+    const char *schema;
     const char *draft;
     const char *save;
     const char *resume;
@@ -81,6 +82,10 @@ static const dnk_cli_flag flags[] = {
      .offset = FIELD(stop),
      .value = "TEXT",
      .help = "End the answer before this text; may repeat"},
+    {.name = "--json-schema",
+     .offset = FIELD(schema),
+     .value = "FILE",
+     .help = "Answer in JSON that satisfies this JSON Schema"},
     {.name = "--draft",
      .offset = FIELD(draft),
      .value = "none|lookup|MODEL2",
@@ -107,6 +112,9 @@ static dnk_status check(const void *data, dnk_error *err) {
     }
     if (settings->resume && settings->system) {
         return dnk_cli_fail_call(err, "--system opens a conversation, and --resume continues one");
+    }
+    if (settings->schema && strcmp(settings->schema, "-") == 0 && !settings->prompt) {
+        return dnk_cli_fail_call(err, "--json-schema - takes standard input, so the prompt must be an argument");
     }
     if (is_chat(settings) && (settings->raw || settings->json)) {
         return dnk_cli_fail_call(err, "%s needs a prompt, as an argument or from a pipe",
@@ -136,13 +144,28 @@ static dnk_status open_draft(const run_settings *settings, dnk_cli_speaker *spea
     return status;
 }
 
-static dnk_status open_speaker(const run_settings *settings, dnk_cli_speaker *speaker, dnk_error *err) {
+/* Refuses a bad schema now, rather than after a long prompt or at each message of a chat. A reply needs a token. */
+static dnk_status try_schema(const char *path, const dnk_cli_speaker *speaker, dnk_error *err) {
+    dnk_sequence *sequence = speaker->model.sequence;
+    const dnk_reply_options options = {.struct_size = sizeof options, .json_schema = speaker->sampling.json_schema};
+    DNK_CLI_TRY(dnk_sequence_append(sequence, &(int32_t){0}, 1, err));
+    dnk_reply *reply = NULL;
+    const dnk_status status = dnk_reply_create(sequence, &options, &reply, err);
+    dnk_reply_destroy(reply);
+    if (status == DNK_OK) return dnk_sequence_rewind(sequence, 0, err);
+    dnk_cli_error_prefix(err, dnk_cli_input_name(path));
+    return status;
+}
+
+static dnk_status open_speaker(const run_settings *settings, const char *schema, dnk_cli_speaker *speaker,
+                               dnk_error *err) {
     speaker->streams = !settings->json;
     dnk_reply_options *sampling = &speaker->sampling;
     *sampling = settings->sampling;
     sampling->struct_size = sizeof *sampling;
     sampling->stop = settings->stop.items;
     sampling->stop_count = settings->stop.count;
+    sampling->json_schema = schema;
     sampling->seed = settings->seed.value;
     if (!settings->seed.given && getentropy(&sampling->seed, sizeof sampling->seed) != 0) {
         return dnk_cli_fail_errno(err, "draw", "a seed");
@@ -151,6 +174,7 @@ static dnk_status open_speaker(const run_settings *settings, dnk_cli_speaker *sp
     if (settings->resume) DNK_CLI_TRY(dnk_cli_conversation_read(&speaker->talk, settings->resume, settings->raw, err));
     DNK_CLI_TRY(dnk_cli_model_open(&settings->model, &speaker->model, err));
     DNK_CLI_TRY(dnk_model_tokenizer(speaker->model.handle, &speaker->tokenizer, err));
+    if (schema) DNK_CLI_TRY(try_schema(settings->schema, speaker, err));
     DNK_CLI_TRY(open_draft(settings, speaker, err));
     if (!settings->raw) DNK_CLI_TRY(dnk_cli_speaker_keep_system(speaker, err));
     return settings->resume ? dnk_cli_speaker_resume(speaker, settings->resume, err) : DNK_OK;
@@ -188,9 +212,11 @@ static dnk_status run(const void *data, dnk_error *err) {
     const run_settings *settings = data;
     const bool chat = is_chat(settings);
     dnk_cli_text piped = {0};
+    dnk_cli_text schema = {0};
     dnk_cli_speaker speaker = {0};
     dnk_status status = chat || settings->prompt ? DNK_OK : read_piped_prompt(settings->raw, &piped, err);
-    if (status == DNK_OK) status = open_speaker(settings, &speaker, err);
+    if (status == DNK_OK && settings->schema) status = dnk_cli_read_text(settings->schema, &schema, err);
+    if (status == DNK_OK) status = open_speaker(settings, schema.data, &speaker, err);
     if (status == DNK_OK) {
         status = chat ? dnk_cli_chat(&speaker, settings->save, err)
                       : answer_once(settings, &speaker, settings->prompt ? settings->prompt : piped.data, err);
@@ -200,6 +226,7 @@ static dnk_status run(const void *data, dnk_error *err) {
     dnk_cli_model_close(&speaker.model);
     dnk_cli_conversation_free(&speaker.talk);
     free(piped.data);
+    free(schema.data);
     return status;
 }
 
