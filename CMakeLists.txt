@@ -97,6 +97,7 @@ set_target_properties(dunnock_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVER
 
 if(DNK_BUILD_TOOLS)
     add_subdirectory(tools/hub)
+    add_subdirectory(tools/server)
     add_subdirectory(tools/cli)
     add_subdirectory(examples)
 endif()

@@ -10,6 +10,7 @@ for group in "$@"; do
     build)
         packages="$packages gcc libc6-dev make cmake pkg-config ca-certificates libjansson-dev libpcre2-dev"
         packages="$packages libutf8proc-dev libxxhash-dev libcurl4-openssl-dev libssl-dev libedit-dev opencl-c-headers"
+        packages="$packages libmicrohttpd-dev"
         ;;
     test)
         packages="$packages libcmocka-dev libsimde-dev locales man-db zsh python3 python3-venv"

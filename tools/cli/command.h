@@ -28,6 +28,7 @@ extern const dnk_cli_command dnk_cli_command_inspect;
 extern const dnk_cli_command dnk_cli_command_exec;
 extern const dnk_cli_command dnk_cli_command_export;
 extern const dnk_cli_command dnk_cli_command_verify;
+extern const dnk_cli_command dnk_cli_command_serve;
 extern const dnk_cli_command dnk_cli_command_cache;
 extern const dnk_cli_command dnk_cli_command_devices;
 

@@ -10,19 +10,13 @@
 enum { EXIT_WRONG_CALL = 2 };
 
 static const dnk_cli_command *const commands[] = {
-    &dnk_cli_command_run,
-    &dnk_cli_command_tokenize,
-    &dnk_cli_command_logits,
-    &dnk_cli_command_perplexity,
-    &dnk_cli_command_bench,
-    &dnk_cli_command_convert,
-    &dnk_cli_command_inspect,
-    &dnk_cli_command_exec,
-    &dnk_cli_command_export,
-    &dnk_cli_command_verify,
-    &dnk_cli_command_cache,
-    &dnk_cli_command_devices,
-    NULL,
+    &dnk_cli_command_run,     &dnk_cli_command_tokenize,
+    &dnk_cli_command_logits,  &dnk_cli_command_perplexity,
+    &dnk_cli_command_bench,   &dnk_cli_command_convert,
+    &dnk_cli_command_inspect, &dnk_cli_command_exec,
+    &dnk_cli_command_export,  &dnk_cli_command_verify,
+    &dnk_cli_command_serve,   &dnk_cli_command_cache,
+    &dnk_cli_command_devices, NULL,
 };
 
 static const dnk_cli_command *find_command(const char *name) {

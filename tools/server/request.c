@@ -1,0 +1,151 @@
+#include "server/request.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/fields.h"
+
+/* Parameters of this API and of its usual extensions that would change a reply, and that we cannot honour. */
+static const struct {
+    const char *name;
+    const char *harmless; /* The value that asks for nothing, as JSON. */
+} refused[] = {
+    {"n", "1"},
+    {"best_of", "1"},
+    {"echo", "false"},
+    {"suffix", "\"\""},
+    {"store", "false"},
+    {"modalities", "[\"text\"]"},
+    {"audio", "null"},
+    {"prediction", "null"},
+    {"verbosity", "\"medium\""},
+    {"web_search_options", "null"},
+    {"functions", "[]"},
+    {"function_call", "\"none\""},
+    {"chat_template", "null"},
+    {"add_generation_prompt", "true"},
+    {"continue_final_message", "false"},
+    {"documents", "[]"},
+    {"repetition_penalty", "1"},
+    {"repeat_penalty", "1"},
+    {"length_penalty", "1"},
+    {"typical_p", "1"},
+    {"top_a", "0"},
+    {"mirostat", "0"},
+    {"dry_multiplier", "0"},
+    {"xtc_probability", "0"},
+    {"use_beam_search", "false"},
+    {"min_tokens", "0"},
+    {"n_predict", "-1"},
+    {"ignore_eos", "false"},
+    {"stop_token_ids", "[]"},
+    {"prompt_logprobs", "null"},
+    {"grammar", "\"\""},
+    {"json_schema", "null"},
+    {"guided_json", "null"},
+    {"guided_regex", "null"},
+    {"guided_choice", "null"},
+    {"guided_grammar", "null"},
+    {"structured_outputs", "null"},
+};
+
+static const char *const chat_only[] = {"messages",         "tools",       "tool_choice", "chat_template_kwargs",
+                                        "reasoning_effort", "top_logprobs"};
+
+static bool equals(const json_t *value, const char *json) {
+    json_t *other = json_loads(json, JSON_DECODE_ANY, NULL);
+    const bool numbers = json_is_number(value) && json_is_number(other);
+    const bool equal = numbers ? json_number_value(value) == json_number_value(other) : json_equal(value, other);
+    json_decref(other);
+    return equal;
+}
+
+static bool check_refused(const json_t *body, bool is_chat, dnk_server_problem *problem) {
+    for (size_t i = 0; i < sizeof refused / sizeof *refused; i++) {
+        const json_t *value = dnk_server_field(body, refused[i].name);
+        if (!value || equals(value, refused[i].harmless)) continue;
+        return dnk_server_unsupported(problem, refused[i].name, "only %s is supported", refused[i].harmless);
+    }
+    for (size_t i = 0; !is_chat && i < sizeof chat_only / sizeof *chat_only; i++) {
+        if (!dnk_server_field(body, chat_only[i])) continue;
+        return dnk_server_unsupported(problem, chat_only[i], "belongs to /v1/chat/completions");
+    }
+    if (!is_chat || !dnk_server_field(body, "prompt")) return true;
+    return dnk_server_unsupported(problem, "prompt", "belongs to /v1/completions");
+}
+
+static bool read_delivery(const json_t *body, dnk_server_request *request, dnk_server_problem *problem) {
+    const json_t *model = dnk_server_field(body, "model");
+    if (model && !json_is_string(model)) return dnk_server_invalid(problem, "model", "must be a string");
+    const json_t *options = dnk_server_field(body, "stream_options");
+    if (options && !json_is_object(options)) return dnk_server_invalid(problem, "stream_options", "must be an object");
+    return dnk_server_read_switch(body, "stream", &request->streams, problem) &&
+           dnk_server_read_switch(options, "include_usage", &request->streams_usage, problem);
+}
+
+static bool read_format(const json_t *body, dnk_server_request *request, dnk_server_problem *problem) {
+    const json_t *format = dnk_server_field(body, "response_format");
+    const json_t *type = dnk_server_field(format, "type");
+    if (!format || dnk_server_is(type, "text")) return true;
+    const bool has_schema = dnk_server_is(type, "json_schema");
+    if (!has_schema && !dnk_server_is(type, "json_object")) {
+        return dnk_server_invalid(problem, "response_format", "its type must be text, json_object or json_schema");
+    }
+    /* llama.cpp's clients put a schema beside the type json_object. */
+    const json_t *schema = dnk_server_field(has_schema ? dnk_server_field(format, "json_schema") : format, "schema");
+    if (has_schema && !schema) return dnk_server_invalid(problem, "response_format", "json_schema.schema is missing");
+    request->schema = schema ? json_dumps(schema, JSON_COMPACT | JSON_ENCODE_ANY) : strdup("{\"type\":\"object\"}");
+    request->reply.json_schema = request->schema;
+    return request->schema || dnk_server_fail_memory(problem);
+}
+
+static bool try_options(dnk_server_model *model, const dnk_reply_options *options, const char *param,
+                        dnk_server_problem *problem) {
+    dnk_error err;
+    dnk_reply *reply = NULL;
+    pthread_mutex_lock(&model->trial_lock);
+    const dnk_status status = dnk_reply_create(model->trial, options, &reply, &err);
+    dnk_reply_destroy(reply);
+    pthread_mutex_unlock(&model->trial_lock);
+    return dnk_server_check(status, &err, param, problem);
+}
+
+/* Schemas and tools are the library's to judge. If it objects, a second try tells which of the two to name. */
+static bool try_reply(dnk_server_model *model, const json_t *body, const dnk_server_request *request,
+                      dnk_server_problem *problem) {
+    const bool has_tools = json_array_size(dnk_server_field(body, "tools")) > 0;
+    if (!has_tools && !request->schema) return true;
+    if (try_options(model, &request->reply, has_tools ? "tools" : "response_format", problem)) return true;
+    const dnk_reply_options schema_alone = {.struct_size = sizeof schema_alone, .json_schema = request->schema};
+    if (has_tools && request->schema) try_options(model, &schema_alone, "response_format", problem);
+    return false;
+}
+
+bool dnk_server_request_read(dnk_server_model *model, bool is_chat, const char *body, size_t size,
+                             dnk_server_request *request, dnk_server_problem *problem) {
+    request->is_chat = is_chat;
+    request->reply.struct_size = sizeof request->reply;
+    const size_t mark = size >= 3 && memcmp(body, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    json_error_t error;
+    json_t *root = json_loadb(size ? body + mark : "", size - mark, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
+    if (!root) {
+        return dnk_server_fail(problem, 400, "invalid_json", "the body is not JSON: line %d, column %d: %s", error.line,
+                               error.column, error.text);
+    }
+    const bool ok = (json_is_object(root) || dnk_server_fail(problem, 400, "invalid_json", "the body is no object")) &&
+                    check_refused(root, is_chat, problem) && read_delivery(root, request, problem) &&
+                    dnk_server_read_sampling(model, root, request, problem) && read_format(root, request, problem) &&
+                    dnk_server_read_prompt(model, root, request, problem) && try_reply(model, root, request, problem);
+    json_decref(root);
+    return ok;
+}
+
+void dnk_server_request_free(dnk_server_request *request) {
+    free(request->prompt);
+    free(request->chat_json);
+    free(request->schema);
+    free(request->tool_name);
+    for (size_t i = 0; i < DNK_SERVER_MAX_STOPS; i++) free(request->stops[i]);
+    free(request->biases);
+    *request = (dnk_server_request){0};
+}
