@@ -9,6 +9,13 @@
 
 enum { NAME_ATTEMPTS = 1000 };
 
+/* Android's security policy denies an app the link that would give a name to a file without one. */
+#if defined(__ANDROID__)
+enum { CAN_LINK = false };
+#else
+enum { CAN_LINK = true };
+#endif
+
 struct dnk_file_writer {
     int descriptor;
     dnk_path path;
@@ -18,6 +25,8 @@ struct dnk_file_writer {
 
 /* Opens a file with no name in the target's folder, if the system has such files and can name them later. */
 static void open_unnamed(dnk_file_writer *writer) {
+    writer->descriptor = -1;
+    if (!CAN_LINK) return;
     dnk_path folder = writer->path;
     char *slash = strrchr(folder.text, '/');
     if (slash) slash[1] = '\0';
