@@ -126,7 +126,7 @@ static dnk_status import(plain_job *p, const dnk_onnx_model *model, const dnk_on
                               .size_count = sizes->count,
                               .names_expressions = true,
                               .keeps_defaulted = true,
-                              .watch = {saw_node, p}};
+                              .watch = {.node = saw_node, .context = p}};
     graph->traces_values = true;
     dnk_error cause;
     const dnk_status status = dnk_onnx_import_plain(model, &options, graph, &cause);

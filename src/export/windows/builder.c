@@ -25,7 +25,7 @@ dnk_grid dnk_builder_bias_grid(const dnk_builder *builder) {
 
 dnk_status dnk_builder_begin(dnk_windows *windows, dnk_step_shape step, const char *suffix, dnk_builder *out,
                              dnk_error *err) {
-    *out = (dnk_builder){windows, step, .canvas = {windows->mode, &windows->ranges}};
+    *out = (dnk_builder){windows, step, .canvas = {.mode = windows->mode, .ranges = &windows->ranges}};
     dnk_pipeline *pipeline = windows->pipeline;
     if (pipeline->stage_count == DNK_PIPELINE_MAX_STAGES) {
         return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the export is over the limit of %d graphs; give fewer contexts",

@@ -82,7 +82,7 @@ static dnk_status collect(solver *s, const dnk_onnx_size *frozen, size_t frozen_
                               .size_count = frozen_count,
                               .names_expressions = true,
                               .keeps_defaulted = true,
-                              .watch = {saw_node, s}};
+                              .watch = {.node = saw_node, .context = s}};
     const dnk_status status = dnk_onnx_import_plain(s->model, &options, graph, &s->import_error);
     if (s->imported == DNK_OK) s->imported = status;
     s->guessed = options.guessed;
