@@ -27,11 +27,12 @@ if(DNK_SANITIZE)
     add_compile_options(-fsanitize=${DNK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${DNK_SANITIZE})
 endif()
+if(ANDROID)
+    # Some phones have pages of 16 KB, and NDKs before r28 align to 4 KB.
+    add_link_options(-Wl,-z,max-page-size=16384)
+endif()
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-set(library_packages jansson libpcre2-8 libutf8proc)
-pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET ${library_packages})
+include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 # Only the kernel files are built for an instruction set. The library picks among them at run time.
@@ -82,10 +83,10 @@ if(DNK_OPENCL_INCLUDE_DIR)
     list(APPEND library_sources ${PROJECT_BINARY_DIR}/opencl_sources.c)
 endif()
 
-add_library(dunnock_objects OBJECT ${library_sources})
+add_library(dunnock_objects OBJECT ${library_sources} ${dependency_sources})
 target_include_directories(dunnock_objects PUBLIC include PRIVATE src)
 target_compile_definitions(dunnock_objects PRIVATE DNK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(dunnock_objects PUBLIC PkgConfig::LIBRARY_DEPS Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(dunnock_objects PUBLIC dunnock_dependencies)
 
 add_library(dunnock_static STATIC)
 add_library(dunnock_shared SHARED)
