@@ -78,7 +78,7 @@ if(DNK_OPENCL_INCLUDE_DIR)
     set(kernel_folder ${PROJECT_SOURCE_DIR}/src/backend/opencl/kernels)
     set(embedder ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
     file(GLOB kernel_files CONFIGURE_DEPENDS ${kernel_folder}/*)
-    add_custom_command(OUTPUT opencl_sources.c DEPENDS ${kernel_files} ${embedder} VERBATIM
+    add_custom_command(OUTPUT opencl_sources.c DEPENDS ${kernel_files} ${embedder} cmake/c_bytes.cmake VERBATIM
                        COMMAND ${CMAKE_COMMAND} -DFOLDER=${kernel_folder} -DOUTPUT=opencl_sources.c -P ${embedder})
     list(APPEND library_sources ${PROJECT_BINARY_DIR}/opencl_sources.c)
 endif()

@@ -1,5 +1,6 @@
 # Writes OUTPUT, a C file that holds each .cl file of FOLDER with its #include "..." lines expanded.
 # Usage: cmake -DFOLDER=... -DOUTPUT=... -P embed_kernels.cmake
+include(${CMAKE_CURRENT_LIST_DIR}/c_bytes.cmake)
 
 # The #line directives keep a compiler's messages pointing into the right file.
 function(expand name result)
@@ -28,10 +29,9 @@ set(arrays "")
 set(rows "")
 foreach(name ${names})
     expand(${name} text)
-    string(HEX "${text}" bytes)
-    string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+    c_bytes("${text}" bytes)
     string(MAKE_C_IDENTIFIER ${name} array)
-    string(APPEND arrays "static const unsigned char ${array}[] = {${bytes}0};\n")
+    string(APPEND arrays "static const unsigned char ${array}[] = ${bytes};\n")
     string(APPEND rows "{\"${name}\", ${array}}, ")
 endforeach()
 string(SHA1 digest "${arrays}")

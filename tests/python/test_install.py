@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, ROOT, dunnock, run
-from tiny_models import tiny_model
+from server_harness import END, scripted_model
 
 pytestmark = pytest.mark.skipif(
     "\nDNK_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text(),
@@ -53,10 +53,8 @@ def defined_symbols(path, which):
 
 
 def check_chat(program, *, static, env=None):
-    model = tiny_model("llama")
-    expected = dunnock("run", model, "Hello", "--temperature", 0, "-n", 256).stdout
-    assert expected.strip()
-    assert run(program, model, "Hello", env=env).stdout.rstrip("\n") == expected.rstrip("\n")
+    model = scripted_model(program.with_suffix(".model"), ["Hello, ", "世界", END])
+    assert run(program, model, "Hi", env=env).stdout == "Hello, 世界\n"
     assert any("dunnock" in name for name in dynamic_entries(program, "NEEDED")) != static
 
 
