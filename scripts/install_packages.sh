@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: install_packages.sh GROUP...    where each group is build, test, lint or arm
+# Usage: install_packages.sh GROUP...    where each group is build, test, web, lint or arm
 # Installs the Debian packages that are missing. Where it cannot, it lists them and lets the build try, since they may
 # have been installed some other way.
 set -eu
@@ -16,13 +16,14 @@ for group in "$@"; do
         packages="$packages libcmocka-dev libsimde-dev locales man-db zsh python3 python3-venv"
         packages="$packages libatomic1 ocl-icd-opencl-dev pocl-opencl-icd oclgrind"
         ;;
+    web) packages="$packages chromium" ;; # And nginx, below.
     lint) packages="$packages clang-format clang-tidy python3 python3-venv" ;;
     arm)
         packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
         packages="$packages libjansson-dev:arm64 libpcre2-dev:arm64 libutf8proc-dev:arm64 libcmocka-dev:arm64"
         ;;
     *)
-        echo "$0: unknown group '$group'; the groups are build, test, lint and arm" >&2
+        echo "$0: unknown group '$group'; the groups are build, test, web, lint and arm" >&2
         exit 2
         ;;
     esac
@@ -45,6 +46,18 @@ if ! command -v apt-get >/dev/null; then
     echo "This system has no apt-get. Dunnock needs its equivalents of these Debian packages:$packages" >&2
     exit 0
 fi
+
+# Installing nginx's package would start a service on port 80, now and at every boot. The tests need only the program,
+# so the package is unpacked into the user's cache folder. Its libraries come with the build group.
+unpack_nginx() (
+    folder=${XDG_CACHE_HOME:-$HOME/.cache}/dunnock-dev/nginx
+    if PATH=$PATH:/usr/sbin:$folder/usr/sbin command -v nginx >/dev/null; then exit 0; fi
+    mkdir -p "$folder" && cd "$folder"
+    apt-get download -qq nginx && dpkg-deb --extract nginx_*.deb . && rm nginx_*.deb && exit 0
+    echo "nginx could not be downloaded, so its tests will skip. Run apt-get update, and try again." >&2
+)
+# It goes last, when the package lists are fresh.
+case " $* " in *" web "*) trap unpack_nginx EXIT ;; esac
 
 missing=
 native=$(dpkg --print-architecture)

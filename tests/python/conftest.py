@@ -31,6 +31,7 @@ def pytest_configure(config: pytest.Config) -> None:
     os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
     os.environ.setdefault("DUNNOCK_EXPORTS", str(user_cache / "dunnock-exports"))
     os.environ.setdefault("DUNNOCK_PEERS", str(user_cache / "dunnock-peers"))
+    os.environ.setdefault("DUNNOCK_NGINX_PATH", f"/usr/sbin:{user_cache}/dunnock-dev/nginx/usr/sbin")
     os.environ.setdefault("POCL_CACHE_DIR", str(user_cache / "dunnock-dev" / "pocl"))
     cache = tempfile.TemporaryDirectory(prefix="dunnock-test-cache-")
     config.add_cleanup(cache.cleanup)
