@@ -337,10 +337,12 @@ typedef struct dnk_reply_options {
     const char *json_schema;
 
     /* The conversation that the sequence holds. With it, reasoning and calls of its `tools` leave the pieces' text, for
-     * fields of their own. */
+     * fields of their own, and stop strings apply only to the text that remains. A call that is malformed, cut off or
+     * of an unknown tool stays text. Tools that the template does not show, or whose calls have an unknown format, are
+     * DNK_UNSUPPORTED. With json_schema, the model may reason first, and may make one call instead of the JSON. */
     const dnk_chat *chat;
     const char *tool_name; /* The reply is one call of this tool, with arguments that satisfy its parameters. */
-    bool tool_required;    /* Likewise, of the tool that the model chooses. */
+    bool tool_required;    /* Likewise, of the tool that the model chooses. Neither goes with json_schema. */
     bool single_call;      /* The reply ends with its first call. */
 } dnk_reply_options;
 
@@ -349,7 +351,7 @@ typedef enum dnk_finish {
     DNK_FINISH_STOP = 1,    /* An end-of-turn token or a stop string. */
     DNK_FINISH_LENGTH = 2,  /* max_tokens were generated. */
     DNK_FINISH_CONTEXT = 3, /* The context is full, and the sequence does not shift. */
-    DNK_FINISH_CALLS = 4    /* The turn ended, and the reply has called tools. Only a reply with `chat` can. */
+    DNK_FINISH_CALLS = 4    /* In place of DNK_FINISH_STOP, if the reply has called tools. That needs `chat`. */
 } dnk_finish;
 
 typedef struct dnk_tool_call {
@@ -383,7 +385,8 @@ DNK_API dnk_status dnk_reply_create(dnk_sequence *sequence, const dnk_reply_opti
 DNK_API void dnk_reply_destroy(dnk_reply *reply);
 
 /* Generates one token, and allocates nothing. Call it until piece->finish is set. Each token enters the sequence at
- * the start of the next call, so the last one never does. After DNK_CANCELLED the reply can go on. */
+ * the start of the next call, so the last one never does. After DNK_CANCELLED the reply can go on.
+ * A reply with `chat` does allocate, for the text that it holds back and for calls; it cannot go on if that fails. */
 DNK_API dnk_status dnk_reply_next(dnk_reply *reply, dnk_piece *piece, dnk_error *err);
 
 /* Runs the model for the next token of up to 256 replies in one step, so that their next dnk_reply_next only samples.

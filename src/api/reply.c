@@ -47,6 +47,25 @@ static dnk_status read_draft(const dnk_sequence *sequence, const dnk_vocabulary 
     return DNK_OK;
 }
 
+static dnk_status start(dnk_reply *reply, dnk_history *history, dnk_draft draft, const dnk_tokenizer *tokenizer,
+                        dnk_reply_options options, dnk_error *err) {
+    dnk_lexicon lexicon = {.vocabulary = dnk_text_vocabulary(tokenizer)};
+    lexicon.end_ids = dnk_text_end_ids(tokenizer, &lexicon.end_count);
+    if (!options.chat) {
+        if (options.tool_name || options.tool_required || options.single_call) {
+            return dnk_fail(err, DNK_INVALID_ARGUMENT, "tool_name, tool_required and single_call need a chat");
+        }
+        return dnk_generator_init(&reply->generator, history, draft, lexicon, NULL, &options, err);
+    }
+    DNK_TRY(dnk_reply_parts_create(&options, dnk_text_settings(tokenizer), &reply->parts, err));
+    const dnk_reply_plan *plan = dnk_reply_parts_plan(reply->parts);
+    const dnk_outline *outline = plan->outline.form_count ? &plan->outline : NULL;
+    options.stop_count = 0; /* The parts look for them, in the text alone. */
+    DNK_TRY(dnk_generator_init(&reply->generator, history, draft, lexicon, outline, &options, err));
+    reply->generator.markers = plan->markers.data;
+    return DNK_OK;
+}
+
 dnk_status dnk_reply_create(dnk_sequence *sequence, const dnk_reply_options *options, dnk_reply **out, dnk_error *err) {
     if (!out) return dnk_fail(err, DNK_INVALID_ARGUMENT, "out is NULL");
     *out = NULL;
@@ -55,20 +74,15 @@ dnk_status dnk_reply_create(dnk_sequence *sequence, const dnk_reply_options *opt
     DNK_TRY(dnk_sized_read(options, &settings, sizeof settings, "dnk_reply_options", err));
     const dnk_tokenizer *tokenizer = NULL;
     DNK_TRY(dnk_model_tokenizer(sequence->model, &tokenizer, err));
-    dnk_lexicon lexicon = {.vocabulary = dnk_text_vocabulary(tokenizer)};
-    lexicon.end_ids = dnk_text_end_ids(tokenizer, &lexicon.end_count);
-    if (settings.chat || settings.tool_name || settings.tool_required) {
-        return dnk_fail(err, DNK_UNSUPPORTED, "tool calls and reasoning are not supported");
-    }
     dnk_draft draft;
-    DNK_TRY(read_draft(sequence, lexicon.vocabulary, &settings, &draft, err));
+    DNK_TRY(read_draft(sequence, dnk_text_vocabulary(tokenizer), &settings, &draft, err));
 
     dnk_reply *reply = calloc(1, sizeof *reply);
     if (!reply) return dnk_fail_memory(err);
-    const dnk_status status =
-        dnk_generator_init(&reply->generator, &sequence->history, draft, lexicon, NULL, &settings, err);
+    const dnk_status status = start(reply, &sequence->history, draft, tokenizer, settings, err);
     if (status != DNK_OK) {
         dnk_generator_free(&reply->generator);
+        dnk_reply_parts_destroy(reply->parts);
         free(reply);
         return status;
     }
@@ -83,6 +97,7 @@ dnk_status dnk_reply_create(dnk_sequence *sequence, const dnk_reply_options *opt
 void dnk_reply_destroy(dnk_reply *reply) {
     if (!reply) return;
     dnk_generator_free(&reply->generator);
+    dnk_reply_parts_destroy(reply->parts);
     dnk_region_free(&reply->batch_logits);
     atomic_store(&reply->sequence->history.cancel, false);
     dnk_sequence_destroy(reply->sequence);
@@ -94,7 +109,11 @@ dnk_status dnk_reply_next(dnk_reply *reply, dnk_piece *piece, dnk_error *err) {
     if (!reply) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the reply is NULL");
     DNK_TRY(dnk_sized_check(piece, "dnk_piece", err));
     dnk_piece result;
-    const dnk_status status = dnk_generator_next(&reply->generator, &result, err);
+    dnk_status status = dnk_generator_next(&reply->generator, &result, err);
+    if (status == DNK_OK && reply->parts) {
+        status = dnk_reply_parts_split(reply->parts, &result, err);
+        reply->generator.finish = result.finish;
+    }
     result.guessed = reply->generator.speculator.guessed;
     result.accepted = reply->generator.speculator.accepted;
     dnk_sized_write(piece, &result, sizeof result);

@@ -108,6 +108,10 @@ const dnk_vocabulary *dnk_text_vocabulary(const dnk_tokenizer *tokenizer) {
     return tokenizer->vocabulary;
 }
 
+const dnk_chat_settings *dnk_text_settings(const dnk_tokenizer *tokenizer) {
+    return &tokenizer->settings;
+}
+
 const int32_t *dnk_text_end_ids(const dnk_tokenizer *tokenizer, size_t *out_count) {
     *out_count = tokenizer->settings.end_count;
     return tokenizer->settings.end_ids;

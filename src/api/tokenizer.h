@@ -3,6 +3,7 @@
 #define DNK_API_TOKENIZER_H
 
 #include "base/buffer.h"
+#include "chat/settings.h"
 #include "import/import.h"
 #include "tokenizer/vocabulary.h"
 
@@ -28,6 +29,7 @@ dnk_status dnk_text_pack_source(const dnk_source *source, dnk_text_sections *out
 dnk_status dnk_text_open(dnk_bytes vocabulary, dnk_bytes chat, dnk_tokenizer **out, dnk_error *err);
 
 const dnk_vocabulary *dnk_text_vocabulary(const dnk_tokenizer *tokenizer);
+const dnk_chat_settings *dnk_text_settings(const dnk_tokenizer *tokenizer);
 
 /* Every id that ends a turn, from config.json, generation_config.json and the tokenizer's own EOS. */
 const int32_t *dnk_text_end_ids(const dnk_tokenizer *tokenizer, size_t *out_count);

@@ -2,7 +2,6 @@
 
 #include "chat/conversation.h"
 #include "chat/disguise.h"
-#include "template/template.h"
 
 static dnk_status choose_template(const dnk_chat *chat, const dnk_chat_settings *settings, const json_t *variables,
                                   dnk_str *out, dnk_error *err) {
@@ -40,24 +39,33 @@ static dnk_status render(const dnk_template *compiled, const json_t *variables, 
                     "remove it, or set parse_special");
 }
 
+dnk_status dnk_prompt_open(const dnk_chat *chat, const dnk_chat_settings *settings, dnk_prompt *out, dnk_error *err) {
+    *out = (dnk_prompt){0};
+    DNK_TRY(dnk_conversation_read(chat, settings, &out->variables, err));
+    DNK_TRY(choose_template(chat, settings, out->variables, &out->source, err));
+    if (out->source.size == 0) return dnk_fail(err, DNK_TEMPLATE_ERROR, "the chat template is empty");
+    return dnk_template_compile(out->source, &out->compiled, err);
+}
+
+void dnk_prompt_close(dnk_prompt *prompt) {
+    dnk_template_destroy(prompt->compiled);
+    json_decref(prompt->variables);
+}
+
 dnk_status dnk_prompt_build(const dnk_chat *chat, const dnk_chat_settings *settings, const dnk_vocabulary *vocabulary,
                             dnk_buffer *text, dnk_ids *ids, dnk_error *err) {
-    json_t *variables = NULL, *disguised_variables = NULL;
-    dnk_template *compiled = NULL;
+    json_t *disguised_variables = NULL;
     dnk_buffer disguised = {0};
-    dnk_str source = {0};
-    dnk_status status = dnk_conversation_read(chat, settings, &variables, err);
-    if (status == DNK_OK) status = choose_template(chat, settings, variables, &source, err);
-    if (status == DNK_OK && source.size == 0) status = dnk_fail(err, DNK_TEMPLATE_ERROR, "the chat template is empty");
-    if (status == DNK_OK) status = dnk_template_compile(source, &compiled, err);
+    dnk_prompt prompt;
+    dnk_status status = dnk_prompt_open(chat, settings, &prompt, err);
     if (status == DNK_OK && !chat->parse_special) {
-        status = dnk_disguise_variables(vocabulary, variables, &disguised_variables, err);
+        status = dnk_disguise_variables(vocabulary, prompt.variables, &disguised_variables, err);
     }
-    if (status == DNK_OK) status = render(compiled, variables, disguised_variables, text, &disguised, err);
+    if (status == DNK_OK)
+        status = render(prompt.compiled, prompt.variables, disguised_variables, text, &disguised, err);
     if (status == DNK_OK) status = dnk_vocabulary_encode(vocabulary, dnk_buffer_str(text), disguised.data, 0, ids, err);
     dnk_buffer_free(&disguised);
-    dnk_template_destroy(compiled);
     json_decref(disguised_variables);
-    json_decref(variables);
+    dnk_prompt_close(&prompt);
     return status;
 }

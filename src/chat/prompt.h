@@ -3,6 +3,18 @@
 #define DNK_CHAT_PROMPT_H
 
 #include "chat/settings.h"
+#include "template/template.h"
+
+/* A conversation and its template, ready to render. */
+typedef struct dnk_prompt {
+    json_t *variables;
+    dnk_str source; /* Borrowed from the chat or the settings. */
+    dnk_template *compiled;
+} dnk_prompt;
+
+/* Close `out` after a failure too. */
+dnk_status dnk_prompt_open(const dnk_chat *chat, const dnk_chat_settings *settings, dnk_prompt *out, dnk_error *err);
+void dnk_prompt_close(dnk_prompt *prompt);
 
 /* Fills `text` and `ids`, which start empty; the caller frees them, after a failure too. The template alone decides
  * whether there is a BOS: the tokenizer adds nothing. */

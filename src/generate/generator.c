@@ -66,9 +66,18 @@ static dnk_finish finish_at(const dnk_generator *generator, int32_t token) {
     return history->length == history->capacity && !history->shifting.stride ? DNK_FINISH_CONTEXT : DNK_FINISH_NONE;
 }
 
+static bool is_marker(const dnk_generator *generator, dnk_str spelling) {
+    for (const char *at = generator->markers; at && *at && spelling.size; at++) {
+        if (strnlen(at, spelling.size) == spelling.size && memcmp(at, spelling.data, spelling.size) == 0) return true;
+    }
+    return false;
+}
+
 static dnk_str take_bytes(dnk_generator *generator, int32_t token) {
-    if (dnk_vocabulary_is_special(generator->lexicon.vocabulary, token)) return dnk_str_of("");
     const dnk_str piece = dnk_vocabulary_piece(generator->lexicon.vocabulary, token);
+    if (dnk_vocabulary_is_special(generator->lexicon.vocabulary, token)) {
+        return is_marker(generator, piece) ? piece : dnk_str_of("");
+    }
     if (!generator->drops_space || piece.size == 0) return piece;
     generator->drops_space = false;
     return piece.data[0] == ' ' ? (dnk_str){piece.data + 1, piece.size - 1} : piece;

@@ -17,6 +17,7 @@ typedef struct dnk_generator {
     size_t generated;
     int32_t pending; /* Generated but not yet in the history, or -1. */
     bool drops_space;
+    const char *markers; /* Borrowed, or NULL. A special token that is spelled somewhere in this stays in the text. */
     dnk_finish finish;
 } dnk_generator;
 

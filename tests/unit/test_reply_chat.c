@@ -1,0 +1,126 @@
+/* Reasoning and tool calls through the public API, from scripted models. */
+#include "base/buffer.h"
+#include "support/check.h"
+#include "support/folder.h"
+#include "support/judge.h"
+#include "support/scripted_model.h"
+
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+#define TURNS "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}</s>{% endfor %}<|assistant|>"
+#define HERMES "{% if tools %}{{ tools | tojson }} Use <tool_call>.{% endif %}{# <think> #}" TURNS
+#define ASK "{\"messages\": [{\"role\": \"user\", \"content\": \"?\"}]"
+
+static const char PLAIN[] = ASK "}";
+static const char WITH_TOOLS[] = ASK
+    ", \"tools\": [{\"type\": \"function\", \"function\": {\"name\": \"add\", \"parameters\": {\"type\": \"object\","
+    "\"properties\": {\"a\": {\"const\": 7}}, \"required\": [\"a\"], \"additionalProperties\": false}}}]}";
+
+static dnk_sequence *scripted(const char *const *pieces) {
+    dnk_path folder = scripted_model_create((tiny_tokenizer){.pieces = pieces});
+    dnk_model *model = judge_open(&folder, (dnk_model_options){.device = "cpu", .threads = 1});
+    dnk_sequence *sequence = NULL;
+    assert_ok(dnk_sequence_create(model, NULL, &sequence, &test_error));
+    dnk_model_close(model);
+    folder_remove(&folder);
+    assert_ok(dnk_sequence_append(sequence, (int32_t[]){TINY_BOS}, 1, &test_error));
+    return sequence;
+}
+
+static dnk_status begin(dnk_sequence *sequence, const char *source, const char *json, dnk_reply_options options,
+                        dnk_reply **out) {
+    const dnk_chat chat = {.struct_size = sizeof chat, .json = json, .template_source = source};
+    options.struct_size = sizeof options;
+    options.chat = json ? &chat : NULL;
+    if (!options.max_tokens) options.max_tokens = 200;
+    return dnk_reply_create(sequence, &options, out, &test_error);
+}
+
+/* Each piece is written as ~reasoning, text and @name(arguments), then `bar`. */
+static void expect_joined(const char *const *script, const char *source, const char *json, dnk_reply_options options,
+                          const char *bar, const char *expected, dnk_finish finish) {
+    dnk_sequence *sequence = scripted(script);
+    dnk_reply *reply = NULL;
+    assert_ok(begin(sequence, source, json, options, &reply));
+    dnk_buffer joined = {0};
+    dnk_piece piece = {.struct_size = sizeof piece};
+    while (!piece.finish) {
+        assert_ok(dnk_reply_next(reply, &piece, &test_error));
+        require(strlen(piece.text) == piece.size && strlen(piece.reasoning) == piece.reasoning_size);
+        dnk_buffer_printf(&joined, "%s%s%s", piece.reasoning_size ? "~" : "", piece.reasoning, piece.text);
+        for (size_t i = 0; i < piece.call_count; i++) {
+            dnk_buffer_printf(&joined, "@%s(%s)", piece.calls[i].name, piece.calls[i].arguments);
+        }
+        dnk_buffer_printf(&joined, "%s", bar);
+    }
+    assert_string_equal(joined.data, expected);
+    assert_int_equal(piece.finish, finish);
+    assert_ok(dnk_reply_next(reply, &piece, &test_error));
+    assert_true(piece.token == -1 && !piece.size && !piece.reasoning_size && !piece.call_count);
+    assert_int_equal(piece.finish, finish);
+    dnk_buffer_free(&joined);
+    dnk_reply_destroy(reply);
+    dnk_sequence_destroy(sequence);
+}
+
+static void expect(const char *const *script, const char *json, dnk_reply_options options, const char *expected,
+                   dnk_finish finish) {
+    expect_joined(script, HERMES, json, options, "|", expected, finish);
+}
+
+static const dnk_reply_options FREE = {0};
+static const char CALL[] = "\n{\"name\": \"add\", \"arguments\": {\"a\": 1.50}}\n";
+
+TEST(reasoning_text_and_calls_come_apart_as_soon_as_they_are_certain) {
+    expect(LIST("<think>", "\nHm.\n", "</think>", "\n\nSure.\n", "<tool_call>", CALL, "</tool_call>", "</s>"),
+           WITH_TOOLS, FREE, "|~Hm.||Sure.|||@add({\"a\": 1.50})||", DNK_FINISH_CALLS);
+    expect(LIST("a <tool", "s> b", "</s>"), WITH_TOOLS, FREE, "a |<tools> b||", DNK_FINISH_STOP);
+}
+
+TEST(r57_untagged_json_is_text) {
+    expect(LIST("{\"name\": \"add\", \"arguments\": {}}", "</s>"), WITH_TOOLS, FREE,
+           "{\"name\": \"add\", \"arguments\": {}}||", DNK_FINISH_STOP);
+}
+
+TEST(a_call_that_the_limit_cuts_off_is_text) {
+    expect(LIST("<tool_call>", "{\"name\"", "</s>"), WITH_TOOLS, (dnk_reply_options){.max_tokens = 2},
+           "|<tool_call>{\"name\"|", DNK_FINISH_LENGTH);
+}
+
+TEST(a_single_call_ends_the_reply) {
+    expect(LIST("<tool_call>", CALL, "</tool_call>"), WITH_TOOLS, (dnk_reply_options){.single_call = true},
+           "||@add({\"a\": 1.50})|", DNK_FINISH_CALLS);
+}
+
+TEST(stop_strings_apply_to_the_text_alone) {
+    expect(LIST("<think>a</think>", "<tool_call>", CALL, "</tool_call>", "beat"), WITH_TOOLS,
+           (dnk_reply_options){.stop = LIST("a"), .stop_count = 1}, "~a|||@add({\"a\": 1.50})|be|", DNK_FINISH_CALLS);
+}
+
+TEST(tools_that_cannot_work_are_refused) {
+    dnk_sequence *sequence = scripted(LIST("</s>"));
+    dnk_reply *reply = NULL;
+    assert_fails(begin(sequence, NULL, WITH_TOOLS, FREE, &reply), DNK_UNSUPPORTED, "does not show tools");
+    assert_fails(begin(sequence, "{{ tools }}", WITH_TOOLS, FREE, &reply), DNK_UNSUPPORTED, "format");
+    assert_fails(begin(sequence, HERMES, ASK ", \"tools\": [{}]}", FREE, &reply), DNK_INVALID_ARGUMENT, "needs a name");
+    const dnk_reply_options named = {.tool_name = "sub"};
+    assert_fails(begin(sequence, HERMES, NULL, named, &reply), DNK_INVALID_ARGUMENT, "need a chat");
+    assert_fails(begin(sequence, HERMES, PLAIN, named, &reply), DNK_INVALID_ARGUMENT, "has no tools");
+    assert_fails(begin(sequence, HERMES, WITH_TOOLS, named, &reply), DNK_INVALID_ARGUMENT, "no tool named 'sub'");
+    const dnk_reply_options both = {.tool_required = true, .json_schema = "{}"};
+    assert_fails(begin(sequence, HERMES, WITH_TOOLS, both, &reply), DNK_INVALID_ARGUMENT, "no text for json_schema");
+    assert_null(reply);
+    dnk_sequence_destroy(sequence);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reasoning_text_and_calls_come_apart_as_soon_as_they_are_certain),
+        cmocka_unit_test(r57_untagged_json_is_text),
+        cmocka_unit_test(a_call_that_the_limit_cuts_off_is_text),
+        cmocka_unit_test(a_single_call_ends_the_reply),
+        cmocka_unit_test(stop_strings_apply_to_the_text_alone),
+        cmocka_unit_test(tools_that_cannot_work_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
