@@ -67,7 +67,7 @@ void compare_e0m4(const setup *given) {
            "|---|---|---|---|---|\n",
            SIDE, SIDE, GROUP, PREFILL_ROWS);
     for (contender *c = both; c < both + CONTENDERS; c++) {
-        printf("| %s | %.2f | %.1f | %.5f | %.4f |\n", c->name, quantile(c->times[0], given->rounds, 0.5),
+        printf("| %s | %.3f | %.3f | %.5f | %.4f |\n", c->name, quantile(c->times[0], given->rounds, 0.5),
                quantile(c->times[1], given->rounds, 0.5), mean_error(&c->weights, &source),
                layer_error(&c->layers[0], &source));
         for (size_t i = 0; i < 2; i++) layer_close(&c->layers[i]);

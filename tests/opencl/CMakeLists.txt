@@ -22,7 +22,7 @@ target_compile_definitions(opencl_steering PRIVATE LAYER_PATH="$<TARGET_FILE:ope
 target_link_libraries(opencl_steering PUBLIC test_support)
 add_dependencies(opencl_steering opencl_layer)
 
-foreach(name test_opencl_device test_opencl_failures count_decode)
+foreach(name test_opencl_device test_opencl_failures test_opencl_sequences count_decode)
     add_executable(${name} ${name}.c)
     target_link_libraries(${name} PRIVATE opencl_steering)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)

@@ -38,7 +38,6 @@ dnk_cl_context *steering_context(const dnk_program_options *options) {
 }
 
 void steering_require_runtime(void) {
-    layer_use((layer_device){0});
     dnk_device_info gpu = {.struct_size = sizeof gpu};
     assert_ok(dnk_device_describe(1, &gpu, &test_error));
     if (gpu.available) return;

@@ -320,6 +320,7 @@ TEST(cancel_returns_within_one_submission) {
 }
 
 int main(void) {
+    layer_use((layer_device){0});
     steering_require_runtime();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(variants_follow_the_extensions_and_the_facts),

@@ -199,6 +199,7 @@ TEST(a_binary_that_the_driver_rejects_is_built_again) {
 }
 
 int main(void) {
+    layer_use((layer_device){0});
     steering_require_runtime();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_missing_library_is_named),
