@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(dunnock VERSION 0.1.0 LANGUAGES C)
 
 option(DNK_BUILD_TOOLS "Build the dunnock program and the examples" ON)
+option(DNK_BUILD_JAVA "Build the Java binding, if there is a JDK or an NDK" ON)
 option(DNK_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(DNK_WERROR "Treat warnings as errors" OFF)
 set(DNK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -101,6 +102,10 @@ if(DNK_BUILD_TOOLS)
     add_subdirectory(tools/server)
     add_subdirectory(tools/cli)
     add_subdirectory(examples)
+endif()
+
+if(DNK_BUILD_JAVA)
+    add_subdirectory(bindings/java)
 endif()
 
 if(DNK_BUILD_TESTS)

@@ -15,9 +15,10 @@ for group in "$@"; do
     test)
         packages="$packages libcmocka-dev libsimde-dev locales man-db zsh python3 python3-venv"
         packages="$packages libatomic1 ocl-icd-opencl-dev pocl-opencl-icd oclgrind"
+        packages="$packages default-jdk-headless"
         ;;
     web) packages="$packages chromium" ;; # And nginx, below.
-    lint) packages="$packages clang-format clang-tidy python3 python3-venv" ;;
+    lint) packages="$packages clang-format clang-tidy default-jdk-headless python3 python3-venv" ;;
     arm)
         packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
         packages="$packages libjansson-dev:arm64 libpcre2-dev:arm64 libutf8proc-dev:arm64 libcmocka-dev:arm64"

@@ -26,7 +26,7 @@ def main() -> int:
     parser.add_argument("--format", action="store_true", help="reformat the files instead of checking them")
     options = parser.parse_args()
 
-    c_files = source_files(ROOT, ".c", ".h", ".cl")
+    c_files = source_files(ROOT, ".c", ".h", ".cl", ".java")
     python_files = source_files(ROOT, ".py")
     commands: list[list[str | Path]]
     if options.format:

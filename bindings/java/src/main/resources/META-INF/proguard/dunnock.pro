@@ -1,0 +1,2 @@
+# The C code finds classes, constructors, fields and methods by their names.
+-keep class dunnock.* { *; }
