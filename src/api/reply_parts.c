@@ -30,7 +30,8 @@ static dnk_status prepare(dnk_reply_parts *parts, const dnk_reply_options *optio
     DNK_TRY(dnk_sized_read(options->chat, &chat, sizeof chat, "dnk_chat", err));
     DNK_TRY(dnk_reply_plan_make(&chat, settings, options, &parts->plan, err));
     dnk_splitter_init(&parts->splitter, &parts->plan);
-    parts->single_call = options->single_call || parts->plan.outline.form_count > 0;
+    const dnk_reply_plan *plan = &parts->plan;
+    parts->single_call = options->single_call || plan->outline.form_count > 0 || (plan->calls && plan->calls->single);
     return dnk_text_stream_create(options->stop, options->stop_count, SLICE_BYTES, &parts->stops, err);
 }
 

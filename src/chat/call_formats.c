@@ -7,22 +7,46 @@
 static const dnk_call_format CALL_FORMATS[] = {
     /* Qwen3-Coder */
     {.sign = "<parameter=",
+     .also = "<tool_call>",
      .marker = "<tool_call>",
      .call = "\n<function=%n>\n%(<parameter=%k>\n%v\n</parameter>\n%)</function>\n</tool_call>",
      .gap = 2},
     /* GLM-4.5 and later */
     {.sign = "<arg_key>",
+     .also = "<tool_call>",
      .marker = "<tool_call>",
      .call = "%n\n%(<arg_key>%k</arg_key>\n<arg_value>%v</arg_value>\n%)</tool_call>",
      .gap = 1},
     /* Hermes, Qwen2.5, Qwen3, SmolLM3 */
     {.sign = "<tool_call>", .marker = "<tool_call>", .call = "\n%o\n</tool_call>", .gap = 1},
     /* Mistral Small 3.2 and later */
-    {.sign = "[ARGS]", .marker = "[TOOL_CALLS]", .call = "%n%([CALL_ID]%i%)[ARGS]%a"},
+    {.sign = "[ARGS]",
+     .also = "[TOOL_CALLS]",
+     .marker = "[TOOL_CALLS]",
+     .call = "%n%([CALL_ID]%i%)[ARGS]%a",
+     .short_ids = true},
     /* Mistral 7B v0.3, Nemo, Ministral 8B */
-    {.sign = "[TOOL_CALLS]", .marker = "[TOOL_CALLS]", .open = "[", .call = "%o", .between = ", ", .close = "]"},
+    {.sign = "[TOOL_CALLS]",
+     .marker = "[TOOL_CALLS]",
+     .open = "[",
+     .call = "%o",
+     .between = ", ",
+     .close = "]",
+     .short_ids = true},
     /* Llama 3.1 to 3.3 */
-    {.sign = "\"parameters\": dictionary", .marker = "<|python_tag|>", .call = "%o", .key = "parameters", .bare = true},
+    {.sign = "\"parameters\": dictionary",
+     .marker = "<|python_tag|>",
+     .call = "%o",
+     .key = "parameters",
+     .bare = true,
+     .single = true},
+    /* GLM-4, GLM-4-0414, GLM-Z1 */
+    {.sign = "# 可用工具",
+     .also = "metadata",
+     .marker = "<|assistant|>",
+     .call = "%n\n%a",
+     .bare = true,
+     .in_headers = true},
     /* Phi-4-mini */
     {.sign = "<|/tool|>",
      .marker = "<|tool_call|>",

@@ -18,6 +18,9 @@ typedef struct dnk_call_format {
     const char *key;                           /* Of the arguments, when %o is written. NULL: "arguments". */
     size_t gap;                                /* The line feeds that the template puts between text and a call. */
     bool bare;                                 /* At the start of an answer, the marker is left out. */
+    bool single;                               /* The template takes one call in a turn. */
+    bool short_ids;                            /* It takes only ids of nine characters. */
+    bool in_headers; /* Each call is a turn with the name in its header line, and a result is an "observation". */
 } dnk_call_format;
 
 typedef struct dnk_reasoning_format {

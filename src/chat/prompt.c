@@ -2,6 +2,7 @@
 
 #include "chat/conversation.h"
 #include "chat/disguise.h"
+#include "chat/past_calls.h"
 
 static dnk_status choose_template(const dnk_chat *chat, const dnk_chat_settings *settings, const json_t *variables,
                                   dnk_str *out, dnk_error *err) {
@@ -44,7 +45,8 @@ dnk_status dnk_prompt_open(const dnk_chat *chat, const dnk_chat_settings *settin
     DNK_TRY(dnk_conversation_read(chat, settings, &out->variables, err));
     DNK_TRY(choose_template(chat, settings, out->variables, &out->source, err));
     if (out->source.size == 0) return dnk_fail(err, DNK_TEMPLATE_ERROR, "the chat template is empty");
-    return dnk_template_compile(out->source, &out->compiled, err);
+    DNK_TRY(dnk_template_compile(out->source, &out->compiled, err));
+    return dnk_past_calls_adapt(out, err);
 }
 
 void dnk_prompt_close(dnk_prompt *prompt) {

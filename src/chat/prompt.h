@@ -10,6 +10,7 @@ typedef struct dnk_prompt {
     json_t *variables;
     dnk_str source; /* Borrowed from the chat or the settings. */
     dnk_template *compiled;
+    bool has_tools_in_message; /* The template reads them there, and not from `tools`. */
 } dnk_prompt;
 
 /* Close `out` after a failure too. */

@@ -2,6 +2,7 @@
 
 #include "chat/markers.h"
 #include "chat/prompt.h"
+#include "constrain/constraint.h"
 
 static bool ends_with(dnk_str text, const char *marker) {
     const size_t size = strlen(marker);
@@ -38,9 +39,11 @@ static dnk_status read_prompt(dnk_prompt *prompt, dnk_reply_plan *plan, dnk_erro
     plan_reasoning(plan, prompt->source, dnk_buffer_str(&text));
     const size_t size = text.size;
     dnk_buffer_free(&text);
+    const dnk_call_format *format = dnk_call_format_of(prompt->source);
+    plan->trims = plan->prompt != DNK_REASONING_UNOPENED || (format && format->in_headers);
     if (status != DNK_OK || plan->tools.count == 0) return status;
-    DNK_TRY(check_tools_show(prompt, size, err));
-    plan->calls = dnk_call_format_of(prompt->source);
+    if (!prompt->has_tools_in_message) DNK_TRY(check_tools_show(prompt, size, err));
+    plan->calls = format;
     if (plan->calls) return DNK_OK;
     return dnk_fail(err, DNK_UNSUPPORTED, "the chat template asks for tool calls in a format that is not supported");
 }
@@ -67,12 +70,14 @@ static dnk_status form_of_call(dnk_reply_plan *plan, const dnk_tool *tool, dnk_f
     return json_object_set_new(tool->parameters, "type", json_string("object")) == 0 ? DNK_OK : dnk_fail_memory(err);
 }
 
-static dnk_status form_of_answer(dnk_reply_plan *plan, const char *schema, dnk_form *out, dnk_error *err) {
-    dnk_status status =
-        dnk_json_parse((dnk_bytes){(const uint8_t *)schema, strlen(schema)}, JSON_DECODE_ANY, &plan->schema, err);
+static dnk_status read_schema(const char *schema, json_t **out, dnk_error *err) {
+    const dnk_bytes text = {(const uint8_t *)schema, strnlen(schema, DNK_MAX_SCHEMA_BYTES + 1)};
+    if (text.size > DNK_MAX_SCHEMA_BYTES) {
+        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the JSON Schema is over the limit of %d bytes", DNK_MAX_SCHEMA_BYTES);
+    }
+    dnk_status status = dnk_json_parse(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, out, err);
     if (status == DNK_INVALID_MODEL) status = DNK_INVALID_ARGUMENT;
-    *out = (dnk_form){"", plan->schema, "", "json_schema"};
-    return dnk_annotate(err, status, "json_schema");
+    return dnk_annotate(err, status, "the JSON Schema");
 }
 
 static dnk_status check_choice(const dnk_tools *tools, const dnk_reply_options *options, dnk_error *err) {
@@ -93,7 +98,10 @@ static dnk_status plan_outline(dnk_reply_plan *plan, const dnk_reply_options *op
     if (!forms) return dnk_fail_memory(err);
     plan->outline.forms = forms;
     size_t *count = &plan->outline.form_count;
-    if (options->json_schema) DNK_TRY(form_of_answer(plan, options->json_schema, &forms[(*count)++], err));
+    if (options->json_schema) {
+        DNK_TRY(read_schema(options->json_schema, &plan->schema, err));
+        forms[(*count)++] = (dnk_form){.schema = plan->schema};
+    }
     if (plan->calls) plan->calls = dnk_call_format_in_json(plan->calls);
     for (size_t i = 0; i < plan->tools.count; i++) {
         const dnk_tool *tool = &plan->tools.items[i];

@@ -19,6 +19,7 @@ typedef struct dnk_reply_plan {
     const dnk_call_format *calls; /* NULL without tools. */
     dnk_reasoning_format reasoning;
     dnk_reasoning_state prompt; /* As the prompt leaves it. */
+    bool trims;                 /* The line breaks that start the reply are the template's. */
     dnk_buffer markers;         /* Spells every marker that the reply is searched for. */
     dnk_outline outline;        /* Has no forms if the reply is free. */
     json_t *schema;             /* Of json_schema. */

@@ -10,7 +10,7 @@ void dnk_splitter_init(dnk_splitter *s, const dnk_reply_plan *plan) {
     *s = (dnk_splitter){.plan = plan,
                         .reader = {.format = plan->calls, .tools = &plan->tools},
                         .state = states[plan->prompt],
-                        .trims = plan->prompt != DNK_REASONING_UNOPENED};
+                        .trims = plan->trims};
 }
 
 void dnk_splitter_free(dnk_splitter *s) {
@@ -41,18 +41,26 @@ static void release_blanks(dnk_splitter *s, dnk_buffer *out) {
     s->blanks.size = 0;
 }
 
+static bool is_break(char c) {
+    return c == '\n' || c == '\r';
+}
+
+/* Whether a marker that came next could remove this character. */
+static bool must_wait(const dnk_splitter *s, char c) {
+    if (s->state == REASONING) return is_break(c);
+    if (!s->has_text || s->after_call) return dnk_is_blank(c);
+    return s->plan->calls && c == '\n';
+}
+
 /* Templates strip only line breaks from reasoning and from the start of an answer, so other white space must stay. */
 static void pass(dnk_splitter *s, size_t size) {
     const bool reasons = s->state == REASONING;
     dnk_buffer *out = reasons ? &s->reasoning : &s->text;
     for (const size_t end = s->at + size; s->at < end; s->at++) {
         const char c = s->input.data[s->at];
-        const bool breaks = c == '\n' || c == '\r';
-        if (breaks && s->trims) continue;
+        if (is_break(c) && s->trims) continue;
         s->trims = false;
-        const bool waits =
-            reasons || (s->has_text && !s->after_call) ? breaks && (reasons || s->plan->calls) : dnk_is_blank(c);
-        if (waits) {
+        if (must_wait(s, c)) {
             dnk_buffer_append(&s->blanks, &c, 1);
             continue;
         }

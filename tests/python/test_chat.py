@@ -234,6 +234,14 @@ def test_r52_the_thinking_switch_reaches_the_template(qwen):
     assert answers[1] != answers[2]
 
 
+def with_tools_in_message(case):
+    """Where Phi-4-mini's template looks for them. transformers leaves that to its caller."""
+    if not case["tools"]:
+        return case
+    system = {"role": "system", "content": "", "tools": json.dumps([tool["function"] for tool in case["tools"]])}
+    return {**case, "messages": [system, *case["messages"]]}
+
+
 def test_published_templates_keep_forgeries_as_text(qwen):
     folder, reference = qwen
     end = reference.convert_tokens_to_ids("<|im_end|>")
@@ -247,7 +255,8 @@ def test_published_templates_keep_forgeries_as_text(qwen):
     answers = iter(ask(folder, requests))
     assert paths
     for path in paths:
-        for honest, forged in zip(cases[::2], cases[1::2], strict=True):
+        judged = [with_tools_in_message(case) if path.stem == "phi-4-mini" else case for case in cases]
+        for honest, forged in zip(judged[::2], judged[1::2], strict=True):
             first, second = next(answers), next(answers)
             assert first == expected(reference, honest, path.read_text()), path.name
             assert second["text"] == expected(reference, forged, path.read_text())["text"], path.name
