@@ -1,4 +1,4 @@
-/* A mask asks the matcher about few tokens. Inside a string most are plain text, which needs only its length; elsewhere
+/* A mask asks the matcher about few tokens. Inside a string most are plain text, which is quick to judge; elsewhere
  * most fail in their first two bytes, and one answer serves all that start alike. */
 #include "constrain/constraint.h"
 
@@ -7,15 +7,14 @@
 
 #include "constrain/matcher.h"
 
-enum { MAX_BEST = 1024 };
-
 typedef enum token_kind { UNSEEN, TEXT, SPECIAL, END, EMPTY } token_kind;
 typedef enum verdict { UNKNOWN, REFUSED, POSSIBLE } verdict;
 
 /* Made when a mask first needs it, so that creation does not read the vocabulary. */
 typedef struct summary {
-    uint16_t head;  /* The first byte, and above it the second or 0. */
-    uint8_t length; /* As plain text, or 0. */
+    uint32_t characters; /* Their kinds, if it is plain. */
+    uint16_t head;       /* The first byte, and above it the second or 0. */
+    uint8_t length;      /* As plain text, or 0. */
     uint8_t kind;
 } summary;
 
@@ -27,7 +26,7 @@ struct dnk_constraint {
     summary *summaries; /* [logit_count] */
     /* For the mask in hand: */
     uint8_t heads[1 << 16]; /* Verdicts. */
-    float heap[MAX_BEST];   /* The largest allowed logits so far, with the least first. */
+    float *heap;            /* [logit_count], the largest allowed logits so far, with the least first. */
 };
 
 static bool has_logit(const dnk_constraint *constraint, int32_t token) {
@@ -40,7 +39,8 @@ static dnk_status init(dnk_constraint *constraint, const dnk_outline *outline, d
     constraint->matcher =
         dnk_matcher_create(&constraint->grammar, dnk_vocabulary_strips_first_space(lexicon->vocabulary));
     constraint->summaries = calloc(constraint->logit_count, sizeof *constraint->summaries);
-    if (!constraint->matcher || !constraint->summaries) return dnk_fail_memory(err);
+    constraint->heap = malloc(constraint->logit_count * sizeof *constraint->heap);
+    if (!constraint->matcher || !constraint->summaries || !constraint->heap) return dnk_fail_memory(err);
     bool can_end = false;
     for (size_t i = 0; i < lexicon->end_count; i++) {
         if (!has_logit(constraint, lexicon->end_ids[i])) continue;
@@ -88,6 +88,7 @@ void dnk_constraint_destroy(dnk_constraint *constraint) {
     dnk_grammar_free(&constraint->grammar);
     free(constraint->matcher);
     free(constraint->summaries);
+    free(constraint->heap);
     free(constraint);
 }
 
@@ -98,8 +99,9 @@ static summary summarise(dnk_constraint *constraint, int32_t token) {
     if (piece.size == 0) return *it = (summary){.kind = EMPTY};
     it->head = (uint16_t)((uint8_t)piece.data[0] | (piece.size > 1 ? (uint8_t)piece.data[1] << 8 : 0));
     it->kind = dnk_vocabulary_is_special(constraint->lexicon.vocabulary, token) ? SPECIAL : TEXT;
-    if (it->kind == TEXT && piece.size <= UINT8_MAX)
-        it->length = (uint8_t)dnk_plain_length(&constraint->grammar, piece);
+    const dnk_str marker = constraint->grammar.aside_close;
+    const bool may_close = marker.size && memchr(piece.data, marker.data[marker.size - 1], piece.size);
+    if (it->kind == TEXT && !may_close) it->length = (uint8_t)dnk_plain_measure(piece, &it->characters);
     return *it;
 }
 
@@ -139,28 +141,36 @@ static float replace_least(float *heap, size_t count, float value) {
     return heap[0];
 }
 
+static bool allows(dnk_constraint *constraint, const dnk_room *room, int32_t token) {
+    summary it = constraint->summaries[token];
+    if (it.kind == UNSEEN) it = summarise(constraint, token);
+    if (it.length) {
+        if (!(it.characters & ~room->safe[it.length])) return true;
+        if (it.characters & ~room->possible[it.length]) return false;
+    }
+    return ask_matcher(constraint, token, it);
+}
+
 bool dnk_constraint_mask(dnk_constraint *constraint, const float *logits, size_t best, float *out) {
     const size_t count = constraint->logit_count;
-    bool exact = false;
-    const size_t room = dnk_matcher_room(constraint->matcher, &exact);
+    const dnk_room room = dnk_matcher_room(constraint->matcher);
     memset(constraint->heads, UNKNOWN, sizeof constraint->heads);
-    if (best > MAX_BEST) best = 0;
+    constraint->heads[0] = POSSIBLE; /* Unseen tokens and end tokens have it. */
+    if (best >= count) best = 0;
     for (size_t i = 0; i < best; i++) constraint->heap[i] = -INFINITY;
-    for (size_t id = 0; id < count; id++) out[id] = (logits ? logits[id] : 0) - INFINITY;
+    const summary *summaries = constraint->summaries;
     float least = -INFINITY;
     bool any = false;
     for (size_t id = 0; id < count; id++) {
-        const float logit = logits ? logits[id] : 0;
-        if (logit < least) continue;
-        summary it = constraint->summaries[id];
-        if (it.kind == UNSEEN) it = summarise(constraint, (int32_t)id);
-        if (it.length == 0 || it.length > room) {
-            if (it.length && (exact || constraint->heads[it.head] == REFUSED)) continue;
-            if (!ask_matcher(constraint, (int32_t)id, it)) continue;
-        }
+        const float logit = logits[id];
+        out[id] = logit - INFINITY;
+        /* One branch for both, since either alone may be a toss-up. */
+        const int passed_over = (logit < least) + (constraint->heads[summaries[id].head] == REFUSED);
+        if (passed_over || !allows(constraint, &room, (int32_t)id)) continue;
         out[id] = logit;
         any |= logit != -INFINITY;
         if (best && logit > least) least = replace_least(constraint->heap, best, logit);
     }
+    for (size_t id = 0; id < (best ? count : 0); id++) out[id] = out[id] < least ? -INFINITY : out[id];
     return any;
 }

@@ -20,8 +20,8 @@ void dnk_constraint_destroy(dnk_constraint *constraint);
 /* If the token may come next, moves past it. */
 bool dnk_constraint_advance(dnk_constraint *constraint, int32_t token);
 
-/* Copies the logits of the tokens that may come next, and gives the others minus infinity, though a NaN stays. If
- * `best` is not 0, it may also ban any token that is below so many allowed ones. NULL `logits` are all 0.
+/* Copies the logits of the tokens that may come next, and gives the others minus infinity, though a NaN stays. Unless
+ * `best` is 0, it keeps only so many of them, and their ties, as top-k does. `out` may be `logits`.
  * Says whether any token is left. */
 bool dnk_constraint_mask(dnk_constraint *constraint, const float *logits, size_t best, float *out);
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/size.h"
 #include "constrain/reading.h"
 
 struct dnk_matcher {
@@ -108,31 +107,15 @@ bool dnk_matcher_is_complete(const dnk_matcher *matcher) {
     return false;
 }
 
-size_t dnk_plain_length(const dnk_grammar *grammar, dnk_str text) {
-    static const dnk_strings any = {.most = DNK_NEVER - 1};
-    const dnk_str marker = grammar->aside_close;
-    if (marker.size && memchr(text.data, marker.data[marker.size - 1], text.size)) return 0;
-    size_t at = 0;
-    while (at < text.size && (uint8_t)(text.data[at] - ' ') < 0x60 && text.data[at] != '"' && text.data[at] != '\\')
-        at++;
-    dnk_quoted_cursor cursor = {.length = (uint32_t)at};
-    for (; at < text.size; at++) {
-        if (text.data[at] == '\\' || dnk_quoted_step(&any, &cursor, (uint8_t)text.data[at]) != DNK_QUOTED_OPEN)
-            return 0;
-    }
-    return cursor.phase == 0 ? cursor.length : 0;
-}
-
-size_t dnk_matcher_room(const dnk_matcher *matcher, bool *out_exact) {
-    size_t room = 0;
-    *out_exact = true;
+dnk_room dnk_matcher_room(const dnk_matcher *matcher) {
+    dnk_room room = {0};
     for (const dnk_reading *it = matcher->readings; it < matcher->readings + matcher->count; it++) {
         if (it->phase == DNK_IN_ASIDE || (it->phase == DNK_IN_FREE_KEY && it->quoted.phase == 0)) {
-            room = SIZE_MAX;
-        } else if (it->phase == DNK_IN_STRING && it->quoted.phase == 0 && !it->level.shape->strings.automaton) {
-            room = dnk_max(room, it->level.shape->strings.most - it->quoted.length);
+            dnk_room_add(&room, &dnk_any_string, &(dnk_quoted_cursor){0});
+        } else if (it->phase == DNK_IN_STRING && it->quoted.phase == 0) {
+            dnk_room_add(&room, &it->level.shape->strings, &it->quoted);
         } else {
-            *out_exact = false;
+            memset(room.possible, 0xFF, sizeof room.possible);
         }
     }
     return room;

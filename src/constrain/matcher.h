@@ -3,6 +3,7 @@
 #define DNK_CONSTRAIN_MATCHER_H
 
 #include "constrain/grammar.h"
+#include "constrain/plain.h"
 
 typedef struct dnk_matcher dnk_matcher;
 
@@ -18,11 +19,7 @@ bool dnk_matcher_advance(dnk_matcher *matcher, dnk_str text, bool fixed_only);
 
 bool dnk_matcher_is_complete(const dnk_matcher *matcher);
 
-/* Plain text is whole characters that need no escape, other than the last byte of the aside's closing marker.
- * Gives its length in characters, or 0 for any other text. */
-size_t dnk_plain_length(const dnk_grammar *grammar, dnk_str text);
-
-/* How long a plain text is certain to be accepted. Sets *out_exact if a longer one is certain not to be. */
-size_t dnk_matcher_room(const dnk_matcher *matcher, bool *out_exact);
+/* Holds for plain texts that lack the last byte of the aside's closing marker. */
+dnk_room dnk_matcher_room(const dnk_matcher *matcher);
 
 #endif

@@ -6,7 +6,9 @@
 enum { BETWEEN, UTF8_2, UTF8_3, UTF8_4, ESCAPE, UNIT, PAIR_SLASH, PAIR_U, PAIR_UNIT };
 enum { HIGH = 0xD800, LOW = 0xDC00, SURROGATES_END = 0xE000, ASTRAL = 0x10000 };
 
-static bool can_finish(const dnk_strings *strings, size_t state, uint32_t length) {
+const dnk_strings dnk_any_string = {.most = DNK_NEVER - 1};
+
+bool dnk_strings_can_finish(const dnk_strings *strings, size_t state, uint32_t length) {
     const size_t lacking = length < strings->least ? strings->least - length : 0;
     return strings->shortest[lacking * strings->automaton->state_count + state] <= strings->most - length;
 }
@@ -33,7 +35,7 @@ dnk_status dnk_strings_prepare(dnk_strings *strings, dnk_arena *arena, uint64_t 
         }
         strings->shortest = table;
     }
-    *out_any = can_finish(strings, 0, 0);
+    *out_any = dnk_strings_can_finish(strings, 0, 0);
     return DNK_OK;
 }
 
@@ -62,7 +64,7 @@ static bool admits(const dnk_strings *strings, const dnk_quoted_cursor *cursor, 
     if (!automaton) return true;
     const uint16_t *row = automaton->next + cursor->state * automaton->class_count;
     for (size_t k = dnk_automaton_class(automaton, first); automaton->firsts[k] <= last; k++) {
-        if (can_finish(strings, row[k], cursor->length + 1)) return true;
+        if (dnk_strings_can_finish(strings, row[k], cursor->length + 1)) return true;
     }
     return false;
 }
@@ -74,7 +76,7 @@ static bool add_character(const dnk_strings *strings, dnk_quoted_cursor *cursor,
     cursor->phase = BETWEEN;
     if (!strings->automaton) return true;
     cursor->state = follow(strings->automaton, cursor->state, character);
-    return can_finish(strings, cursor->state, cursor->length);
+    return dnk_strings_can_finish(strings, cursor->state, cursor->length);
 }
 
 static bool narrow_utf8(const dnk_strings *strings, dnk_quoted_cursor *cursor) {

@@ -10,11 +10,16 @@ typedef struct dnk_strings {
     const uint32_t *shortest;       /* [least + 1][states], the shortest way to a match that is at least so long. */
 } dnk_strings;
 
+extern const dnk_strings dnk_any_string;
+
 /* Fills `shortest`, and says whether there is any such string. */
 dnk_status dnk_strings_prepare(dnk_strings *strings, dnk_arena *arena, uint64_t *spent, bool *out_any, dnk_error *err);
 
 /* Whether valid UTF-8 `text`, with no quotes or escapes, is one of them. Needs no preparing. */
 bool dnk_strings_hold(const dnk_strings *strings, dnk_str text);
+
+/* Whether one of them has so many characters that lead to this state, with `length` at most `most`. */
+bool dnk_strings_can_finish(const dnk_strings *strings, size_t state, uint32_t length);
 
 /* Starts zeroed. */
 typedef struct dnk_quoted_cursor {

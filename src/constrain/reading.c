@@ -62,15 +62,14 @@ static bool are_alike(const dnk_reading *a, const dnk_reading *b) {
            a->level.keys == b->level.keys && a->phase == b->phase && a->offset == b->offset;
 }
 
-/* Alternatives that took the same text become one again here, or an array of them would double with each item. */
+/* Alternatives that took the same text become one again here, or an array of them would double with each item.
+ * They are neighbours, since readings keep their order and a value ends at the same byte in all of them. */
 static void step_parent(dnk_stride *stride, const dnk_reading *reading) {
     const dnk_level parent = stride->cells[reading->level.up].level;
     const dnk_phase phase = parent.shape->kind == DNK_SHAPE_FORM ? DNK_IN_AFTER : DNK_AFTER_MEMBER;
     const size_t before = stride->count;
     dnk_reading_step(stride, &(dnk_reading){.level = parent, .phase = phase});
-    for (size_t i = before; i-- > 0 && stride->count > before;) {
-        if (are_alike(&stride->out[i], &stride->out[before])) stride->count = before;
-    }
+    if (before && stride->count > before && are_alike(&stride->out[before - 1], &stride->out[before])) stride->count--;
 }
 
 void dnk_reading_step(dnk_stride *stride, const dnk_reading *reading) {

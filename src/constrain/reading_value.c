@@ -4,8 +4,6 @@
 /* White space is one space, or a line feed and an indent. `offset` counts the second kind, and ends at FULL. */
 enum { MAX_INDENT = 64, FULL = 1 + MAX_INDENT };
 
-static const dnk_strings ANY_STRING = {.most = DNK_NEVER - 1};
-
 static void keep(dnk_stride *stride, dnk_reading *reading, dnk_phase phase, uint32_t offset) {
     reading->phase = phase;
     reading->offset = offset;
@@ -146,7 +144,7 @@ static bool is_taken(const dnk_stride *stride, const dnk_level *level, uint64_t 
 
 static void step_free_key(dnk_stride *stride, dnk_reading *reading) {
     dnk_level *level = &reading->level;
-    const dnk_quoted_result result = dnk_quoted_step(&ANY_STRING, &reading->quoted, stride->byte);
+    const dnk_quoted_result result = dnk_quoted_step(&dnk_any_string, &reading->quoted, stride->byte);
     if (result == DNK_QUOTED_OPEN) {
         if (reading->quoted.phase == 0) reading->hash = dnk_key_hash(reading->hash, reading->quoted.code);
         keep(stride, reading, DNK_IN_FREE_KEY, 0);

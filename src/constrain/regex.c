@@ -201,8 +201,8 @@ dnk_status dnk_regex_add(dnk_regex *regex, dnk_str pattern, dnk_error *err) {
     uint32_t tail = entry;
     if (dnk_regex_take(&parser, "^")) DNK_TRY(read_lookaheads(&parser));
     if (parser.at > 1) {
-        /* A top-level choice would have branches that the lookaheads do not govern. Those are held to them too. */
-        DNK_TRY(read_choice(&parser, &tail));
+        DNK_TRY(read_sequence(&parser, &tail));
+        if (is_next(&parser, "|")) return dnk_fail(err, DNK_UNSUPPORTED, "after a lookahead, | must be inside a group");
     } else {
         parser.at = 0;
         DNK_TRY(append_run(&parser, 0, DNK_CHARACTERS_END - 1, &tail));

@@ -212,13 +212,15 @@ static dnk_status add_value(dnk_compiler *compiler, dnk_slot *slot, const altern
 
 static dnk_status merge(dnk_compiler *compiler, bool is_proof, dnk_terms terms, alternative *out) {
     *out = (alternative){.terms = terms, .types = DNK_TYPE_ANY};
+    bool is_typed = false;
     for (const dnk_term *term = terms.items; term < terms.items + terms.count; term++) {
         const json_t *type = dnk_term_get(*term, "type");
+        is_typed |= type != NULL;
         if (type) out->types &= dnk_keywords_types(type);
         if (!out->only) out->only = constant_of(*term);
         if (!out->listed) out->listed = dnk_term_get(*term, "enum");
     }
-    if (out->types == DNK_TYPE_ANY && !out->only && !out->listed && !is_proof) {
+    if (!is_typed && !out->only && !out->listed && !is_proof) {
         /* Whoever gives `properties` and no type wants an object, though 0 would satisfy the schema too. */
         unsigned hints = 0;
         for (size_t i = 0; i < terms.count; i++) hints |= dnk_keywords_hints(terms.items[i].json);

@@ -1,5 +1,6 @@
 #include "generate/picker.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 static dnk_status constrain(dnk_picker *picker, dnk_lexicon lexicon, const dnk_outline *outline,
@@ -23,9 +24,17 @@ dnk_status dnk_picker_init(dnk_picker *picker, size_t vocabulary, dnk_lexicon le
         return dnk_fail(err, DNK_LIMIT_EXCEEDED, "top_logprobs is %u; the limit is %d", (unsigned)options->top_logprobs,
                         DNK_MAX_TOP_LOGPROBS);
     }
-    DNK_TRY(dnk_sampler_create(options, vocabulary, &picker->sampler, err));
+    const bool is_constrained = outline || options->json_schema;
+    dnk_reply_options sampling = *options;
+    if (is_constrained && sampling.top_k && sampling.top_k < vocabulary) {
+        /* The mask applies top-k, which spares it most tokens. A min-p that drops nothing keeps the sampler drawing as
+         * it does under a filter, and so in step with a draft model's. */
+        sampling.top_k = 0;
+        if (sampling.min_p == 0) sampling.min_p = FLT_MIN;
+    }
+    DNK_TRY(dnk_sampler_create(&sampling, vocabulary, &picker->sampler, err));
     DNK_TRY(dnk_bias_init(&picker->bias, options, vocabulary, err));
-    if (outline || options->json_schema) DNK_TRY(constrain(picker, lexicon, outline, options, err));
+    if (is_constrained) DNK_TRY(constrain(picker, lexicon, outline, options, err));
     if (!picker->bias.offsets) return DNK_OK;
     picker->adjusted = calloc(vocabulary, sizeof *picker->adjusted);
     return picker->adjusted ? DNK_OK : dnk_fail_memory(err);
@@ -40,7 +49,8 @@ void dnk_picker_free(dnk_picker *picker) {
 }
 
 static dnk_status explain_empty_mask(dnk_picker *picker, dnk_error *err) {
-    if (!dnk_constraint_mask(picker->constraint, NULL, 0, picker->masked)) {
+    memset(picker->masked, 0, picker->vocabulary * sizeof *picker->masked);
+    if (!dnk_constraint_mask(picker->constraint, picker->masked, 0, picker->masked)) {
         return dnk_fail(err, DNK_UNSUPPORTED, "the model's vocabulary cannot spell what the schema needs next");
     }
     return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s every token that the schema allows next",

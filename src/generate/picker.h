@@ -15,7 +15,7 @@ typedef struct dnk_picker {
     dnk_constraint *constraint; /* NULL for free text. */
     float *masked;              /* [vocabulary] */
     bool draws_first; /* Whether a draw that the constraint allows is as good as one from the masked logits. */
-    size_t best;      /* The sampler keeps only so many of the likeliest tokens. 0: it may keep any. */
+    size_t best;      /* The mask keeps only so many of the likeliest tokens. 0: all. */
     bool wants_logprobs;
     size_t top_logprobs;
     dnk_logprobs logprobs; /* Of the last pick. */

@@ -204,6 +204,16 @@ TEST(speculation_allocates_nothing) {
     folder_remove(&folder);
 }
 
+TEST(a_constraint_allocates_nothing) {
+    const dnk_path folder = tiny_model_create((tiny_model){.hidden = 32, .intermediate = 32});
+    dnk_model *model = judge_open(&folder, (dnk_model_options){.device = "cpu", .chunk = 8, .threads = 1});
+    const char *schema = "{\"minItems\": 99, \"items\": {\"anyOf\": [{\"format\": \"date\"}, {\"type\": \"object\"}]}}";
+    expect_no_allocation(model, (dnk_reply_options){.json_schema = schema});
+    expect_no_allocation(model, (dnk_reply_options){.json_schema = schema, .temperature = 1, .top_k = 9});
+    dnk_model_close(model);
+    folder_remove(&folder);
+}
+
 int main(void) {
     if (!start_counting()) {
         puts("skipped: counting allocations needs glibc or a sanitizer");
@@ -213,6 +223,7 @@ int main(void) {
         cmocka_unit_test(the_counter_sees_every_way_to_allocate),
         cmocka_unit_test(appending_decoding_and_shifting_allocate_nothing),
         cmocka_unit_test(speculation_allocates_nothing),
+        cmocka_unit_test(a_constraint_allocates_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
