@@ -101,6 +101,7 @@ if(DNK_BUILD_TOOLS)
     add_subdirectory(tools/hub)
     add_subdirectory(tools/server)
     add_subdirectory(tools/cli)
+    add_subdirectory(bindings/python)
     add_subdirectory(examples)
 endif()
 
