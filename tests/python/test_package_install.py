@@ -73,7 +73,9 @@ def checkout(tmp_path, monkeypatch, unconfigured):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
     monkeypatch.setenv("CCACHE_BASEDIR", str(tmp_path))
     monkeypatch.setenv("SKBUILD_BUILD_DIR", "build")
-    settings = re.findall(r"^(DNK_WERROR|DNK_ORT_INCLUDE_DIR|CMAKE_C_COMPILER_LAUNCHER):\w+=(.+)", CMAKE_CACHE, re.M)
+    settings = re.findall(
+        r"^(DNK_WERROR|DNK_ORT_INCLUDE_DIR|CMAKE_C_COMPILER(?:_LAUNCHER)?):\w+=(.+)", CMAKE_CACHE, re.M
+    )
     monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", ";".join(f"{name}={value}" for name, value in settings))
     monkeypatch.chdir(tmp_path)
     return folder
