@@ -99,6 +99,12 @@ class Server:
 
         wait_for(reached)
 
+    def assert_prompt(self, chat: Mapping[str, Any], expected: str) -> None:
+        """A server with one slot shows the tokens of a chat by what it reuses for a completion."""
+        count = self.ask(CHAT, {**chat, "max_tokens": 1}).json()["usage"]["prompt_tokens"]
+        usage = self.ask(COMPLETIONS, {"prompt": f"{expected}.", "max_tokens": 1}).json()["usage"]
+        assert (usage["prompt_tokens"] - 1, usage["prompt_tokens_details"]["cached_tokens"]) == (count, count)
+
     def notes(self) -> str:
         """What it has written to standard error."""
         return os.pread(self.log.fileno(), 1 << 20, 0).decode(errors="replace")

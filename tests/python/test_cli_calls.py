@@ -19,6 +19,7 @@ COMMANDS = [
     "exec",
     "export",
     "verify",
+    "serve",
     "cache",
     "devices",
 ]

@@ -123,7 +123,7 @@ bool dnk_server_read_messages(json_t *body, json_t *variables, dnk_server_proble
         if (json_array_append_new(list, out) != 0) return dnk_server_fail_memory(problem);
         ok = read_role(&r, message, out) && read_content(&r, message, out) && copy_string(&r, message, "name", out) &&
              copy_string(&r, message, "tool_call_id", out) && copy_string(&r, message, "reasoning_content", out) &&
-             read_calls(&r, message, out);
+             copy_string(&r, message, "reasoning", out) && read_calls(&r, message, out);
     }
     return ok;
 }

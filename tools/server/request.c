@@ -18,6 +18,7 @@ static const struct {
     {"modalities", "[\"text\"]"},
     {"audio", "null"},
     {"prediction", "null"},
+    {"moderation", "null"},
     {"verbosity", "\"medium\""},
     {"web_search_options", "null"},
     {"functions", "[]"},

@@ -15,6 +15,7 @@ typedef struct serve_settings {
     dnk_server_options server; /* Only what flags set. */
     dnk_cli_list hosts;
     dnk_cli_list origins;
+    bool json;
 } serve_settings;
 
 static dnk_status check_host(const char *name, dnk_error *err) {
@@ -77,6 +78,7 @@ static const dnk_cli_flag flags[] = {
      .value = "ORIGIN",
      .check = check_origin,
      .help = "Let the web pages of this origin call the API; may repeat"},
+    DNK_CLI_JSON_FLAG(serve_settings),
     {.group = dnk_cli_model_flags, .offset = FIELD(model)},
     {0},
 };
@@ -123,12 +125,14 @@ static void on_signal(int number) {
 }
 
 /* A second signal ends the process at once. The reader of our output may leave, and the server goes on. */
-static dnk_status serve_until_signal(const dnk_server *server, const char *name, dnk_error *err) {
+static dnk_status serve_until_signal(const dnk_server *server, const char *name, bool json, dnk_error *err) {
     sem_init(&interrupted, 0, 0);
     const struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    const dnk_status status = dnk_cli_print(err, "Serving %s at %s\n", name, dnk_server_url(server));
+    const char *url = dnk_server_url(server);
+    const dnk_status status = json ? dnk_cli_print_json(err, "{ss ss}", "model", name, "url", url)
+                                   : dnk_cli_print(err, "Serving %s at %s\n", name, url);
     if (status != DNK_OK && status != DNK_CANCELLED) return status;
     while (sem_wait(&interrupted) != 0) continue;
     return status;
@@ -156,7 +160,7 @@ static dnk_status run(const void *data, dnk_error *err) {
     if (status == DNK_OK) {
         dnk_cli_note("[%s | %s weights | %u slots of %u tokens]", model.info.device, model.info.weights, options.slots,
                      model.info.context);
-        status = serve_until_signal(server, name, err);
+        status = serve_until_signal(server, name, settings->json, err);
     }
     dnk_server_destroy(server);
     dnk_cli_model_close(&model);
