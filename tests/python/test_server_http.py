@@ -207,6 +207,7 @@ def test_json_gives_the_address(model):
     assert (process.returncode, ready["model"]) == (0, "model") and ready["url"].startswith("http://127.0.0.1:")
 
 
+@pytest.mark.slow
 def test_without_libmicrohttpd_the_server_says_why(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.18)\nproject(probe C)\nfind_package(PkgConfig)\n"

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import openai
 import pytest
+from tokenizers import Tokenizer, decoders, models
 
-from harness import BUILD, dunnock
+from harness import BUILD, dunnock, hub_model
+from onnx_decoders import VOCABULARY, Decoder, write_decoder
 from server_harness import CHAT, COMPLETIONS, END, random_model, receive, scripted_model, serve, wait_for
 
 EXACT = ("--weights", "f32", "--kv", "f32")
@@ -65,6 +67,16 @@ def test_r59_a_later_turn_evaluates_only_its_new_tokens(model, single, chunk):
             messages.append(reply)
             held = prompt + 19  # A reply's last token has not run.
         assert turn(server, messages[:-1]) == (reply, prompt, prompt - 1)
+
+
+@pytest.mark.slow
+@pytest.mark.real_model
+def test_a_real_model_remembers_the_first_turn_without_running_it_again():
+    with serve(hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")) as server:
+        messages = [user("My cat is called Pickle.")]
+        reply, prompt, _ = turn(server, messages, temperature=0)
+        reply, _, cached = turn(server, [*messages, reply, user("What is my cat called?")], temperature=0)
+    assert "Pickle" in reply["content"] and cached > prompt
 
 
 def test_conversations_that_share_a_system_message_keep_their_caches(model):
@@ -140,7 +152,8 @@ def test_concurrent_clients_beyond_the_slots_wait_and_never_mix(model, single):
     assert together == [text(single, index) for index in range(60)]
 
 
-def test_static_graphs_serve_several_clients_one_step_at_a_time(model, single, tmp_path):
+@pytest.mark.slow
+def test_static_graphs_serve_concurrent_clients(model, single, tmp_path):
     dunnock("export", model, "-o", tmp_path / "static", "--context", 256, "--window", 16, "--weights", "f32")
     requests = [{"prompt": f"Client {index}", "seed": index, "max_tokens": 200} for index in range(3)]
     with serve(tmp_path / "static", "--device", "cpu") as server:
@@ -148,9 +161,21 @@ def test_static_graphs_serve_several_clients_one_step_at_a_time(model, single, t
         connections = [server.send(COMPLETIONS, request) for request in requests]
         server.process.send_signal(signal.SIGCONT)
         replies = [receive(connection).json()["choices"] for connection in connections]
-        print(server.notes())
-        assert server.notes().count("one at a time") == 1
     assert replies == [single.ask(COMPLETIONS, request).json()["choices"] for request in requests]
+
+
+def test_a_model_that_cannot_batch_says_so_once_and_serves_concurrent_clients_singly(tmp_path):
+    unraised = write_decoder(tmp_path, Decoder(change="first key hidden"))
+    letters = Tokenizer(models.BPE({chr(ord("a") - 20 + index): index for index in range(VOCABULARY)}, []))
+    letters.decoder = decoders.Fuse()
+    letters.save(str(unraised / "tokenizer.json"))
+    request = {"prompt": "bad", "max_tokens": 30, "seed": 1}
+    with serve(unraised, "--shift", *EXACT) as server:
+        alone = server.ask(COMPLETIONS, request).json()["choices"]
+        with contextlib.closing(server.send(COMPLETIONS, ENDLESS)):
+            server.await_load(1)
+            assert server.ask(COMPLETIONS, request).json()["choices"] == alone
+        assert server.notes().count("replies are decoded one at a time") == 1
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -1,4 +1,4 @@
-pkg_check_modules(SERVER_DEPS IMPORTED_TARGET libmicrohttpd>=0.9.71 jansson)
+pkg_check_modules(SERVER_DEPS IMPORTED_TARGET libmicrohttpd>=0.9.75 jansson)
 
 add_library(dunnock_server STATIC)
 target_include_directories(dunnock_server PUBLIC ${PROJECT_SOURCE_DIR}/include ..)

@@ -34,8 +34,8 @@ static bool ends_turn(const dnk_tokenizer *tokenizer, const dnk_piece *piece) {
 void dnk_server_logprobs_add(dnk_server_logprobs *logprobs, const dnk_piece *piece) {
     if (piece->token < 0 || ends_turn(logprobs->tokenizer, piece)) return;
     record token = {.picked = {piece->token, piece->logprob}, .offset = logprobs->characters};
-    for (; token.top_count < piece->top_count; token.top_count++)
-        token.top[token.top_count] = piece->top[token.top_count];
+    token.top_count = piece->top_count;
+    for (size_t i = 0; i < piece->top_count; i++) token.top[i] = piece->top[i];
     dnk_server_text_add(&logprobs->records, (const char *)&token, sizeof token);
     size_t size = 0;
     const char *bytes = dnk_tokenizer_token(logprobs->tokenizer, piece->token, &size);

@@ -30,7 +30,7 @@ static bool read_ids(const dnk_server_model *model, const json_t *ids, dnk_serve
     return true;
 }
 
-static bool read_completion(const dnk_server_model *model, const json_t *body, dnk_server_request *request,
+static bool read_completion(const dnk_server_model *model, json_t *body, dnk_server_request *request,
                             dnk_server_problem *problem) {
     const json_t *prompt = dnk_server_field(body, "prompt");
     const json_t *first = json_array_get(prompt, 0);
@@ -119,18 +119,21 @@ static bool check_length(const dnk_server_model *model, const dnk_server_request
     return false;
 }
 
-bool dnk_server_read_prompt(const dnk_server_model *model, json_t *body, dnk_server_request *request,
-                            dnk_server_problem *problem) {
-    if (!request->is_chat)
-        return read_completion(model, body, request, problem) && check_length(model, request, problem);
+static bool read_chat(const dnk_server_model *model, json_t *body, dnk_server_request *request,
+                      dnk_server_problem *problem) {
     json_t *variables = json_object();
     if (!variables) return dnk_server_fail_memory(problem);
     const bool ok = read_variables(body, variables, problem) && dnk_server_read_messages(body, variables, problem) &&
                     dnk_server_read_tools(body, variables, request, problem) &&
-                    encode(model, variables, request, problem) && check_length(model, request, problem) &&
-                    check_used(model, variables, "tools", request, problem) &&
+                    encode(model, variables, request, problem) &&
                     check_used(model, variables, "reasoning_effort", request, problem);
-    if (json_object_get(variables, "tools")) request->reply.chat = &request->chat;
+    request->reply.chat = &request->chat;
     json_decref(variables);
     return ok;
+}
+
+bool dnk_server_read_prompt(const dnk_server_model *model, json_t *body, dnk_server_request *request,
+                            dnk_server_problem *problem) {
+    return (request->is_chat ? read_chat : read_completion)(model, body, request, problem) &&
+           check_length(model, request, problem);
 }

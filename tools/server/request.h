@@ -48,7 +48,7 @@ bool dnk_server_read_sampling(const dnk_server_model *model, json_t *body, dnk_s
 bool dnk_server_read_prompt(const dnk_server_model *model, json_t *body, dnk_server_request *request,
                             dnk_server_problem *problem);
 
-/* These two add their variable to those of the template. */
+/* These two add their variable to those of the template. The tools come after the response format. */
 bool dnk_server_read_messages(json_t *body, json_t *variables, dnk_server_problem *problem);
 bool dnk_server_read_tools(json_t *body, json_t *variables, dnk_server_request *request, dnk_server_problem *problem);
 

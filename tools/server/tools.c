@@ -42,6 +42,20 @@ static bool read_choice(const json_t *choice, const json_t *tools, dnk_server_re
     return dnk_server_invalid(problem, "tool_choice", "'%.64s' is not among the tools", name);
 }
 
+/* The library holds arguments to their schema only in a reply that is constrained from its start. */
+static bool check_strict(const json_t *tools, const dnk_reply_options *reply, dnk_server_problem *problem) {
+    if (reply->tool_name || reply->tool_required || reply->json_schema) return true;
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        if (!json_is_true(dnk_server_field(dnk_server_field(json_array_get(tools, i), "function"), "strict"))) continue;
+        char param[64];
+        snprintf(param, sizeof param, "tools[%zu].function.strict", i);
+        return dnk_server_unsupported(problem, param,
+                                      "cannot be enforced while the reply may also be free text; set it to false, or "
+                                      "give a tool_choice that forces a call, or a response_format");
+    }
+    return true;
+}
+
 bool dnk_server_read_tools(json_t *body, json_t *variables, dnk_server_request *request, dnk_server_problem *problem) {
     json_t *tools = dnk_server_field(body, "tools");
     if (tools && (!json_is_array(tools) || json_array_size(tools) > MAX_TOOLS)) {
@@ -56,6 +70,7 @@ bool dnk_server_read_tools(json_t *body, json_t *variables, dnk_server_request *
     if (!read_choice(choice, tools, request, problem)) return false;
     /* A model that is shown no tools calls none. */
     if (json_array_size(tools) == 0 || dnk_server_is(choice, "none")) return true;
+    if (!check_strict(tools, &request->reply, problem)) return false;
     request->reply.single_call = !parallel;
     return json_object_set(variables, "tools", tools) == 0 || dnk_server_fail_memory(problem);
 }
