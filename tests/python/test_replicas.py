@@ -204,7 +204,15 @@ def played(tmp_path):
         yield proxy.front, take_request
 
 
-def test_one_small_event_is_not_held_back_and_a_cut_shows(played):
+def test_one_small_event_is_not_held_back(played):
+    """The stream has no chunks, since nginx passes a whole chunk on even when it buffers."""
+    front, take_request = played
+    with contextlib.closing(front.send(CHAT, BODY)) as client, take_request()[0] as replica:
+        replica.sendall(b"HTTP/1.1 200 OK\r\n\r\ndata: 1\n\n")
+        assert client.getresponse().readline() == b"data: 1\n"
+
+
+def test_a_cut_stream_does_not_look_whole(played):
     front, take_request = played
     with contextlib.closing(front.send(CHAT, BODY)) as client:
         with take_request()[0] as replica:
