@@ -118,12 +118,10 @@ def test_two_turns_and_a_new_chat(chat, server):
     assert {request.url.removeprefix(server.url) for request in chat.requests} == {"/", "/v1/models", CHAT}
 
 
-def test_reasoning_is_folded(chat, server):
-    deltas = [{"reasoning_content": THOUGHT}, {"content": "Yes"}]
-    stream = "".join(event(choices=[{"delta": delta}]) for delta in deltas) + "data: [DONE]\n\n"
-    chat.page.route(f"**{CHAT}", lambda route: route.fulfill(body=stream))
-    chat.page.goto(server.url)
-    chat.say("Think")
+def test_reasoning_is_folded(chat, tmp_path):
+    with serve(scripted_model(tmp_path / "thinker", ["<think>", THOUGHT, "</think>", "Yes", END])) as thinker:
+        chat.page.goto(thinker.url)
+        chat.say("Think")
     assert (chat.texts("reasoning"), chat.texts("answer")) == ([THOUGHT], ["Yes"])
     expect(chat.page.get_by_text(THOUGHT)).to_be_hidden()
     chat.page.get_by_text("Reasoning").press("Enter")
