@@ -47,10 +47,10 @@ static int in_number(int state, char c) {
 static int in_string(dnk_json_scanner *s, char c) {
     if (s->state == HEX) {
         if (!is_one_of(c, "0123456789abcdefABCDEF")) return WRONG;
-        return *++s->word ? HEX : STRING;
+        return ++s->matched < 4 ? HEX : STRING;
     }
     if (s->state == ESCAPE) {
-        s->word = "XXXX";
+        s->matched = 0;
         if (c == 'u') return HEX;
         return is_one_of(c, "\"\\/bfnrt") ? STRING : WRONG;
     }
@@ -59,14 +59,20 @@ static int in_string(dnk_json_scanner *s, char c) {
     return (uint8_t)c < ' ' ? WRONG : STRING;
 }
 
+static int begin_word(dnk_json_scanner *s, const char *word) {
+    memcpy(s->word, word, strlen(word) + 1);
+    s->matched = 1;
+    return WORD;
+}
+
 static int begin_value(dnk_json_scanner *s, char c) {
     s->in_key = false;
     switch (c) {
     case '"': return STRING;
     case '-': return MINUS;
-    case 't': s->word = "rue"; return WORD;
-    case 'f': s->word = "alse"; return WORD;
-    case 'n': s->word = "ull"; return WORD;
+    case 't': return begin_word(s, "true");
+    case 'f': return begin_word(s, "false");
+    case 'n': return begin_word(s, "null");
     case '{':
     case '[':
         if (s->depth == DNK_SCAN_NESTING) return WRONG;
@@ -98,8 +104,8 @@ static int next_state(dnk_json_scanner *s, char c) {
     if (s->state <= AFTER_VALUE) return between_tokens(s, c);
     if (s->state <= HEX) return in_string(s, c);
     if (s->state != WORD) return in_number(s->state, c);
-    if (c != *s->word) return WRONG;
-    return *++s->word ? WORD : AFTER_VALUE;
+    if (c != s->word[s->matched]) return WRONG;
+    return s->word[++s->matched] ? WORD : AFTER_VALUE;
 }
 
 dnk_scan dnk_json_scan(dnk_json_scanner *s, dnk_str text, bool last, size_t *at) {

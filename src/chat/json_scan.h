@@ -13,7 +13,8 @@ typedef enum dnk_scan { DNK_SCAN_MORE, DNK_SCAN_DONE, DNK_SCAN_FAILED } dnk_scan
 typedef struct dnk_json_scanner {
     int state;
     bool in_key;
-    const char *word; /* What is left of true, false or null. In a \u escape, a character for each digit to come. */
+    char word[sizeof "false"]; /* Or true, or null. */
+    size_t matched;            /* Characters of the word, or digits of a \u escape. */
     size_t depth;
     char closers[DNK_SCAN_NESTING];
 } dnk_json_scanner;

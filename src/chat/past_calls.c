@@ -217,8 +217,9 @@ static dnk_status adapt_messages(adapter *a, json_t *messages, json_t *out) {
         }
         if (has_role(message, "tool")) {
             DNK_TRY(adapt_id(a, message, "tool_call_id", results++));
-            if (a->format->in_headers && !a->reads_calls)
+            if (a->format->in_headers && !a->reads_calls) {
                 DNK_TRY(set_new(a, message, "role", json_string("observation")));
+            }
         }
         DNK_TRY(append(a, out, json_incref(message)));
     }

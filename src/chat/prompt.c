@@ -63,8 +63,9 @@ dnk_status dnk_prompt_build(const dnk_chat *chat, const dnk_chat_settings *setti
     if (status == DNK_OK && !chat->parse_special) {
         status = dnk_disguise_variables(vocabulary, prompt.variables, &disguised_variables, err);
     }
-    if (status == DNK_OK)
+    if (status == DNK_OK) {
         status = render(prompt.compiled, prompt.variables, disguised_variables, text, &disguised, err);
+    }
     if (status == DNK_OK) status = dnk_vocabulary_encode(vocabulary, dnk_buffer_str(text), disguised.data, 0, ids, err);
     dnk_buffer_free(&disguised);
     json_decref(disguised_variables);

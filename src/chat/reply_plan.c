@@ -82,8 +82,9 @@ static dnk_status read_schema(const char *schema, json_t **out, dnk_error *err) 
 
 static dnk_status check_choice(const dnk_tools *tools, const dnk_reply_options *options, dnk_error *err) {
     if (!options->tool_name && !options->tool_required) return DNK_OK;
-    if (tools->count == 0)
+    if (tools->count == 0) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "a tool call is required, but the chat has no tools");
+    }
     if (options->json_schema) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "a required tool call leaves no text for json_schema; give one");
     }
@@ -123,8 +124,9 @@ dnk_status dnk_reply_plan_make(const dnk_chat *chat, const dnk_chat_settings *se
 
     dnk_buffer_printf(&out->markers, "%s %s", out->reasoning.open, out->reasoning.close);
     const dnk_call_format *calls = out->calls;
-    if (calls)
+    if (calls) {
         dnk_buffer_printf(&out->markers, " %s %s %s", calls->marker, calls->call, calls->close ? calls->close : "");
+    }
     return out->markers.failed ? dnk_fail_memory(err) : DNK_OK;
 }
 

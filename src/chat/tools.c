@@ -105,8 +105,9 @@ static unsigned kinds_allowed(json_t *root, const json_t *schema, size_t *visits
     static const char *const lists[] = {"anyOf", "oneOf", "allOf"};
     for (size_t i = 0; i < DNK_COUNT_OF(lists); i++) {
         const json_t *list = json_object_get(schema, lists[i]);
-        for (size_t j = 0; j < json_array_size(list); j++)
+        for (size_t j = 0; j < json_array_size(list); j++) {
             kinds |= kinds_allowed(root, json_array_get(list, j), visits);
+        }
     }
     return kinds ? kinds : kinds_allowed(root, referent(root, schema), visits);
 }
