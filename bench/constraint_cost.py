@@ -73,7 +73,7 @@ def main() -> int:
     parser.add_argument("--weights", default="q4")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--tokens", type=int, default=64, help="in each answer")
+    parser.add_argument("--tokens", type=int, default=48, help="in each answer")
     options = parser.parse_args()
 
     print("| Schema | Sampling | Free, tokens/s | Constrained | Cost | Middle half of the pairs |")
