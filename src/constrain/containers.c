@@ -144,8 +144,9 @@ static dnk_status add_object(dnk_compiler *compiler, dnk_slot *slot, dnk_terms t
     }
     static const dnk_choice nothing = {.height = DNK_MAX_VALUE_DEPTH + 1};
     dnk_shape shape = {.kind = DNK_SHAPE_OBJECT, .count = count, .members = members, .rest = &nothing};
-    if (!slot->is_proof && takes_other_keys(terms))
+    if (!slot->is_proof && takes_other_keys(terms)) {
         DNK_TRY(choose(compiler, slot, terms, equal, (place){0}, &shape.rest));
+    }
     return dnk_compiler_add_shape(compiler, slot, shape);
 }
 

@@ -42,8 +42,9 @@ static void step_literal(dnk_stride *stride, dnk_reading *reading) {
     }
     if (low == shape->count || !shares_start(shape->literals[low], current, at)) return;
     reading->level.index = low;
-    if ((uint8_t)shape->literals[low].data[at] == stride->byte)
+    if ((uint8_t)shape->literals[low].data[at] == stride->byte) {
         keep(stride, reading, DNK_IN_LITERAL, reading->offset + 1);
+    }
 }
 
 static void step_number(dnk_stride *stride, dnk_reading *reading) {

@@ -168,15 +168,22 @@ TEST(a_filtered_pick_equals_one_from_the_whole_mask) {
         "{\"anyOf\": [{\"pattern\": \"^[a-z]{2,9}$\"}, {\"pattern\": \"^[^a-z]*$\", \"maxLength\": 5}]}",
         "{\"pattern\": \"^(?!.*bc)\\\\w+ ?[{}]$\", \"minLength\": 6, \"maxLength\": 9}",
         "{\"pattern\": \"[a-k].{5}$\", \"maxLength\": 12}"};
-    static const dnk_reply_options ways[] = {{.temperature = 0},
-                                             {.temperature = 1, .top_k = 3, .top_p = 0.9F},
-                                             {.temperature = 1, .top_k = 20},
-                                             {.temperature = 1, .top_p = 0.7F},
-                                             {.temperature = 2, .min_p = 0.3F}};
+    static const struct way {
+        float temperature, top_p, min_p;
+        uint32_t top_k;
+    } ways[] = {{.temperature = 0},
+                {.temperature = 1, .top_k = 3, .top_p = 0.9F},
+                {.temperature = 1, .top_k = 20},
+                {.temperature = 1, .top_p = 0.7F},
+                {.temperature = 2, .min_p = 0.3F}};
     dnk_random random = {1};
     for (size_t round = 0; round < DNK_COUNT_OF(schemas) * DNK_COUNT_OF(ways); round++) {
-        dnk_reply_options options = ways[round / DNK_COUNT_OF(schemas)];
-        options.json_schema = schemas[round % DNK_COUNT_OF(schemas)];
+        const struct way way = ways[round / DNK_COUNT_OF(schemas)];
+        const dnk_reply_options options = {.temperature = way.temperature,
+                                           .top_k = way.top_k,
+                                           .top_p = way.top_p,
+                                           .min_p = way.min_p,
+                                           .json_schema = schemas[round % DNK_COUNT_OF(schemas)]};
         dnk_picker picker;
         dnk_sampler *sampler = NULL;
         assert_ok(dnk_picker_init(&picker, LOGITS, lexicon_of(&BYTES), NULL, &options, &test_error));
