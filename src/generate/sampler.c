@@ -239,7 +239,8 @@ static void select_top_k(dnk_sampler *sampler, const float *logits) {
     /* At least k tokens reach the k-th largest peak. */
     const double k = (double)sampler->top_k;
     const bool bounded = sampler->top_k <= sampler->blocks;
-    gather(sampler, logits, bounded ? dnk_cutoff_find(sampler->peaks, NULL, sampler->blocks, k) : -FLT_MAX);
+    const float least = bounded ? dnk_cutoff_find(sampler->peaks, NULL, sampler->blocks, k) : -INFINITY;
+    gather(sampler, logits, larger(least, -FLT_MAX)); /* A banned token is no candidate. */
     drop_below(sampler, dnk_cutoff_find(sampler->logits, NULL, sampler->count, k));
     if (sampler->top_p < 1) keep_nucleus(sampler, sampler->top_p * sum_of(sampler->weights, sampler->count));
 }
