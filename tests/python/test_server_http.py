@@ -12,7 +12,7 @@ import openai
 import pytest
 
 from harness import BUILD, ROOT, dunnock, run
-from server_harness import CHAT, COMPLETIONS, END, receive, scripted_model, serve
+from server_harness import CHAT, COMPLETIONS, END, receive, scripted_model, serve, wait_for
 
 HI = {"messages": [{"role": "user", "content": "Hi"}]}
 FRONT_END = "http://app.example:3000"
@@ -142,8 +142,7 @@ def test_open_bodies_share_a_limit(server):
         time.sleep(1)
         assert outcome(server.ask(CHAT, json.dumps(HI).encode().ljust(1 << 20))) == (503, "overloaded")
         assert server.ask("/health").status == 200
-    time.sleep(1)
-    assert server.ask(CHAT, json.dumps(HI).encode().ljust(1 << 20)).status == 200
+    wait_for(lambda: server.ask(CHAT, json.dumps(HI).encode().ljust(1 << 20)).status == 200)
 
 
 def test_a_crowd_gets_answers_or_429(tmp_path):
@@ -159,12 +158,14 @@ def test_a_crowd_gets_answers_or_429(tmp_path):
 
 def test_clients_that_send_no_request_make_way(model):
     with serve(model, "--queue", 0, "--parallel", 1) as server, contextlib.ExitStack() as stack:
-        idlers = [stack.enter_context(server.connect()) for _ in range(135)]
-        idlers[0].sendall(b"POST /v1/")
+        trickler = stack.enter_context(server.connect())
+        trickler.sendall(b"POST /v1/")
+        for _ in range(135):
+            stack.enter_context(server.connect())
         assert server.ask("/health").status == 200  # So all have been accepted.
         time.sleep(1.1)
         assert server.ask(CHAT, HI).status == 200
-        assert idlers[0].recv(1) == b""
+        assert trickler.recv(1) == b""
 
 
 def test_it_recovers_from_running_out_of_descriptors(model):
