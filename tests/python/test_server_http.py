@@ -156,6 +156,7 @@ def test_a_crowd_gets_answers_or_429(tmp_path):
     assert set(statuses) == {200, 429} and statuses.count(200) >= 128
 
 
+@pytest.mark.slow
 def test_clients_that_send_no_request_make_way(model):
     with serve(model, "--queue", 0, "--parallel", 1) as server, contextlib.ExitStack() as stack:
         trickler = stack.enter_context(server.connect())
