@@ -215,6 +215,9 @@ typedef struct dnk_chat {
     size_t message_count;
     const char *json;            /* A list of messages, or an object of `messages`, `tools` and template variables. */
     const char *template_source; /* Jinja text that replaces the model's template. */
+    /* Give the template the tools, past calls and their results in the shape that it reads, which transformers leaves
+     * to its caller. Special-token text in a past call then stays text too, unless parse_special is set. */
+    bool fit_tools;
 } dnk_chat;
 
 /* Renders a conversation, ready for the assistant's reply, and encodes it. Release both results with dnk_free.
@@ -339,7 +342,8 @@ typedef struct dnk_reply_options {
     /* The conversation that the sequence holds. With it, reasoning and calls of its `tools` leave the pieces' text, for
      * fields of their own, and stop strings apply only to the text that remains. A call that is malformed, cut off or
      * of an unknown tool stays text. Tools that the template does not show, or whose calls have an unknown format, are
-     * DNK_UNSUPPORTED. With json_schema, the model may reason first, and may make one call instead of the JSON. */
+     * DNK_UNSUPPORTED. A chat with tools must set fit_tools, here and when it is encoded.
+     * With json_schema, the model may reason first, and may make one call instead of the JSON. */
     const dnk_chat *chat;
     const char *tool_name; /* The reply is one call of this tool, with arguments that satisfy its parameters. */
     bool tool_required;    /* Likewise, of the tool that the model chooses. Neither goes with json_schema. */
@@ -384,9 +388,10 @@ DNK_API dnk_status dnk_reply_create(dnk_sequence *sequence, const dnk_reply_opti
                                     dnk_error *err);
 DNK_API void dnk_reply_destroy(dnk_reply *reply);
 
-/* Generates one token, and allocates nothing. Call it until piece->finish is set. Each token enters the sequence at
+/* Generates one token. Call it until piece->finish is set. Each token enters the sequence at
  * the start of the next call, so the last one never does. After DNK_CANCELLED the reply can go on.
- * A reply with `chat` does allocate, for the text that it holds back and for calls; it cannot go on if that fails. */
+ * It allocates only with `chat`, for the text that it holds back and for calls; the reply cannot go on if that fails.
+ */
 DNK_API dnk_status dnk_reply_next(dnk_reply *reply, dnk_piece *piece, dnk_error *err);
 
 /* Runs the model for the next token of up to 256 replies in one step, so that their next dnk_reply_next only samples.

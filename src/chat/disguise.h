@@ -9,8 +9,10 @@
 #include "chat/settings.h"
 
 /* Copies template variables, with special tokens disguised in the tools, the documents and every message but the
- * assistant's. *out is NULL if there are none. Release it with json_decref. */
-dnk_status dnk_disguise_variables(const dnk_vocabulary *vocabulary, json_t *variables, json_t **out, dnk_error *err);
+ * assistant's, and with `in_calls` in the assistant's tool_calls. *out is NULL if there are none. Release it with
+ * json_decref. */
+dnk_status dnk_disguise_variables(const dnk_vocabulary *vocabulary, json_t *variables, bool in_calls, json_t **out,
+                                  dnk_error *err);
 
 /* Whether two renderings differ by nothing but disguised characters. */
 bool dnk_disguise_lines_up(dnk_str text, dnk_str disguised);

@@ -93,7 +93,6 @@ static dnk_status probe(adapter *a, const char *content, bool as_text, const cha
 
 /* The wrong kind of absent content fails, hides the call, prints "None" or adds an empty turn: shortest is right. */
 static dnk_status study_template(adapter *a) {
-    a->reads_calls = dnk_marker_occurs(a->prompt->source, "tool_calls");
     a->takes_text = true;
     if (!a->reads_calls) return DNK_OK;
     size_t sizes[2][2]; /* [as text][null content] */
@@ -145,6 +144,64 @@ static bool has_usual_calls(const json_t *message) {
     return usual;
 }
 
+static bool has_only_text(const json_t *message) {
+    const json_t *content = json_object_get(message, "content");
+    return !content || json_is_string(content);
+}
+
+static dnk_status adapt_calls(adapter *a, json_t *message, size_t *ordinal) {
+    const json_t *calls = json_object_get(message, "tool_calls");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        json_t *call = json_array_get(calls, i);
+        if (!json_object_get(call, "type")) DNK_TRY(set_new(a, call, "type", json_string("function")));
+        DNK_TRY(adapt_id(a, call, "id", (*ordinal)++));
+        DNK_TRY(adapt_arguments(a, function_of(call)));
+    }
+    if (json_array_size(calls) == 0) {
+        json_object_del(message, "tool_calls"); /* Some templates take its presence for a call. */
+    } else if (a->reads_calls && has_only_text(message) && text_of(json_object_get(message, "content")).size == 0) {
+        DNK_TRY(set_new(a, message, "content", a->takes_null ? json_null() : json_string("")));
+    }
+    return DNK_OK;
+}
+
+static dnk_status adapt_messages(adapter *a, json_t *messages) {
+    size_t calls = 0, results = 0;
+    bool studied = false;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        json_t *message = json_array_get(messages, i);
+        if (has_usual_calls(message)) {
+            if (!studied) DNK_TRY(study_template(a));
+            studied = true;
+            results = calls;
+            DNK_TRY(adapt_calls(a, message, &calls));
+        } else if (has_role(message, "tool")) {
+            DNK_TRY(adapt_id(a, message, "tool_call_id", results++));
+            if (a->format->in_headers && !a->reads_calls) {
+                DNK_TRY(set_new(a, message, "role", json_string("observation")));
+            }
+        }
+    }
+    json_t *tools = json_object_get(a->prompt->variables, "tools");
+    const bool moves = json_array_size(tools) > 0 && dnk_marker_occurs(a->prompt->source, "['tools']");
+    return moves ? move_tools(a, messages, tools) : DNK_OK;
+}
+
+static adapter adapter_of(dnk_prompt *prompt, dnk_error *err) {
+    return (adapter){.prompt = prompt,
+                     .format = dnk_call_format_of(prompt->source),
+                     .reads_calls = dnk_marker_occurs(prompt->source, "tool_calls"),
+                     .err = err};
+}
+
+dnk_status dnk_past_calls_adapt(dnk_prompt *prompt, dnk_error *err) {
+    adapter a = adapter_of(prompt, err);
+    if (!a.format) return DNK_OK;
+    const dnk_status status = adapt_messages(&a, json_object_get(prompt->variables, "messages"));
+    dnk_template_destroy(a.to_json);
+    return status;
+}
+
 static dnk_status write_into_content(adapter *a, json_t *message, const json_t *calls) {
     const dnk_call_format *format = dnk_call_format_in_json(a->format);
     const dnk_str content = text_of(json_object_get(message, "content"));
@@ -182,60 +239,35 @@ static dnk_status append_as_turns(adapter *a, json_t *message, const json_t *cal
     return DNK_OK;
 }
 
-static dnk_status append_with_calls(adapter *a, json_t *message, size_t *ordinal, json_t *out) {
+static dnk_status append_written(adapter *a, json_t *message, json_t *out) {
     const json_t *calls = json_object_get(message, "tool_calls");
-    for (size_t i = 0; i < json_array_size(calls); i++) {
-        json_t *call = json_array_get(calls, i);
-        if (!json_object_get(call, "type")) DNK_TRY(set_new(a, call, "type", json_string("function")));
-        DNK_TRY(adapt_id(a, call, "id", (*ordinal)++));
-        DNK_TRY(adapt_arguments(a, function_of(call)));
+    if (!calls || !has_role(message, "assistant")) return append(a, out, json_incref(message));
+    if (!has_usual_calls(message) || !has_only_text(message)) { /* The template would leave them out. */
+        return dnk_fail(
+            a->err, DNK_INVALID_ARGUMENT,
+            "for this chat template, each of tool_calls needs a function with a name and arguments, and the "
+            "content beside them must be a string");
     }
-    const json_t *content = json_object_get(message, "content");
-    const bool is_text = !content || json_is_string(content);
-    if (json_array_size(calls) == 0) {
-        json_object_del(message, "tool_calls"); /* Some templates take its presence for a call. */
-    } else if (is_text && !a->reads_calls) {
-        if (a->format->in_headers) return append_as_turns(a, message, calls, out);
-        DNK_TRY(write_into_content(a, message, calls));
-    } else if (is_text && text_of(content).size == 0) {
-        DNK_TRY(set_new(a, message, "content", a->takes_null ? json_null() : json_string("")));
-    }
+    if (a->format->in_headers) return append_as_turns(a, message, calls, out);
+    DNK_TRY(write_into_content(a, message, calls));
     return append(a, out, json_incref(message));
 }
 
-static dnk_status adapt_messages(adapter *a, json_t *messages, json_t *out) {
-    size_t calls = 0, results = 0;
-    bool studied = false;
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        json_t *message = json_array_get(messages, i);
-        if (has_usual_calls(message)) {
-            if (!studied) DNK_TRY(study_template(a));
-            studied = true;
-            results = calls;
-            DNK_TRY(append_with_calls(a, message, &calls, out));
-            continue;
-        }
-        if (has_role(message, "tool")) {
-            DNK_TRY(adapt_id(a, message, "tool_call_id", results++));
-            if (a->format->in_headers && !a->reads_calls) {
-                DNK_TRY(set_new(a, message, "role", json_string("observation")));
-            }
-        }
-        DNK_TRY(append(a, out, json_incref(message)));
+static dnk_status write_calls(adapter *a, json_t *variables) {
+    const json_t *messages = json_object_get(variables, "messages");
+    json_t *written = json_array();
+    dnk_status status = written ? DNK_OK : dnk_fail_memory(a->err);
+    for (size_t i = 0; status == DNK_OK && i < json_array_size(messages); i++) {
+        status = append_written(a, json_array_get(messages, i), written);
     }
-    json_t *tools = json_object_get(a->prompt->variables, "tools");
-    const bool moves = json_array_size(tools) > 0 && dnk_marker_occurs(a->prompt->source, "['tools']");
-    return moves ? move_tools(a, out, tools) : DNK_OK;
+    if (status == DNK_OK) status = set_new(a, variables, "messages", json_incref(written));
+    json_decref(written);
+    return status;
 }
 
-dnk_status dnk_past_calls_adapt(dnk_prompt *prompt, dnk_error *err) {
-    adapter a = {.prompt = prompt, .format = dnk_call_format_of(prompt->source), .err = err};
-    if (!a.format) return DNK_OK;
-    json_t *adapted = json_array();
-    dnk_status status =
-        adapted ? adapt_messages(&a, json_object_get(prompt->variables, "messages"), adapted) : dnk_fail_memory(err);
-    if (status == DNK_OK) status = set_new(&a, prompt->variables, "messages", json_incref(adapted));
-    json_decref(adapted);
-    dnk_template_destroy(a.to_json);
-    return status;
+dnk_status dnk_past_calls_write(dnk_prompt *prompt, dnk_error *err) {
+    adapter a = adapter_of(prompt, err);
+    if (!a.format || a.reads_calls) return DNK_OK;
+    DNK_TRY(write_calls(&a, prompt->variables));
+    return prompt->disguised ? write_calls(&a, prompt->disguised) : DNK_OK;
 }

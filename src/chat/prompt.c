@@ -23,15 +23,14 @@ static dnk_status choose_template(const dnk_chat *chat, const dnk_chat_settings 
     return DNK_OK;
 }
 
-/* Renders the conversation and, unless `disguised_variables` is NULL, its disguised copy. */
-static dnk_status render(const dnk_template *compiled, const json_t *variables, const json_t *disguised_variables,
-                         dnk_buffer *text, dnk_buffer *disguised, dnk_error *err) {
+/* Renders the conversation and its disguised copy, if it has one. */
+static dnk_status render(const dnk_prompt *prompt, dnk_buffer *text, dnk_buffer *disguised, dnk_error *err) {
     /* Twice, because a template that prints the time may see it change between the two renderings. */
     for (int attempt = 0; attempt < 2; attempt++) {
         text->size = disguised->size = 0;
-        DNK_TRY(dnk_template_render(compiled, variables, text, err));
-        if (!disguised_variables) return DNK_OK;
-        const dnk_status status = dnk_template_render(compiled, disguised_variables, disguised, err);
+        DNK_TRY(dnk_template_render(prompt->compiled, prompt->variables, text, err));
+        if (!prompt->disguised) return DNK_OK;
+        const dnk_status status = dnk_template_render(prompt->compiled, prompt->disguised, disguised, err);
         if (status != DNK_OK && status != DNK_TEMPLATE_ERROR) return status;
         if (status == DNK_OK && dnk_disguise_lines_up(dnk_buffer_str(text), dnk_buffer_str(disguised))) return DNK_OK;
     }
@@ -40,35 +39,35 @@ static dnk_status render(const dnk_template *compiled, const json_t *variables, 
                     "remove it, or set parse_special");
 }
 
-dnk_status dnk_prompt_open(const dnk_chat *chat, const dnk_chat_settings *settings, dnk_prompt *out, dnk_error *err) {
+dnk_status dnk_prompt_open(const dnk_chat *chat, const dnk_chat_settings *settings, const dnk_vocabulary *vocabulary,
+                           dnk_prompt *out, dnk_error *err) {
     *out = (dnk_prompt){0};
     DNK_TRY(dnk_conversation_read(chat, settings, &out->variables, err));
     DNK_TRY(choose_template(chat, settings, out->variables, &out->source, err));
     if (out->source.size == 0) return dnk_fail(err, DNK_TEMPLATE_ERROR, "the chat template is empty");
     DNK_TRY(dnk_template_compile(out->source, &out->compiled, err));
-    return dnk_past_calls_adapt(out, err);
+    if (chat->fit_tools) DNK_TRY(dnk_past_calls_adapt(out, err));
+    if (vocabulary && !chat->parse_special) {
+        DNK_TRY(dnk_disguise_variables(vocabulary, out->variables, chat->fit_tools, &out->disguised, err));
+    }
+    /* Only now, since the markers around a call must be tokens and what is within it must not. */
+    return chat->fit_tools ? dnk_past_calls_write(out, err) : DNK_OK;
 }
 
 void dnk_prompt_close(dnk_prompt *prompt) {
     dnk_template_destroy(prompt->compiled);
     json_decref(prompt->variables);
+    json_decref(prompt->disguised);
 }
 
 dnk_status dnk_prompt_build(const dnk_chat *chat, const dnk_chat_settings *settings, const dnk_vocabulary *vocabulary,
                             dnk_buffer *text, dnk_ids *ids, dnk_error *err) {
-    json_t *disguised_variables = NULL;
     dnk_buffer disguised = {0};
     dnk_prompt prompt;
-    dnk_status status = dnk_prompt_open(chat, settings, &prompt, err);
-    if (status == DNK_OK && !chat->parse_special) {
-        status = dnk_disguise_variables(vocabulary, prompt.variables, &disguised_variables, err);
-    }
-    if (status == DNK_OK) {
-        status = render(prompt.compiled, prompt.variables, disguised_variables, text, &disguised, err);
-    }
+    dnk_status status = dnk_prompt_open(chat, settings, vocabulary, &prompt, err);
+    if (status == DNK_OK) status = render(&prompt, text, &disguised, err);
     if (status == DNK_OK) status = dnk_vocabulary_encode(vocabulary, dnk_buffer_str(text), disguised.data, 0, ids, err);
     dnk_buffer_free(&disguised);
-    json_decref(disguised_variables);
     dnk_prompt_close(&prompt);
     return status;
 }

@@ -8,13 +8,15 @@
 /* A conversation and its template, ready to render. */
 typedef struct dnk_prompt {
     json_t *variables;
-    dnk_str source; /* Borrowed from the chat or the settings. */
+    json_t *disguised; /* See disguise.h. NULL if nothing is. */
+    dnk_str source;    /* Borrowed from the chat or the settings. */
     dnk_template *compiled;
     bool has_tools_in_message; /* The template reads them there, and not from `tools`. */
 } dnk_prompt;
 
-/* Close `out` after a failure too. */
-dnk_status dnk_prompt_open(const dnk_chat *chat, const dnk_chat_settings *settings, dnk_prompt *out, dnk_error *err);
+/* `vocabulary` is NULL if the prompt will not be encoded. Close `out` after a failure too. */
+dnk_status dnk_prompt_open(const dnk_chat *chat, const dnk_chat_settings *settings, const dnk_vocabulary *vocabulary,
+                           dnk_prompt *out, dnk_error *err);
 void dnk_prompt_close(dnk_prompt *prompt);
 
 /* Fills `text` and `ids`, which start empty; the caller frees them, after a failure too. The template alone decides

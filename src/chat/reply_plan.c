@@ -32,6 +32,12 @@ static dnk_status check_tools_show(dnk_prompt *prompt, size_t size_with_tools, d
     return status == DNK_TEMPLATE_ERROR ? DNK_OK : status; /* It cannot do without them. */
 }
 
+/* Otherwise a template may drop or garble the calls that this reply gives, once they are sent back. */
+static dnk_status check_fitted(const dnk_chat *chat, const dnk_prompt *prompt, dnk_error *err) {
+    if (chat->fit_tools || json_array_size(json_object_get(prompt->variables, "tools")) == 0) return DNK_OK;
+    return dnk_fail(err, DNK_INVALID_ARGUMENT, "a chat with tools needs fit_tools, for its encoding and for its reply");
+}
+
 static dnk_status read_prompt(dnk_prompt *prompt, dnk_reply_plan *plan, dnk_error *err) {
     DNK_TRY(dnk_tools_read(json_object_get(prompt->variables, "tools"), &plan->tools, err));
     dnk_buffer text = {0};
@@ -116,7 +122,8 @@ dnk_status dnk_reply_plan_make(const dnk_chat *chat, const dnk_chat_settings *se
                                const dnk_reply_options *options, dnk_reply_plan *out, dnk_error *err) {
     *out = (dnk_reply_plan){0};
     dnk_prompt prompt;
-    dnk_status status = dnk_prompt_open(chat, settings, &prompt, err);
+    dnk_status status = dnk_prompt_open(chat, settings, NULL, &prompt, err);
+    if (status == DNK_OK) status = check_fitted(chat, &prompt, err);
     if (status == DNK_OK) status = read_prompt(&prompt, out, err);
     dnk_prompt_close(&prompt);
     DNK_TRY(status);

@@ -10,7 +10,7 @@
 
 static dnk_status render(const dnk_chat *chat, const dnk_chat_settings *settings, dnk_buffer *out, dnk_error *err) {
     dnk_prompt prompt;
-    dnk_status status = dnk_prompt_open(chat, settings, &prompt, err);
+    dnk_status status = dnk_prompt_open(chat, settings, NULL, &prompt, err);
     if (status == DNK_OK) status = dnk_template_render(prompt.compiled, prompt.variables, out, err);
     dnk_prompt_close(&prompt);
     return status;
@@ -25,7 +25,8 @@ static json_t *string_of(dnk_buffer *text) {
 static json_t *answer(const json_t *request) {
     const dnk_chat chat = {.struct_size = sizeof chat,
                            .json = json_string_value(json_object_get(request, "chat")),
-                           .template_source = json_string_value(json_object_get(request, "template"))};
+                           .template_source = json_string_value(json_object_get(request, "template")),
+                           .fit_tools = true};
     const char *stop = json_string_value(json_object_get(request, "stop"));
     const dnk_reply_options options = {.chat = &chat,
                                        .stop = &stop,

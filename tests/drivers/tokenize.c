@@ -1,7 +1,8 @@
 /* Usage: tokenize MODEL < REQUESTS
  *
  * Answers a JSON list of requests with a list of {"ids", "text"} or {"status", "error"}, through the public API.
- * A request is {"encode": TEXT, "flags": N}, {"decode": IDS} or {"chat": JSON_TEXT, "parse_special": B, "template": T}.
+ * A request is {"encode": TEXT, "flags": N}, {"decode": IDS} or
+ * {"chat": JSON_TEXT, "parse_special": B, "template": T, "fit_tools": B}.
  * {"ends": true} gives the end-of-turn ids, which only the library's own code can ask for.
  */
 #include <dunnock/dunnock.h>
@@ -48,7 +49,8 @@ static dnk_status perform(const dnk_tokenizer *tokenizer, const json_t *request,
     const dnk_chat chat = {.struct_size = sizeof chat,
                            .parse_special = json_is_true(json_object_get(request, "parse_special")),
                            .json = json_string_value(json_object_get(request, "chat")),
-                           .template_source = json_string_value(json_object_get(request, "template"))};
+                           .template_source = json_string_value(json_object_get(request, "template")),
+                           .fit_tools = json_is_true(json_object_get(request, "fit_tools"))};
     return dnk_tokenizer_encode_chat(tokenizer, &chat, &out->ids, &out->count, &out->text, &out->size, err);
 }
 

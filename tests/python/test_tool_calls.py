@@ -238,6 +238,15 @@ def test_past_calls_are_written_out_for_a_template_that_ignores_them(name, turns
     assert prompt(stand_in(name, TURNS), [ASK, called(GET, ("get_time", {}), content="So"), RESULT]) == "2" + turns
 
 
+@pytest.mark.parametrize(
+    "message",
+    [called(GET, content=[{"type": "text", "text": "So"}]), {"role": "assistant", "tool_calls": [{"name": "get"}]}],
+)
+def test_past_calls_that_cannot_be_written_out_are_refused_and_not_dropped(message):
+    [answer] = answers([request(stand_in("hermes", TURNS), None, [ASK, message])])
+    assert "tool_calls" in answer["error"]
+
+
 def test_mistral_gets_ids_of_nine_characters_that_still_pair_up():
     body = "{% for m in messages %}{% for c in m.tool_calls %} {{ c.id }}{% endfor %} {{ m.tool_call_id }}{% endfor %}"
     message = called(GET, GET, GET)

@@ -32,7 +32,7 @@ static dnk_sequence *scripted(const char *const *pieces) {
 
 static dnk_status begin(dnk_sequence *sequence, const char *source, const char *json, dnk_reply_options options,
                         dnk_reply **out) {
-    const dnk_chat chat = {.struct_size = sizeof chat, .json = json, .template_source = source};
+    const dnk_chat chat = {.struct_size = sizeof chat, .json = json, .template_source = source, .fit_tools = true};
     options.struct_size = sizeof options;
     options.chat = json ? &chat : NULL;
     if (!options.max_tokens) options.max_tokens = 200;
@@ -200,6 +200,24 @@ TEST(tools_that_cannot_work_are_refused) {
     dnk_sequence_destroy(sequence);
 }
 
+TEST(tools_need_fitting_which_an_older_struct_never_asks_for) {
+    dnk_sequence *sequence = scripted(LIST("</s>"));
+    dnk_chat chat;
+    memset(&chat, 1, sizeof chat); /* Its padding too. */
+    chat.struct_size = offsetof(dnk_chat, template_source) + sizeof chat.template_source;
+    chat.messages = NULL;
+    chat.message_count = 0;
+    chat.json = WITH_TOOLS;
+    chat.template_source = HERMES;
+    const dnk_reply_options options = {.struct_size = sizeof options, .chat = &chat};
+    dnk_reply *reply = NULL;
+    assert_fails(dnk_reply_create(sequence, &options, &reply, &test_error), DNK_INVALID_ARGUMENT, "fit_tools");
+    chat.json = PLAIN;
+    assert_ok(dnk_reply_create(sequence, &options, &reply, &test_error));
+    dnk_reply_destroy(reply);
+    dnk_sequence_destroy(sequence);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reasoning_text_and_calls_come_apart_as_soon_as_they_are_certain),
@@ -213,6 +231,7 @@ int main(void) {
         cmocka_unit_test(with_tools_and_a_schema_the_reply_is_a_call_or_the_json),
         cmocka_unit_test(a_special_token_is_kept_only_as_a_marker),
         cmocka_unit_test(tools_that_cannot_work_are_refused),
+        cmocka_unit_test(tools_need_fitting_which_an_older_struct_never_asks_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

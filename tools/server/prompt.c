@@ -83,7 +83,7 @@ static bool encode(const dnk_server_model *model, const json_t *variables, dnk_s
                    dnk_server_problem *problem) {
     request->chat_json = json_dumps(variables, JSON_COMPACT);
     if (!request->chat_json) return dnk_server_fail_memory(problem);
-    request->chat = (dnk_chat){.struct_size = sizeof request->chat, .json = request->chat_json};
+    request->chat = (dnk_chat){.struct_size = sizeof request->chat, .json = request->chat_json, .fit_tools = true};
     dnk_error err;
     int32_t *ids = NULL;
     size_t count = 0;

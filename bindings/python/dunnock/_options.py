@@ -90,6 +90,7 @@ def chat_struct(messages: Messages, options: Mapping[str, Any]) -> dnk_chat:
         json=arguments.json_text("the conversation", variables),
         template_source=arguments.optional_string("template", options.get("template")),
         parse_special=arguments.switch("parse_special", options.get("parse_special", False)),
+        fit_tools=True,
     )
 
 

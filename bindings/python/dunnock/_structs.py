@@ -92,6 +92,7 @@ class dnk_chat(_Sized):
         message_count=c_size_t,
         json=c_char_p,
         template_source=c_char_p,
+        fit_tools=c_bool,
     )
 
 

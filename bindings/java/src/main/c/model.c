@@ -169,7 +169,8 @@ static jintArray encode(JNIEnv *env, jclass native, jlong model, jstring string,
 static jintArray encode_chat(JNIEnv *env, jclass native, jlong model, jstring json) {
     (void)native;
     jni_call call = {.env = env};
-    const dnk_chat chat = {.struct_size = sizeof chat, .json = jni_c_string(&call, json, "the chat's JSON")};
+    const dnk_chat chat = {
+        .struct_size = sizeof chat, .json = jni_c_string(&call, json, "the chat's JSON"), .fit_tools = true};
     const dnk_tokenizer *tokenizer = tokenizer_of(&call, model);
     int32_t *ids = NULL;
     size_t count = 0;

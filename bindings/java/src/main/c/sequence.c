@@ -137,7 +137,8 @@ static void read_biases(jni_call *call, jobject given, dnk_reply_options *option
 static jlong create_reply(JNIEnv *env, jclass native, jlong sequence, jobject given, jstring json) {
     (void)native;
     jni_call call = {.env = env};
-    const dnk_chat chat = {.struct_size = sizeof chat, .json = jni_c_string(&call, json, "the chat's JSON")};
+    const dnk_chat chat = {
+        .struct_size = sizeof chat, .json = jni_c_string(&call, json, "the chat's JSON"), .fit_tools = true};
     dnk_reply_options options = {.struct_size = sizeof options, .chat = json ? &chat : NULL};
     jni_read_fields(&call, given, reply_fields, COUNT_OF(reply_fields), &options);
     read_stops(&call, given, &options);
