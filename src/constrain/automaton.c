@@ -177,7 +177,7 @@ static dnk_status build(builder *b, dnk_arena *arena, dnk_automaton *out) {
     b->seeds = b->visits + steps;
     b->last_seeds = b->seeds + steps;
     b->reached = b->last_seeds + steps;
-    DNK_TRY(dnk_work_spend(b->spent, DNK_MAX_STATES, b->err));
+    DNK_TRY(dnk_work_spend(b->spent, DNK_MAX_STATES + b->regex->reread, b->err));
     DNK_TRY(find_classes(b, arena, out));
     uint16_t start = 0;
     DNK_TRY(find_state(b, b->regex->entries, b->regex->goal_count, &start));

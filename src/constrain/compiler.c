@@ -61,8 +61,9 @@ typedef struct agenda {
 typedef struct expansion {
     dnk_compiler *compiler;
     dnk_slot *slot;
-    dnk_term plain[DNK_MAX_TERMS + 2]; /* A proof adds two. */
+    dnk_term plain[DNK_MAX_TERMS];
     size_t count;
+    dnk_term proof[DNK_MAX_TERMS + 2]; /* Some of those, and two branches. */
 } expansion;
 
 static dnk_status proceed(expansion *e, agenda next);
@@ -87,19 +88,48 @@ static dnk_term branch_at(const json_t *branches, size_t index) {
     return (dnk_term){json_array_get(branches, index), DNK_TERM_SCHEMA};
 }
 
-/* Asks, for each pair of branches, for a proof that no value satisfies both. */
+/* A branch that is only a reference gives way to its target. */
+static dnk_status follow_branches(dnk_compiler *compiler, const json_t *branches, dnk_term **out) {
+    DNK_TRY(dnk_compiler_spend(compiler, DNK_LOOKUP_WORK * json_array_size(branches)));
+    *out = dnk_arena_alloc(&compiler->scratch, json_array_size(branches), sizeof **out);
+    if (!*out) return dnk_fail_memory(compiler->err);
+    for (size_t i = 0; i < json_array_size(branches); i++) {
+        dnk_term *term = &(*out)[i];
+        *term = branch_at(branches, i);
+        if (json_object_size(term->json) == 1 && dnk_json_text(dnk_term_get(*term, "$ref"))) {
+            DNK_TRY(dnk_keywords_resolve(compiler, term->json, &term->json));
+        }
+    }
+    return DNK_OK;
+}
+
+static bool asserts_anything(dnk_term term) {
+    return term.kind == DNK_TERM_EQUAL || dnk_term_get(term, "type") || dnk_term_get(term, "enum") ||
+           dnk_term_get(term, "const") || dnk_keywords_hints(term.json);
+}
+
+/* Asks, for each pair of branches, for a proof that no value satisfies both. A proof has only the terms that matter,
+ * so that a union which is written out in many places is proved once. */
 static dnk_status ask_for_proofs(expansion *e, const json_t *schema, const json_t *branches) {
     dnk_compiler *compiler = e->compiler;
+    DNK_TRY(dnk_compiler_spend(compiler, 4 * DNK_LOOKUP_WORK * e->count));
+    dnk_term *targets = NULL;
+    DNK_TRY(follow_branches(compiler, branches, &targets));
+    dnk_term *terms = e->proof;
+    size_t count = 0;
+    for (size_t i = 0; i < e->count; i++) {
+        if (asserts_anything(e->plain[i])) terms[count++] = e->plain[i];
+    }
     for (size_t i = 0; i < json_array_size(branches); i++) {
-        e->plain[e->count] = branch_at(branches, i);
-        const json_t *constant = dnk_term_get(e->plain[e->count], "const");
+        terms[count] = targets[i];
+        const json_t *constant = dnk_term_get(targets[i], "const");
         for (size_t k = i + 1; k < json_array_size(branches); k++) {
             DNK_TRY(dnk_compiler_spend(compiler, DNK_LOOKUP_WORK));
-            e->plain[e->count + 1] = branch_at(branches, k);
-            const json_t *other = dnk_term_get(e->plain[e->count + 1], "const");
+            terms[count + 1] = targets[k];
+            const json_t *other = dnk_term_get(targets[k], "const");
             if (constant && other && !dnk_json_same(constant, other, &compiler->spent)) continue;
             dnk_slot *proof = NULL;
-            DNK_TRY(dnk_compiler_slot(compiler, (dnk_terms){e->plain, e->count + 2}, true, &proof));
+            DNK_TRY(dnk_compiler_slot(compiler, (dnk_terms){terms, count + 2}, true, &proof));
             proof->one_of = schema;
             proof->branches[0] = i;
             proof->branches[1] = k;
@@ -110,12 +140,19 @@ static dnk_status ask_for_proofs(expansion *e, const json_t *schema, const json_
 
 /* Branches that differ only in a property with a default would overlap without it, so it is always written. */
 static dnk_status require_discriminator(expansion *e, const json_t *schema) {
+    dnk_compiler *compiler = e->compiler;
     const char *name = dnk_json_text(json_object_get(json_object_get(schema, "discriminator"), "propertyName"));
     if (!name || e->count == DNK_MAX_TERMS) return DNK_OK;
-    json_t *demand = json_pack("{s[s]}", "required", name);
-    if (json_array_append_new(e->compiler->made, demand) != 0) return dnk_fail_memory(e->compiler->err);
+    json_t *demand = dnk_map_get(&compiler->demands, dnk_str_of(name));
+    if (!demand) {
+        demand = json_pack("{s[s]}", "required", name);
+        if (json_array_append_new(compiler->made, demand) != 0 ||
+            !dnk_map_put(&compiler->demands, dnk_str_of(name), demand)) {
+            return dnk_fail_memory(compiler->err);
+        }
+    }
     e->plain[e->count++] = (dnk_term){demand, DNK_TERM_PLAIN};
-    return dnk_compiler_spend(e->compiler, 4 * SLOT_WORK + strlen(name));
+    return dnk_compiler_spend(compiler, 4 * SLOT_WORK + strlen(name));
 }
 
 static dnk_status branch(expansion *e, agenda at, const json_t *branches) {
@@ -202,6 +239,7 @@ dnk_status dnk_compiler_run(dnk_compiler *compiler, const json_t *schema, const 
     if (!json_is_object(schema) && !json_is_boolean(schema)) {
         return dnk_fail(compiler->err, DNK_INVALID_ARGUMENT, "a schema must be an object, true or false");
     }
+    DNK_TRY(dnk_keywords_check_root(schema, compiler->err));
     compiler->root = schema;
     compiler->slot_count = 0;
     dnk_map_free(&compiler->known[0]);

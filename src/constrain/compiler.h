@@ -47,6 +47,7 @@ typedef struct dnk_compiler {
     json_t *made;     /* An array that keeps the schemas made along the way. */
     dnk_map known[2]; /* Slots by their terms: ordinary ones, and proofs. */
     dnk_map automata; /* By their patterns. */
+    dnk_map demands;  /* Schemas that require one property, by its name. */
     dnk_slot **slots;
     size_t slot_count, slot_capacity;
     dnk_str *literals; /* Of the slot in hand. */
@@ -84,6 +85,8 @@ enum {
 };
 /* Refuses a keyword that is unsupported, or whose value has the wrong form. The others may then be trusted. */
 dnk_status dnk_keywords_check(dnk_compiler *compiler, const json_t *schema);
+/* Refuses an object that only wraps a schema, as requests and tools do. As a schema it would allow any value. */
+dnk_status dnk_keywords_check_root(const json_t *schema, dnk_error *err);
 dnk_status dnk_keywords_resolve(dnk_compiler *compiler, const json_t *schema, const json_t **out_target);
 /* The types that `type` names, or 0 if one is unknown; and those that a schema's other keywords speak of. */
 unsigned dnk_keywords_types(const json_t *type);

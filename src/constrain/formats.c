@@ -22,7 +22,8 @@
 #define PART "([a-zA-Z0-9._~!$&'()*+,;=:@/-]|%" HEX HEX ")"
 #define QUERY "(\\?(" PART "|\\?)*)?(#(" PART "|\\?)*)?"
 #define URI "^[a-z][a-z0-9+.-]{0,15}://(" HOST "|localhost)(:[1-9]\\d{0,3})?(/" PART "*)?" QUERY "$"
-#define BASE64 "[A-Za-z0-9+/]"
+#define SEXTET "[A-Za-z0-9+/]"
+#define BASE64 "^(" SEXTET "{4})*(" SEXTET "[AQgw]==|" SEXTET "{2}[AEIMQUYcgkosw048]=)?$"
 
 static const struct {
     const char *name, *pattern;
@@ -32,7 +33,13 @@ static const struct {
     {"date-time", "^" DATE "T" TIME "$"},
     {"duration", "^P(" DAYS "(" HOURS ")?|" HOURS "|" N "W)$"},
     {"uuid", UUID(HEX, HEX)},
+    {"uuid1", UUID("1", "[89abAB]")},
+    {"uuid3", UUID("3", "[89abAB]")},
     {"uuid4", UUID("4", "[89abAB]")},
+    {"uuid5", UUID("5", "[89abAB]")},
+    {"uuid6", UUID("6", "[89abAB]")},
+    {"uuid7", UUID("7", "[89abAB]")},
+    {"uuid8", UUID("8", "[89abAB]")},
     {"ipv4", "^(" OCTET "\\.){3}" OCTET "$"},
     {"ipv6", "^((" GROUP ":){7}" GROUP
              "|" GROUPS(1) "::" GROUPS(4) "|" GROUPS(3) "::" GROUPS(2) "|" GROUPS(5) "::" GROUPS(0) ")$"},
@@ -40,7 +47,8 @@ static const struct {
     {"email", "^" WORD "(\\." WORD ")*@" HOST "$"},
     {"uri", URI},
     {"uri-reference", URI},
-    {"byte", "^(" BASE64 "{4})*(" BASE64 "[AQgw]==|" BASE64 "{2}[AEIMQUYcgkosw048]=)?$"},
+    {"byte", BASE64},
+    {"base64", BASE64},
     {"binary", ""},
     {"password", ""},
     {"path", ""},

@@ -49,6 +49,7 @@ dnk_status dnk_grammar_init(dnk_grammar *grammar, const dnk_outline *outline, dn
     dnk_map_free(&compiler.known[0]);
     dnk_map_free(&compiler.known[1]);
     dnk_map_free(&compiler.automata);
+    dnk_map_free(&compiler.demands);
     free(compiler.slots);
     free(compiler.literals);
     dnk_arena_free(&compiler.scratch);

@@ -242,6 +242,19 @@ dnk_status dnk_keywords_check(dnk_compiler *compiler, const json_t *schema) {
     return check_base(compiler, schema);
 }
 
+dnk_status dnk_keywords_check_root(const json_t *schema, dnk_error *err) {
+    static const char *const wrappers[] = {"schema", "json_schema", "parameters", "input_schema", "inputSchema"};
+    for (size_t i = 0; i < DNK_COUNT_OF(KEYWORDS); i++) {
+        if (json_object_get(schema, KEYWORDS[i].name)) return DNK_OK;
+    }
+    for (size_t i = 0; i < DNK_COUNT_OF(wrappers); i++) {
+        if (!json_is_object(json_object_get(schema, wrappers[i]))) continue;
+        return dnk_fail(err, DNK_INVALID_ARGUMENT, "it has no keyword of a schema; give what is under '%s' instead",
+                        wrappers[i]);
+    }
+    return DNK_OK;
+}
+
 static void decode_percents(char *text) {
     char *out = text;
     for (const char *in = text; *in; in++) {

@@ -48,6 +48,11 @@ static bool is_next(const dnk_regex_parser *parser, const char *any_of) {
            strchr(any_of, parser->text.data[parser->at]);
 }
 
+/* Any other { is a literal. */
+static bool is_count_next(dnk_regex_parser parser) {
+    return dnk_regex_take(&parser, "{") && is_next(&parser, "0123456789");
+}
+
 static dnk_status read_group_rest(dnk_regex_parser *parser, uint32_t *tail) {
     if (++parser->depth > MAX_GROUP_DEPTH) {
         return dnk_fail(parser->err, DNK_LIMIT_EXCEEDED, "its groups nest past the limit of %d", MAX_GROUP_DEPTH);
@@ -75,7 +80,9 @@ static dnk_status read_atom(dnk_regex_parser *parser, uint32_t *tail) {
         if (parser->wide) DNK_TRY(append_run(parser, '\n', '\n', tail)); /* Some dialects pass over a last one. */
         return append(parser, DNK_REGEX_END, tail);
     }
-    if (is_next(parser, "*+?")) return dnk_fail(parser->err, DNK_INVALID_ARGUMENT, "a repeat has nothing to repeat");
+    if (is_next(parser, "*+?") || is_count_next(*parser)) {
+        return dnk_fail(parser->err, DNK_INVALID_ARGUMENT, "a repeat has nothing to repeat");
+    }
     const size_t first = parser->regex->range_count;
     DNK_TRY(dnk_regex_read_set(parser));
     return append_read(parser, first, tail);
@@ -129,6 +136,7 @@ static dnk_status read_repeated(dnk_regex_parser *parser, uint32_t *tail) {
         head = *tail;
         if (copy >= least) regex->steps[head].other = out;
         parser->at = start;
+        regex->reread += end - start;
         DNK_TRY(read_atom(parser, tail));
     }
     if (most == ENDLESS) regex->steps[out].other = head;

@@ -33,6 +33,7 @@ typedef struct dnk_regex {
     uint32_t entries[DNK_MAX_REGEX_GOALS];
     size_t goal_count;
     uint32_t wanted; /* A bit for each goal. */
+    uint64_t reread; /* Bytes of the patterns that were read again, for the copies in repeats. */
 } dnk_regex;
 
 /* From now on a text must also contain a match of `pattern`, which is UTF-8. Where dialects disagree on a character,

@@ -128,6 +128,9 @@ static dnk_status read_class(dnk_regex_parser *parser) {
     parser->wide ^= negated;
     while (!dnk_regex_take(parser, "]")) {
         if (dnk_regex_take(parser, "[:")) return dnk_fail(parser->err, DNK_UNSUPPORTED, "[:name:] is not supported");
+        if (dnk_regex_take(parser, "&&")) {
+            return dnk_fail(parser->err, DNK_UNSUPPORTED, "&& in a class is not supported");
+        }
         DNK_TRY(read_class_item(parser));
     }
     parser->wide ^= negated;

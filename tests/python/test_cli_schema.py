@@ -41,6 +41,7 @@ def test_an_answer_that_is_cut_short_gets_a_note():
     [
         ('{"items": {"not": {}}}', "'not' at #/items"),
         ("", "invalid JSON"),
+        ('{"maximum": 18446744073709551615}', "too big integer"),
         ('{"type": "null", "type": 1}', "duplicate"),
     ],
 )
@@ -54,3 +55,8 @@ def test_a_bad_schema_is_refused_with_its_file(tmp_path, source, words):
 def test_standard_input_is_not_both_the_schema_and_the_prompt():
     done = dunnock("run", tiny_model(), "--json-schema", "-", stdin="{}", check=False)
     assert done.returncode == 2 and "the prompt must be an argument" in done.stderr
+
+
+def test_a_stop_string_cannot_cut_the_json_unnoticed():
+    done = ask("-", "--stop", ",", stdin=json.dumps(SCHEMA), check=False)
+    assert (done.returncode, done.stdout) == (2, "") and "--stop could only cut short" in done.stderr

@@ -9,12 +9,15 @@ import math
 import random
 import re
 import uuid
+from typing import Literal
 
+import pydantic
 import pytest
 from jsonschema import Draft202012Validator
+from openai import pydantic_function_tool
 
 from harness import driver, hub_model, run
-from sample_schemas import SCHEMAS, ZOD_EMAIL, random_schema, random_value, record, some
+from sample_schemas import SCHEMAS, ZOD_EMAIL, Cat, Dog, Ticket, Tree, random_schema, random_value, record, some
 
 
 def ask(requests, model="tiny"):
@@ -160,6 +163,37 @@ def test_older_drafts_spellings():
     assert accepted(pair, ["[1,2]", "[1,1]", "[2]"]) == ["[1,2]"]
 
 
+def test_pydantic_reads_what_its_schemas_and_the_openai_clients_lead_to():
+    class Order(pydantic.BaseModel):
+        ticket: Ticket = pydantic.Field(description="Beside a reference")
+        tree: Tree | None = None
+        pet: Cat | Dog = pydantic.Field(discriminator="kind")
+        size: Literal[1, "é", None]
+        share: float = pydantic.Field(gt=0, le=0.3)
+        point: tuple[int, bool]
+        at: datetime.datetime
+        code: str = pydantic.Field(pattern=r"^\w+( \w+){0,3}$", min_length=4, max_length=9)
+
+    for schema in (Order.model_json_schema(), pydantic_function_tool(Order)["function"]["parameters"]):
+        for value in walked(schema, results(schema, walks=50)):
+            Order.model_validate_json(json.dumps(value))
+
+
+def test_a_union_that_recurs_in_each_of_its_branches_is_proved_once():
+    def union(*kinds):
+        return {"oneOf": [{"$ref": f"#/$defs/{kind}"} for kind in kinds], "discriminator": {"propertyName": "kind"}}
+
+    nodes = {str(i): record("kind", "next", kind={"const": i}, next=union(*range(40))) for i in range(40)}
+    schema = {**union(*range(40)), "$defs": nodes}
+    texts = ['{"kind":3,"next":{"kind":39}}', '{"kind":3,"next":{}}', '{"kind":40}']
+    assert accepted(schema, texts) == texts[:1]
+    # What one place proves with the help of its own keywords does not hold in another.
+    plain = {"oneOf": union(0, 1)["oneOf"]}
+    for helped in (union(0, 1), {**plain, "required": ["kind"]}):
+        assert refusal({**record(a=helped), "$defs": nodes}) == ""
+        assert "'oneOf' at #/properties/b" in refusal({**record(a=helped, b=plain), "$defs": nodes})
+
+
 def random_pattern(rng, depth=2):
     def part():
         atoms = ["a", "b", ".", "[ab]", "[^a]", r"\d", r"\W", r"[^\s1]", "[a-]", r"\x61"]
@@ -179,6 +213,9 @@ def test_patterns_agree_with_pythons():
         assert answer.get("results", [False] * len(words)) == [bool(re.search(pattern, w)) for w in words], pattern
     schemas = [{"pattern": p, "minLength": 3, "maxLength": 5} for p in [*patterns, ZOD_EMAIL, "^[😀-😏é]+$"]]
     for schema, answer in zip(schemas, ask([{"schema": s, "walks": 10} for s in schemas]), strict=True):
+        if "error" in answer:
+            assert "no value satisfies" in answer["error"], schema
+            assert not any(re.search(schema["pattern"], word) for word in words if len(word) == 3), schema
         walked(schema, answer.get("results", []))
 
 
@@ -192,6 +229,9 @@ PARSERS = {
     "ipv6": ipaddress.IPv6Address,
     "hostname": lambda text: text.encode("idna"),
     "byte": lambda text: base64.b64decode(text, validate=True),
+    "base64": lambda text: base64.b64decode(text, validate=True),
+    **{f"uuid{n}": pydantic.TypeAdapter(getattr(pydantic, f"UUID{n}")).validate_python for n in (1, 3, 4, 5, 6, 7, 8)},
+    "uri-reference": str,
     "email": str,
     "uri": str,
 }
@@ -221,7 +261,7 @@ def test_every_keyword_of_the_judge_is_enforced_or_refused_by_name_and_place():
         error = refusal({"properties": {"a/b": {"anyOf": [{}, {name: {"const": 1}}]}}})
         assert error == f"the JSON Schema: '{name}' at #/properties/a~1b/anyOf/1: this keyword is not supported"
     notes = {"title": "T", "default": {"not": 1}, "x-order": 1, "uniqueItems": False, "properties": {"not": True}}
-    assert accepted(notes, ['{"not":1}']) == ['{"not":1}']
+    assert accepted({**notes, "schema": {}}, ['{"not":1}']) == ['{"not":1}']
 
 
 @pytest.mark.parametrize(
@@ -242,6 +282,11 @@ def test_every_keyword_of_the_judge_is_enforced_or_refused_by_name_and_place():
         ({"pattern": r"(a)\1"}, r"'pattern' at #: the escape \1"),
         ({"pattern": "a(?=b)"}, "lookaround"),
         ({"pattern": "^(?!a)b|c"}, "inside a group"),
+        ({"pattern": "^a{2}{3}$"}, "nothing to repeat"),
+        ({"pattern": "[a-z&&[^b]]"}, "&& in a class"),
+        ({"name": "city", "strict": True, "schema": {"type": "null"}}, "give what is under 'schema'"),
+        ({"oneOf": [{"$ref": 1}, {}]}, "'$ref' at #/oneOf/0: it must be a string"),
+        ({"anyOf": [{"pattern": f"^(?<{'a' * 4000}>{i}){{1500}}"} for i in range(9)]}, "steps of work"),
         ({"pattern": "(a"}, "not closed"),
         ({"pattern": "[a"}, "ends too early"),
         ({"type": "str"}, "'type' at #: it must be the name of a JSON type"),

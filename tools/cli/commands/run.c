@@ -116,6 +116,9 @@ static dnk_status check(const void *data, dnk_error *err) {
     if (settings->schema && strcmp(settings->schema, "-") == 0 && !settings->prompt) {
         return dnk_cli_fail_call(err, "--json-schema - takes standard input, so the prompt must be an argument");
     }
+    if (settings->schema && settings->stop.count) {
+        return dnk_cli_fail_call(err, "--json-schema ends the answer with its JSON, which --stop could only cut short");
+    }
     if (is_chat(settings) && (settings->raw || settings->json)) {
         return dnk_cli_fail_call(err, "%s needs a prompt, as an argument or from a pipe",
                                  settings->raw ? "--raw" : "--json");
