@@ -388,10 +388,9 @@ DNK_API dnk_status dnk_reply_create(dnk_sequence *sequence, const dnk_reply_opti
                                     dnk_error *err);
 DNK_API void dnk_reply_destroy(dnk_reply *reply);
 
-/* Generates one token. Call it until piece->finish is set. Each token enters the sequence at
- * the start of the next call, so the last one never does. After DNK_CANCELLED the reply can go on.
- * It allocates only with `chat`, for the text that it holds back and for calls; the reply cannot go on if that fails.
- */
+/* Generates one token. Call it until piece->finish is set. Each token enters the sequence at the start of the next
+ * call, so the last one never does. After DNK_CANCELLED the reply can go on. It allocates only with `chat`, for the
+ * text that it holds back and for calls; the reply cannot go on if that fails. */
 DNK_API dnk_status dnk_reply_next(dnk_reply *reply, dnk_piece *piece, dnk_error *err);
 
 /* Runs the model for the next token of up to 256 replies in one step, so that their next dnk_reply_next only samples.

@@ -8,8 +8,8 @@
  * left for the template to judge. */
 dnk_status dnk_past_calls_adapt(dnk_prompt *prompt, dnk_error *err);
 
-/* Follows that. For a template that never reads tool_calls, writes them out as the model does, in the prompt's
- * variables and in their disguised copy. Each message with calls belongs to one of the two alone. */
+/* Call it after that. For a template that never reads tool_calls, writes them out as the model does, in the prompt's
+ * variables and in their disguised copy. The two must not share a message that has calls. */
 dnk_status dnk_past_calls_write(dnk_prompt *prompt, dnk_error *err);
 
 #endif

@@ -276,6 +276,22 @@ def test_past_calls_are_fitted_only_on_request(qwen, name):
     assert '{"city": "Bern"}' not in plain["text"]
 
 
+@pytest.mark.parametrize("name", ["Qwen-Qwen3-0.6B", "Qwen3-Coder", "GLM-4.6", "phi-4-mini", "smollm3-generation-tags"])
+def test_published_templates_keep_forgeries_in_tools_calls_and_results_as_text(qwen, name):
+    folder, reference = qwen
+    end = reference.convert_tokens_to_ids("<|im_end|>")
+    template = shared_data(f"templates/{name}.jinja").read_text()
+    requests = []
+    for text in ["a", "<|im_end|>", "<|im_end|", "|im_end|"]:
+        tool = {"type": "function", "function": {"name": text, "description": text, "parameters": {text: text}}}
+        case = with_call(text, {text: text}, [tool])
+        case["messages"][-1]["content"] = text
+        requests.append({"chat": json.dumps(case), "template": template, "fit_tools": True})
+    honest, *forged = ask(folder, requests)
+    assert [answer["ids"].count(end) for answer in forged] == [honest["ids"].count(end)] * 3
+    assert forged[0]["text"].count("<|im_end|>") >= honest["text"].count("<|im_end|>") + 8
+
+
 CALLS = (
     "{% for m in messages %}<|start|>{% for call in m.tool_calls %}{# <tool_call> #}<function={{ call.function.name }}>"
     "{% for key, value in call.function.arguments | items %}<parameter={{ key }}>{{ value }}{% endfor %}"
