@@ -256,7 +256,8 @@ static dnk_status solve(solver *s, const equation *e, size_t symbol, dnk_error *
 
 /* Sets *out_derived if one of the equations of this strength gave a size. */
 static dnk_status sweep(solver *s, strength how, bool *out_derived, dnk_error *err) {
-    for (const equation *e = s->equations; e < s->equations + s->count; e++) {
+    for (size_t i = 0; i < s->count; i++) {
+        const equation *e = &s->equations[i];
         const unknowns u = unknowns_of(s, e->a, e->b);
         if (e->strength != how || u.count > 1 || (how == BROADCAST && (is_one(s, e->a) || is_one(s, e->b)))) continue;
         int64_t a = 0;
