@@ -4,6 +4,7 @@ project(dunnock VERSION 0.1.0 LANGUAGES C)
 option(DNK_BUILD_TOOLS "Build the dunnock program and the examples" ON)
 option(DNK_BUILD_JAVA "Build the Java binding, if there is a JDK or an NDK" ON)
 option(DNK_BUILD_TESTS "Build the tests and benchmarks" OFF)
+option(DNK_FUZZ "Build the fuzz targets, with Clang; see docs/fuzzing.md" OFF)
 option(DNK_WERROR "Treat warnings as errors" OFF)
 set(DNK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -27,6 +28,10 @@ endif()
 if(DNK_SANITIZE)
     add_compile_options(-fsanitize=${DNK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${DNK_SANITIZE})
+endif()
+if(DNK_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link -fsanitize-recover=undefined) # Stopping is then a run's choice.
+    add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endif()
 if(ANDROID)
     # Some phones have pages of 16 KB, and NDKs before r28 align to 4 KB.
@@ -56,6 +61,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
     set_property(SOURCE src/kernels/arm/i8mm.c APPEND PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod+i8mm)
 else()
     list(FILTER library_sources EXCLUDE REGEX "/src/kernels/arm/")
+endif()
+
+if(DNK_FUZZ)
+    # The kernels parse nothing, and instrumenting them would take much of the build and of each run.
+    file(GLOB_RECURSE kernel_sources src/kernels/*.c)
+    set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 
 # ONNX Runtime and OpenCL are loaded at run time, and their headers are optional. Without one, the folder that needs it

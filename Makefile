@@ -3,6 +3,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 
 SANITIZE_BUILD = $(BUILD)-sanitize
 SANITIZE_FLAGS = -DDNK_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-O1 -g1'
@@ -10,6 +12,9 @@ ARM_BUILD = $(BUILD)-arm
 ARM_FLAGS = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake -DCMAKE_C_FLAGS_RELEASE=-O2 -DDNK_BUILD_TOOLS=OFF \
             -DDNK_BUILD_TESTS=ON -DDNK_OPENCL_INCLUDE_DIR=OFF -DDNK_ORT_INCLUDE_DIR=OFF \
             -DDNK_HOST_LOGITS="$(HOST_LOGITS)" --log-level=ERROR
+FUZZ_BUILD = $(BUILD)-fuzz
+FUZZ_FLAGS = -DCMAKE_C_COMPILER=clang -DDNK_FUZZ=ON $(SANITIZE_FLAGS) -DDNK_BUILD_TESTS=ON -DDNK_BUILD_JAVA=OFF \
+             -DDNK_OPENCL_INCLUDE_DIR=OFF -DDNK_ORT_INCLUDE_DIR=OFF --log-level=ERROR
 HOST_LOGITS = $(if $(filter /%,$(firstword $(BUILD))),,$(CURDIR)/)$(BUILD)/tiny_logits.f32
 MAKEFLAGS += --no-print-directory
 
@@ -33,7 +38,7 @@ cd "$1" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 DUNNOCK_BUILD="$1" scripts/venv.sh pytest -q --numprocesses $(JOBS) --dist loadfile -m "$3"
 endef
 
-.PHONY: all demo test test-arm test-full test-sanitize lint format install clean
+.PHONY: all demo test test-arm test-full test-sanitize fuzz lint format install clean
 .NOTPARALLEL:
 
 all:
@@ -61,6 +66,12 @@ test-full:
 test-sanitize:
 	$(call test,$(SANITIZE_BUILD),$(SANITIZE_FLAGS),not slow and not real_model)
 
+fuzz:
+	scripts/install_packages.sh build test fuzz
+	$(call build,$(FUZZ_BUILD),$(FUZZ_FLAGS)) --target write_seed $(addprefix fuzz_,$(FUZZ_TARGETS))
+	scripts/venv.sh python tests/fuzz/seeds.py "$(FUZZ_BUILD)" $(FUZZ_TARGETS)
+	tests/fuzz/run.sh "$(FUZZ_BUILD)" $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
 lint:
 	scripts/install_packages.sh build test lint arm
 	$(call configure,$(BUILD),-DDNK_BUILD_TESTS=ON)
@@ -75,4 +86,4 @@ install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
 clean:
-	rm -rf "$(BUILD)" "$(SANITIZE_BUILD)" "$(ARM_BUILD)"
+	rm -rf "$(BUILD)" "$(SANITIZE_BUILD)" "$(ARM_BUILD)" "$(FUZZ_BUILD)"

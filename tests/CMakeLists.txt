@@ -22,6 +22,8 @@ foreach(source ${programs})
     endif()
 endforeach()
 
+add_subdirectory(fuzz)
+
 # Few machines have AVX-512 or AVX-VNNI, so their kernels are also compiled for AVX2, through SIMDe. The linker takes
 # these objects instead of the library's, and the same tests then run on those two kernel sets.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

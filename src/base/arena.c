@@ -3,9 +3,10 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
+#include "base/fuzzing.h"
 #include "base/size.h"
 
-enum { BLOCK_BYTES = 32 * 1024 };
+enum { BLOCK_BYTES = DNK_OR_FUZZING(32 * 1024, 0) };
 
 typedef struct dnk_arena_block {
     struct dnk_arena_block *next;

@@ -3,12 +3,13 @@
 #define DNK_CONSTRAIN_AUTOMATON_H
 
 #include "base/arena.h"
+#include "base/fuzzing.h"
 #include "constrain/regex.h"
 
 enum { DNK_MAX_STATES = 4096, DNK_NEVER = INT32_MAX };
 
 /* Compiling spends steps, so that no schema takes long, however it multiplies out. */
-enum { DNK_MAX_WORK = 1 << 25 };
+enum { DNK_MAX_WORK = DNK_OR_FUZZING(1 << 25, 1 << 21) };
 dnk_status dnk_work_spend(uint64_t *spent, uint64_t steps, dnk_error *err);
 
 /* State 0 is the start. A class is a range of characters that every state treats alike. */

@@ -8,6 +8,7 @@
 #include <setjmp.h>
 
 #include "base/buffer.h"
+#include "base/fuzzing.h"
 #include "base/size.h"
 
 enum {
@@ -15,7 +16,7 @@ enum {
     MAX_BLOCK_NESTING = 64,
     MAX_TREE_DEPTH = 256,
     MAX_MACRO_DEPTH = 128,
-    MAX_STEPS = 50000000,
+    MAX_STEPS = DNK_OR_FUZZING(50000000, 100000),
     MAX_OUTPUT_BYTES = 64 << 20,
     MAX_HEAP_BYTES = 256 << 20,
     MAX_STACK_BYTES = 512 << 10,
