@@ -47,7 +47,20 @@ final class Chats extends Checks {
             holds(prompt.contains("想🤔") && prompt.contains("\"weather\", \"arguments\": {\"city\": \"北京😀\"}"),
                   prompt);
 
+            equal(chat.removeLast().toolResult("noon").toJson(), json);
             equal(sequence.reply(chat, new ReplyOptions().singleCall(true)).await().getCalls().size(), 1);
+        }
+    }
+
+    static void aRefusedMessageCanBeTakenBack() {
+        try (Model model = open("emoji"); TokenSequence sequence = model.newSequence()) {
+            Chat chat = new Chat().user("\ud83d");
+            fails(Status.INVALID_ARGUMENT, "surrogate", sequence.reply(chat)::await);
+            thrown(IllegalStateException.class, chat.removeLast()::removeLast);
+            thrown(NullPointerException.class, () -> chat.message(null));
+            thrown(NullPointerException.class, () -> chat.tools(null));
+            equal(chat.user("Hi").toJson(), new Chat().user("Hi").toJson());
+            equal(sequence.reply(chat).await().getFinish(), Finish.STOP);
         }
     }
 

@@ -94,6 +94,7 @@ final class Replies extends Checks {
             equal(shifting.complete(text, brief()).await().getFinish(), Finish.LENGTH);
             SequenceOptions greedy = new SequenceOptions().maxTokens(32).shift(true).keep(32);
             fails(Status.INVALID_ARGUMENT, "keep", () -> model.newSequence(greedy));
+            fails(Status.INVALID_ARGUMENT, "needs shift", () -> model.newSequence(new SequenceOptions().keep(2)));
         }
     }
 

@@ -40,7 +40,7 @@ bool jni_check(jni_call *call, dnk_status status) {
     return false;
 }
 
-static void refuse(jni_call *call, dnk_status status, const char *subject, const char *fault) {
+void jni_refuse(jni_call *call, dnk_status status, const char *subject, const char *fault) {
     snprintf(call->err.message, sizeof call->err.message, "%s %s", subject, fault);
     jni_check(call, status);
 }
@@ -49,7 +49,7 @@ void *jni_allocate(jni_call *call, size_t count, size_t size) {
     if (jni_failed(call)) return NULL;
     struct jni_block *block = count < SIZE_MAX / 2 / size ? calloc(1, sizeof *block + count * size) : NULL;
     if (!block) {
-        refuse(call, DNK_OUT_OF_MEMORY, "an argument", "does not fit in memory");
+        jni_refuse(call, DNK_OUT_OF_MEMORY, "an argument", "does not fit in memory");
         return NULL;
     }
     block->next = call->blocks;
@@ -92,7 +92,7 @@ char *jni_c_string(jni_call *call, jstring string, const char *name) {
     size_t size = 0;
     char *text = jni_text(call, string, &size);
     if (!text || strlen(text) == size) return text;
-    refuse(call, DNK_INVALID_ARGUMENT, name, "has a NUL character");
+    jni_refuse(call, DNK_INVALID_ARGUMENT, name, "has a NUL character");
     return NULL;
 }
 
@@ -111,7 +111,7 @@ jobject jni_object_field(jni_call *call, jobject object, const char *name, const
 }
 
 static uint64_t unsigned_value(jni_call *call, jlong value, const char *name) {
-    if (value < 0) refuse(call, DNK_INVALID_ARGUMENT, name, "is negative");
+    if (value < 0) jni_refuse(call, DNK_INVALID_ARGUMENT, name, "is negative");
     return (uint64_t)value;
 }
 
@@ -144,7 +144,7 @@ void jni_read_fields(jni_call *call, jobject object, const jni_field *fields, si
 
 jbyteArray jni_new_bytes(jni_call *call, const void *data, size_t size) {
     JNIEnv *env = call->env;
-    if (size > INT32_MAX) refuse(call, DNK_LIMIT_EXCEEDED, "a result", "is too large for a Java array");
+    if (size > INT32_MAX) jni_refuse(call, DNK_LIMIT_EXCEEDED, "a result", "is too large for a Java array");
     jbyteArray array = jni_failed(call) ? NULL : (*env)->NewByteArray(env, (jsize)size);
     if (array && size) (*env)->SetByteArrayRegion(env, array, 0, (jsize)size, data);
     return array;

@@ -22,6 +22,9 @@ void jni_end(jni_call *call);
  * Returns whether none is. */
 bool jni_check(jni_call *call, dnk_status status);
 
+/* Throws it with the message "SUBJECT FAULT". */
+void jni_refuse(jni_call *call, dnk_status status, const char *subject, const char *fault);
+
 /* Zeroed, and never NULL on success. */
 void *jni_allocate(jni_call *call, size_t count, size_t size);
 

@@ -1,6 +1,4 @@
 /* The native methods for devices, models and their tokenizers. */
-#include <stdio.h>
-
 #include "call.h"
 
 #define FIELD(name, kind, member) \
@@ -55,8 +53,8 @@ static bool begin_loading(JNIEnv *env, jstring path, jobject options, loading *l
 /* A length of -1 becomes the library's UINT64_MAX. */
 static bool check_range(jni_call *call, jlong offset, jlong length) {
     if (offset >= 0 && length >= -1) return true;
-    snprintf(call->err.message, sizeof call->err.message, "the %s is negative", offset < 0 ? "offset" : "length");
-    return jni_check(call, DNK_INVALID_ARGUMENT);
+    jni_refuse(call, DNK_INVALID_ARGUMENT, offset < 0 ? "the offset" : "the length", "is negative");
+    return false;
 }
 
 static jlong open_model(JNIEnv *env, jclass native, jstring path, jint fd, jlong offset, jlong length,

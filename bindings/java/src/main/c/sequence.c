@@ -31,6 +31,7 @@ static jlong create_sequence(JNIEnv *env, jclass native, jlong model, jobject gi
     jni_call call = {.env = env};
     dnk_sequence_options options = {.struct_size = sizeof options};
     jni_read_fields(&call, given, sequence_fields, COUNT_OF(sequence_fields), &options);
+    if (options.keep && !options.shift) jni_refuse(&call, DNK_INVALID_ARGUMENT, "keep", "needs shift(true)");
     dnk_sequence *sequence = NULL;
     if (!jni_failed(&call)) jni_check(&call, dnk_sequence_create(jni_pointer(model), &options, &sequence, &call.err));
     jni_end(&call);

@@ -1,27 +1,33 @@
 package dunnock;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 
-/** The messages of a conversation, and its tools. Special tokens that a user or a tool spells stay text. */
+/**
+ * The messages of a conversation, and its tools, for one thread at a time. Special tokens that a user or a tool spells
+ * stay text.
+ */
 public final class Chat {
     private final List<String> messages = new ArrayList<>();
     private final Map<String, String> variables = new LinkedHashMap<>();
-    private final List<String> unanswered = new ArrayList<>();
+    /** For each message, the JSON fields that name each call with no result by then. */
+    private final List<List<String>> unanswered = new ArrayList<>();
     private int callCount;
 
     public Chat system(String content) {
-        return add("system", content, "");
+        return add("system", content, "", waiting());
     }
 
     public Chat user(String content) {
-        return add("user", content, "");
+        return add("user", content, "", waiting());
     }
 
     public Chat assistant(String content) {
-        return add("assistant", content, "");
+        return add("assistant", content, "", waiting());
     }
 
     /** Adds what the reply has said so far, with its reasoning and its calls. */
@@ -30,30 +36,36 @@ public final class Chat {
         StringBuilder fields = new StringBuilder();
         if (!reasoning.isEmpty()) fields.append(",\"reasoning_content\":").append(quote(reasoning));
         List<String> calls = new ArrayList<>();
-        unanswered.clear();
+        List<String> waiting = new ArrayList<>();
         for (ToolCall call : reply.getCalls()) {
             // Mistral's templates insist on nine letters or digits.
             String id = quote(Integer.toString(100_000_000 + callCount++));
             String name = quote(call.name);
             calls.add("{\"id\":" + id + ",\"type\":\"function\",\"function\":{\"name\":" + name +
                       ",\"arguments\":" + call.arguments + "}}");
-            unanswered.add(",\"tool_call_id\":" + id + ",\"name\":" + name);
+            waiting.add(",\"tool_call_id\":" + id + ",\"name\":" + name);
         }
         if (!calls.isEmpty()) fields.append(",\"tool_calls\":").append(array(calls));
-        return add("assistant", reply.getText(), fields.toString());
+        return add("assistant", reply.getText(), fields.toString(), waiting);
     }
 
     /** Answers the first call of the last {@link #assistant(Reply)} that has no result yet. */
     public Chat toolResult(String content) {
-        if (unanswered.isEmpty()) throw new IllegalStateException("no call is waiting for a result");
-        add("tool", content, unanswered.get(0));
-        unanswered.remove(0);
-        return this;
+        List<String> waiting = waiting();
+        if (waiting.isEmpty()) throw new IllegalStateException("no call is waiting for a result");
+        return add("tool", content, waiting.get(0), new ArrayList<>(waiting.subList(1, waiting.size())));
     }
 
     /** Adds a message that is a JSON object in OpenAI's form, such as one that the app has stored. */
     public Chat message(String json) {
-        messages.add(json);
+        return append(Objects.requireNonNull(json), waiting());
+    }
+
+    /** Takes back the last message, such as one that was refused or got no reply. */
+    public Chat removeLast() {
+        if (messages.isEmpty()) throw new IllegalStateException("the chat has no message");
+        messages.remove(messages.size() - 1);
+        unanswered.remove(unanswered.size() - 1);
         return this;
     }
 
@@ -65,7 +77,7 @@ public final class Chat {
     /** Sets a variable of the chat template to a JSON value, as in {@code variable("enable_thinking", "false")}. */
     public Chat variable(String name, String json) {
         if (name.equals("messages")) throw new DunnockException(Status.INVALID_ARGUMENT, "messages is no variable");
-        variables.put(quote(name), json);
+        variables.put(quote(name), Objects.requireNonNull(json));
         return this;
     }
 
@@ -78,8 +90,18 @@ public final class Chat {
         return json.append('}').toString();
     }
 
-    private Chat add(String role, String content, String fields) {
-        return message("{\"role\":\"" + role + "\",\"content\":" + quote(content) + fields + "}");
+    private List<String> waiting() {
+        return unanswered.isEmpty() ? Collections.emptyList() : unanswered.get(unanswered.size() - 1);
+    }
+
+    private Chat add(String role, String content, String fields, List<String> waiting) {
+        return append("{\"role\":\"" + role + "\",\"content\":" + quote(content) + fields + "}", waiting);
+    }
+
+    private Chat append(String json, List<String> waiting) {
+        messages.add(json);
+        unanswered.add(waiting);
+        return this;
     }
 
     private static String array(List<String> items) {

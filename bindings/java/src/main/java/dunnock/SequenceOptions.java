@@ -18,7 +18,7 @@ public final class SequenceOptions {
         return this;
     }
 
-    /** Leading tokens that a shift keeps. By default 4. */
+    /** Leading tokens that a shift keeps. By default 4. It needs {@link #shift}. */
     public SequenceOptions keep(int value) {
         keep = value;
         return this;
