@@ -46,12 +46,20 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+def sanitizer_runtimes():
+    """Those that the library was linked with. Clang links none into a library, and ThreadSanitizer cannot run a JVM."""
+    found = re.findall(r"=> (\S+/lib(?:a|ub)san\S+)", run(Path("ldd"), BUILT / "libdunnock_jni.so").stdout)
+    if not found or "thread" in CACHE["DNK_SANITIZE"]:
+        pytest.skip("only GCC's AddressSanitizer and UBSan load into a JVM")
+    return ":".join(found)
+
+
 def start_java(*args, **streams):
     # PoCL would replace the JVM's signal handlers, as docs/android.md tells.
     env = {**os.environ, "LC_ALL": "C.UTF-8", "DUNNOCK_OPENCL_LIBRARY": "absent"}
-    if "address" in CACHE["DNK_SANITIZE"]:
+    if CACHE["DNK_SANITIZE"]:
+        env["LD_PRELOAD"] = sanitizer_runtimes()
         # The JVM has its own use for SIGSEGV, and frees little before it exits.
-        env["LD_PRELOAD"] = run(Path(CACHE["CMAKE_C_COMPILER"]), "-print-file-name=libasan.so").stdout.strip()
         env["ASAN_OPTIONS"] += ":handle_segv=0:detect_leaks=0"
     flags = ["-Xcheck:jni", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", f"-Djava.library.path={BUILT}"]
     command = [CACHE["Java_JAVA_EXECUTABLE"], *flags, "-cp", f"{BUILT}/dunnock.jar:{BUILT}/checks.jar", *args]
