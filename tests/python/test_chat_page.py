@@ -7,6 +7,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from harness import dunnock
 from server_harness import CHAT, END, PATIENCE, scripted_model, serve
 
 CHROMIUM = shutil.which("chromium")
@@ -116,6 +117,15 @@ def test_two_turns_and_a_new_chat(chat, server):
     first, second, third = (post.headers["x-conversation-id"] for post in chat.posts())
     assert first == second != third
     assert {request.url.removeprefix(server.url) for request in chat.requests} == {"/", "/v1/models", CHAT}
+
+
+def test_it_samples_as_the_command_does(chat, server):
+    chat.page.goto(server.url)
+    chat.say("Hi")
+    sent, manual = chat.posts()[0].post_data_json, dunnock("run", "--help").stdout
+    for name in ("temperature", "top_k", "top_p", "min_p"):
+        default = re.search(rf"--{name.replace('_', '-')} .*?default: ([\d.]+)", manual, re.DOTALL)[1]
+        assert sent.get(name, 0) == float(default)
 
 
 def test_reasoning_is_folded(chat, tmp_path):

@@ -2,6 +2,9 @@
 
 const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((element) => [element.id, element]));
 
+// Those of `dunnock run`. The API's own defaults filter nothing, under which a small model soon loses its way.
+const SAMPLING = { temperature: 0.7, top_k: 40, top_p: 0.95 };
+
 let apiKey = "";
 let chat = newChat();
 let running = null; // The AbortController of the reply under way.
@@ -58,7 +61,7 @@ async function requestReply(messages, signal) {
   const response = await call("v1/chat/completions", {
     method: "POST",
     headers: { "Content-Type": "application/json", "X-Conversation-Id": chat.id },
-    body: JSON.stringify({ model: await findModel(signal), messages, stream: true }),
+    body: JSON.stringify({ model: await findModel(signal), messages, stream: true, ...SAMPLING }),
     signal,
   });
   return readChunks(response);
