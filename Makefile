@@ -26,6 +26,12 @@ ifneq ($(shell command -v ccache),)
 export CMAKE_C_COMPILER_LAUNCHER ?= ccache
 endif
 
+# With relative paths, the builds that the tests make in other folders hit the same entries of ccache. Only under Ninja
+# does the compiler run in the folder from which those paths are read.
+ifeq ($(CMAKE_GENERATOR),Ninja)
+export CCACHE_BASEDIR ?= $(CURDIR)
+endif
+
 # $(call configure,FOLDER,OPTIONS) and $(call build,FOLDER,OPTIONS)
 configure = cmake -S . -B "$1" --log-level=WARNING $2 $(CMAKE_FLAGS)
 build = $(call configure,$1,$2) && cmake --build "$1" --parallel $(JOBS)
