@@ -88,8 +88,9 @@ format:
 	scripts/install_packages.sh lint
 	scripts/venv.sh python scripts/lint.py --format
 
+# Zsh and sh leave the tilde in PREFIX=~/DIR.
 install: all
-	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+	cmake --install "$(BUILD)" --prefix "$(PREFIX:~/%=$(HOME)/%)"
 
 clean:
 	rm -rf "$(BUILD)" "$(SANITIZE_BUILD)" "$(ARM_BUILD)" "$(FUZZ_BUILD)"

@@ -62,6 +62,20 @@ def test_program_runs(prefix):
     assert "cpu" in run(prefix / "bin/dunnock", "devices").stdout
 
 
+def test_a_prefix_may_begin_with_a_tilde(tmp_path):
+    run(
+        Path("make"),
+        "-C",
+        ROOT,
+        "--assume-old=all",
+        "install",
+        f"BUILD={BUILD}",
+        "PREFIX=~/a b",
+        env={"HOME": tmp_path},
+    )
+    assert (tmp_path / "a b/bin/dunnock").exists()
+
+
 def test_manual_and_completions_are_where_their_readers_look(prefix):
     assert (prefix / "share/man/man1/dunnock.1").read_text() == dunnock("help", "--man").stdout
     assert (prefix / "share/zsh/site-functions/_dunnock").read_text().startswith("#compdef dunnock\n")
