@@ -238,6 +238,8 @@ WRONG_VALUES = {
 }
 WRONG_TYPES = {
     "Model(3)": "int",
+    "Model(folder, cache=None)": "cache",
+    "model.chat('Hi', template_variables=['ab'])": "template_variables",
     "Model(folder, context=8.0)": "context",
     "model.encode(b'Hi')": "bytes",
     "model.chat({'role': 'user', 'content': 'Hi'})": "messages",

@@ -87,6 +87,8 @@ def optional_string(name: str, value: str | None) -> bytes | None:
 
 
 def path(name: str, value: Path) -> bytes:
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise wrong_type(name, "a path", value)
     try:
         return _without_nul(name, os.fsencode(value))
     except UnicodeEncodeError as error:

@@ -77,7 +77,10 @@ def _listed(name: str, items: Iterable[Mapping[str, Any]]) -> list[Mapping[str, 
 
 
 def chat_struct(messages: Messages, options: Mapping[str, Any]) -> dnk_chat:
-    variables = dict(options.get("template_variables", {}))
+    variables = options.get("template_variables", {})
+    if not isinstance(variables, Mapping):
+        raise arguments.wrong_type("template_variables", "a dict", variables)
+    variables = dict(variables)
     for name in variables.keys() & {"messages", "tools"}:
         raise InvalidArgumentError(f"{name} is an argument of its own, not one of template_variables")
     if isinstance(messages, str):
