@@ -1,4 +1,4 @@
-"""DNK_FETCH_DEPENDENCIES builds the library from pinned releases, for a target that has none of them installed."""
+"""How a build gets its libraries: from the system, or from pinned releases for a target that has none installed."""
 
 import json
 import os
@@ -13,6 +13,14 @@ from harness import ROOT, driver, run
 from text_support import LLAMA3_WORDS, awkward_texts, save, train_byte_level
 
 COMPILER, EMULATOR = Path("aarch64-linux-gnu-gcc"), Path("qemu-aarch64")
+TOOLCHAIN = f"-DCMAKE_TOOLCHAIN_FILE={ROOT}/cmake/aarch64-linux-gnu.cmake"
+APP = """
+cmake_minimum_required(VERSION 3.18)
+project(app C)
+find_package(dunnock REQUIRED)
+add_executable(chat chat.c)
+target_link_libraries(chat dunnock::static)
+"""
 
 
 def configure(build, *options, check=True):
@@ -29,17 +37,40 @@ def test_an_archive_with_another_hash_is_refused(tmp_path):
     )
 
 
+def fake_packages(folder, *names):
+    for name in names:
+        (folder / f"{name}.pc").write_text(f"Name: {name}\nDescription: Stands in\nVersion: 9\n")
+
+
+def test_a_missing_package_is_named_with_its_cure(tmp_path):
+    fake_packages(tmp_path, "jansson", "libpcre2-8", "libutf8proc", "libcrypto")
+    env = {"PKG_CONFIG_LIBDIR": tmp_path, "PKG_CONFIG_PATH": ""}
+    done = run(Path("cmake"), "-S", ROOT, "-B", tmp_path / "build", "--log-level=WARNING", env=env, check=False)
+    assert "does not find: libcurl `scripts/install_packages.sh build` installs" in " ".join(done.stderr.split())
+
+
+@pytest.mark.slow
+def test_a_cross_build_of_the_program_configures(arm_tools, tmp_path):
+    fake_packages(tmp_path, "jansson", "libpcre2-8", "libutf8proc", "libcurl", "libcrypto", "libedit", "libmicrohttpd")
+    build = tmp_path / "build"
+    run(Path("cmake"), "-S", ROOT, "-B", build, "-G", "Unix Makefiles", TOOLCHAIN, env={"PKG_CONFIG_PATH": tmp_path})
+    assert re.search(rf"{EMULATOR} \S+ help --man", (build / "CMakeFiles/manual.dir/build.make").read_text())
+
+
 @pytest.fixture(scope="module")
-def cross_build(tmp_path_factory):
+def arm_tools():
+    if not all(map(shutil.which, (COMPILER, EMULATOR))):
+        pytest.skip("run scripts/install_packages.sh arm")
+
+
+@pytest.fixture(scope="module")
+def cross_build(arm_tools, tmp_path_factory):
     archives = os.environ.get("DUNNOCK_ARCHIVES")
     if not archives:
         pytest.skip("set DUNNOCK_ARCHIVES to a folder with the archives that cmake/dependencies.cmake names")
-    if not all(map(shutil.which, (COMPILER, EMULATOR))):
-        pytest.skip("run scripts/install_packages.sh arm")
     build = tmp_path_factory.mktemp("cross")
-    toolchain = ROOT / "cmake/aarch64-linux-gnu.cmake"
     options = ["-DCMAKE_BUILD_TYPE=None", "-DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON", "-DDNK_WERROR=ON"]
-    configure(build, f"-DCMAKE_TOOLCHAIN_FILE={toolchain}", f"-DDNK_ARCHIVES={archives}", *options)
+    configure(build, TOOLCHAIN, f"-DDNK_ARCHIVES={archives}", *options)
     run(Path("cmake"), "--build", build, "--parallel", os.cpu_count())
     return build
 
@@ -88,3 +119,15 @@ def test_source_folders_replace_the_archives(cross_build, tmp_path):
     commands = (tmp_path / "build/compile_commands.json").read_text()
     assert len(folders) == 5
     assert all(str(path) in commands for path in folders.values())
+
+
+@pytest.mark.slow
+def test_the_installed_static_library_needs_no_package(cross_build, tmp_path):
+    run(Path("cmake"), "--install", cross_build, "--prefix", tmp_path / "prefix")
+    shutil.copy(ROOT / "examples/chat.c", tmp_path)
+    (tmp_path / "CMakeLists.txt").write_text(APP)
+    options = [TOOLCHAIN, f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix", "-DCMAKE_EXE_LINKER_FLAGS=-static"]
+    run(Path("cmake"), "-S", tmp_path, "-B", tmp_path / "build", *options)
+    run(Path("cmake"), "--build", tmp_path / "build")
+    model = run(driver("write_model"), "Hello", "</s>", env={"TMPDIR": tmp_path}).stdout
+    assert run(EMULATOR, tmp_path / "build/chat", model, "Hi").stdout == "Hello\n"

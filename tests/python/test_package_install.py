@@ -88,6 +88,15 @@ def is_source(path):
 
 
 @pytest.mark.slow
+def test_a_failed_install_says_what_to_install(checkout, tmp_path):
+    pip = [Path(sys.executable), "-m", "pip", "wheel", "--no-deps", "--no-color", checkout]
+    done = run(*pip, env={"PKG_CONFIG_LIBDIR": tmp_path, "PKG_CONFIG_PATH": ""}, check=False)
+    group = re.search(r"^    build\)(.*?);;", (ROOT / "scripts/install_packages.sh").read_text(), re.M | re.S)[1]
+    packages = " ".join(re.findall(r'"\$packages (.*)"', group))
+    assert "libjansson-dev" in packages and f"apt-get install {packages}\n" in done.stderr
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_install_runs_a_chat(checkout, tmp_path, way):
     run(Path(sys.executable), "-m", "venv", tmp_path / "venv")

@@ -1,4 +1,4 @@
-pkg_check_modules(CLI_DEPS REQUIRED IMPORTED_TARGET jansson libedit)
+require_packages(CLI_DEPS "${tools_advice}" jansson libedit)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.c)
 add_executable(dunnock ${cli_sources})

@@ -1,4 +1,4 @@
-pkg_check_modules(HUB_DEPS REQUIRED IMPORTED_TARGET libcurl libcrypto jansson)
+require_packages(HUB_DEPS "${tools_advice}" libcurl libcrypto jansson)
 
 file(GLOB hub_sources CONFIGURE_DEPENDS *.c)
 add_library(dunnock_hub STATIC ${hub_sources})

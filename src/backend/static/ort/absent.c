@@ -2,7 +2,9 @@
 #include "backend/static/ort/ort.h"
 
 static dnk_status absent(dnk_error *err) {
-    return dnk_fail(err, DNK_UNSUPPORTED, "this build was made without ONNX Runtime's header, onnxruntime_c_api.h");
+    return dnk_fail(err, DNK_UNSUPPORTED,
+                    "this build was made without ONNX Runtime's header; get its C headers (conda-forge's "
+                    "onnxruntime-cpp), and build again with their folder as DNK_ORT_INCLUDE_DIR");
 }
 
 dnk_status dnk_ort_find_npu(dnk_error *err) {
