@@ -174,6 +174,8 @@ def is_specified(node: str, x: Value) -> bool:
         op in node for op in ("Reduce", "ArgMax", "MatMul", "Pad", "Concat")
     ):
         return False
+    if x.runs[0].ndim == 0 and ("Reduce" in node or "ArgMax" in node):  # A scalar has no axis 0.
+        return False
     if "GatherElements" in node and x.runs[0].ndim == 5:  # Its indices would be a port that the NPU refuses.
         return False
     if "LogSumExp" in node and x.runs[0].dtype.kind != "f":

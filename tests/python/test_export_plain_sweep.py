@@ -1,4 +1,5 @@
-"""Seeded graphs and ONNX's conformance cases through `dunnock export`: right, or refused by name, and never wrong."""
+"""Seeded graphs and ONNX's conformance cases through `dunnock export`: right, or refused by name, and never wrong.
+The seeded ones also go through `dunnock exec`, and neither may refuse them."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ import pytest
 
 import npu
 from harness import dunnock
+from onnx_graphs import Feeds, execute
 from plain_exports import CPU, Export, assert_alike, dim_flags, trimmed
 from random_graphs import random_graph
 from test_onnx_conformance import Case, as_array, load_cases, obstacles
@@ -20,12 +22,22 @@ BEYOND_FP16 = re.compile(
 REFUSAL = re.compile(r"(node|input|output) '[^']*': \w")
 
 
+def check_exec(source: Path, feeds: Sequence[Feeds]) -> None:
+    judge = npu.on_cpu(source)
+    for feed in feeds:
+        actual = execute(source, {port.name: feed[port.name] for port in judge.get_inputs()})
+        for name, expected in npu.outputs(judge, feed).items():
+            assert_alike(actual[name], expected, CPU, f"{name} from exec")
+
+
 def sweep(folder: Path, seeds: Sequence[int], socs: tuple[int, ...]) -> None:
     faults = []
     for seed in seeds:
         source, feeds, text = random_graph(seed, folder / f"{seed}.onnx")
         try:
             Export(source).check(feeds, socs)
+            if CPU in socs:
+                check_exec(source, feeds)
         except (Exception, pytest.fail.Exception) as error:  # One fault must not hide the others.
             faults.append(f"seed {seed}: {' '.join(str(error).split())[:600]}\n{text}")
     assert not faults, f"{len(faults)} of {len(seeds)} graphs:\n" + "\n".join(faults)
@@ -38,7 +50,7 @@ def test_seeded_graphs_on_the_cpu_provider(tmp_path: Path) -> None:
 # The simulator is slow, so it gets a sample, with each seed that has shown a fault of the HTP.
 CANCELLING = 43022
 SEEDS = {
-    CPU: [*range(1000), CANCELLING],
+    CPU: [*range(2000), CANCELLING],
     npu.SM8550: [*range(43000, CANCELLING), *range(CANCELLING + 1, 43040), 43094],
     npu.SM8750: [*range(69000, 69040), 345],
 }
