@@ -394,8 +394,8 @@ DNK_API void dnk_reply_destroy(dnk_reply *reply);
 DNK_API dnk_status dnk_reply_next(dnk_reply *reply, dnk_piece *piece, dnk_error *err);
 
 /* Runs the model for the next token of up to 256 replies in one step, so that their next dnk_reply_next only samples.
- * It changes their speed and nothing else. They are of one model, and continue different sequences. A reply that has
- * ended, is cancelled or must shift first is left out. After a failure each reply can still go on by itself. */
+ * Apart from rounding, only their speed changes. They are of one model, and continue different sequences. A reply that
+ * has ended, is cancelled or must shift first is left out. After a failure each reply can still go on by itself. */
 DNK_API dnk_status dnk_reply_batch(dnk_reply *const *replies, size_t count, dnk_error *err);
 
 #ifdef __cplusplus

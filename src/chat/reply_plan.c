@@ -76,16 +76,6 @@ static dnk_status form_of_call(dnk_reply_plan *plan, const dnk_tool *tool, dnk_f
     return json_object_set_new(tool->parameters, "type", json_string("object")) == 0 ? DNK_OK : dnk_fail_memory(err);
 }
 
-static dnk_status read_schema(const char *schema, json_t **out, dnk_error *err) {
-    const dnk_bytes text = {(const uint8_t *)schema, strnlen(schema, DNK_MAX_SCHEMA_BYTES + 1)};
-    if (text.size > DNK_MAX_SCHEMA_BYTES) {
-        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the JSON Schema is over the limit of %d bytes", DNK_MAX_SCHEMA_BYTES);
-    }
-    dnk_status status = dnk_json_parse(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, out, err);
-    if (status == DNK_INVALID_MODEL) status = DNK_INVALID_ARGUMENT;
-    return dnk_annotate(err, status, "the JSON Schema");
-}
-
 static dnk_status check_choice(const dnk_tools *tools, const dnk_reply_options *options, dnk_error *err) {
     if (!options->tool_name && !options->tool_required) return DNK_OK;
     if (tools->count == 0) {
@@ -106,7 +96,7 @@ static dnk_status plan_outline(dnk_reply_plan *plan, const dnk_reply_options *op
     plan->outline.forms = forms;
     size_t *count = &plan->outline.form_count;
     if (options->json_schema) {
-        DNK_TRY(read_schema(options->json_schema, &plan->schema, err));
+        DNK_TRY(dnk_schema_parse(options->json_schema, &plan->schema, err));
         forms[(*count)++] = (dnk_form){.schema = plan->schema};
     }
     if (plan->calls) plan->calls = dnk_call_format_in_json(plan->calls);

@@ -66,19 +66,23 @@ dnk_status dnk_constraint_create(dnk_lexicon lexicon, size_t logit_count, const 
     return status;
 }
 
-dnk_status dnk_constraint_parse(dnk_lexicon lexicon, size_t logit_count, const char *schema, dnk_constraint **out,
-                                dnk_error *err) {
-    *out = NULL;
+dnk_status dnk_schema_parse(const char *schema, json_t **out, dnk_error *err) {
     const dnk_bytes text = {(const uint8_t *)schema, strnlen(schema, DNK_MAX_SCHEMA_BYTES + 1)};
     if (text.size > DNK_MAX_SCHEMA_BYTES) {
         return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the JSON Schema is over the limit of %d bytes", DNK_MAX_SCHEMA_BYTES);
     }
-    json_t *json = NULL;
-    dnk_status status = dnk_json_parse(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &json, err);
+    dnk_status status = dnk_json_parse(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, out, err);
     if (status == DNK_INVALID_MODEL) status = DNK_INVALID_ARGUMENT;
-    DNK_TRY(dnk_annotate(err, status, "the JSON Schema"));
+    return dnk_annotate(err, status, "the JSON Schema");
+}
+
+dnk_status dnk_constraint_parse(dnk_lexicon lexicon, size_t logit_count, const char *schema, dnk_constraint **out,
+                                dnk_error *err) {
+    *out = NULL;
+    json_t *json = NULL;
+    DNK_TRY(dnk_schema_parse(schema, &json, err));
     const dnk_outline outline = {.forms = &(dnk_form){.schema = json}, .form_count = 1};
-    status = dnk_constraint_create(lexicon, logit_count, &outline, out, err);
+    const dnk_status status = dnk_constraint_create(lexicon, logit_count, &outline, out, err);
     json_decref(json);
     return status;
 }

@@ -12,6 +12,9 @@ typedef struct dnk_constraint dnk_constraint;
 dnk_status dnk_constraint_create(dnk_lexicon lexicon, size_t logit_count, const dnk_outline *outline,
                                  dnk_constraint **out, dnk_error *err);
 
+/* Release *out with json_decref. */
+dnk_status dnk_schema_parse(const char *schema, json_t **out, dnk_error *err);
+
 /* For one value of the schema in this text, and nothing else. */
 dnk_status dnk_constraint_parse(dnk_lexicon lexicon, size_t logit_count, const char *schema, dnk_constraint **out,
                                 dnk_error *err);
