@@ -1,4 +1,4 @@
-"""Runs the benchmarks, and rewrites the tables of docs/performance.md and the README's chart with what they print.
+"""Runs the benchmarks, and rewrites the manual's tables and the README's chart with what they print.
 
 A table lies between the comments <!-- NAME --> and <!-- end -->. Run this on an idle machine, after `make`.
 """
@@ -18,7 +18,9 @@ SECTIONS = {
     "context": ["context_cost.py"],
     "speculation": ["speculation.py"],
     "sizes": ["large_models.py"],
+    "concurrency": ["concurrency.py"],
 }
+OTHER_PAGES = {"concurrency": ROOT / "docs/server.md"}
 
 
 def replace(path: Path, name: str, markdown: str) -> None:
@@ -42,7 +44,7 @@ def main() -> int:
         markdown = done.stdout.strip()
         if "|---" not in markdown:
             sys.exit(f"{script} gave no table")
-        replace(PAGE, name, markdown)
+        replace(OTHER_PAGES.get(name, PAGE), name, markdown)
         if name == "peers":  # Its last line says where a peer wins.
             replace(README, name, markdown.splitlines()[-1])
         if done.returncode != 0:
