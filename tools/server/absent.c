@@ -16,9 +16,10 @@ dnk_status dnk_server_create(const dnk_server_options *options, dnk_server **out
     return refuse(err);
 }
 
-dnk_status dnk_server_start(dnk_server *server, const dnk_model *model, dnk_error *err) {
+dnk_status dnk_server_start(dnk_server *server, const dnk_model *model, uint32_t context, dnk_error *err) {
     (void)server;
     (void)model;
+    (void)context;
     return refuse(err);
 }
 

@@ -13,7 +13,7 @@ enum { DNK_SERVER_MAX_STOPS = 64, DNK_SERVER_MAX_TOP_LOGPROBS = 20 };
 typedef struct dnk_server_model {
     const dnk_model *handle;
     const dnk_tokenizer *tokenizer;
-    dnk_model_info info;
+    dnk_model_info info; /* Its context is a slot's. */
     const char *name;
     bool shifts;
     dnk_sequence *trial; /* Holds one token, so that the library can judge a reply's options before a slot is free. */

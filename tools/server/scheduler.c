@@ -152,13 +152,25 @@ static void prefill(dnk_server_scheduler *scheduler) {
     }
 }
 
+/* A batch's first reply keeps the logits of all until it ends. With the oldest first, there is only one such buffer. */
+static size_t gather(dnk_server_scheduler *scheduler) {
+    const dnk_server_slot *oldest = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < scheduler->options->slots; i++) {
+        const dnk_server_slot *slot = &scheduler->slots[i];
+        if (!slot->reply) continue;
+        scheduler->batch[count++] = slot->reply;
+        if (oldest && oldest->first_token_at <= slot->first_token_at) continue;
+        oldest = slot;
+        scheduler->batch[count - 1] = scheduler->batch[0];
+        scheduler->batch[0] = slot->reply;
+    }
+    return count;
+}
+
 /* After any failure of the batch each reply runs its own step, which reports a fault that lasts. */
 static void decode(dnk_server_scheduler *scheduler) {
-    const size_t slots = scheduler->options->slots;
-    size_t count = 0;
-    for (size_t i = 0; i < slots; i++) {
-        if (scheduler->slots[i].reply) scheduler->batch[count++] = scheduler->slots[i].reply;
-    }
+    const size_t slots = scheduler->options->slots, count = gather(scheduler);
     dnk_error err;
     if (count > 1 && scheduler->batches && dnk_reply_batch(scheduler->batch, count, &err) == DNK_UNSUPPORTED) {
         char line[sizeof err.message + 64];

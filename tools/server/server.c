@@ -117,10 +117,11 @@ static dnk_status adopt_model(dnk_server_site *site, const dnk_model *handle, dn
     return status;
 }
 
-dnk_status dnk_server_start(dnk_server *server, const dnk_model *model, dnk_error *err) {
+dnk_status dnk_server_start(dnk_server *server, const dnk_model *model, uint32_t context, dnk_error *err) {
     dnk_server_site *site = &server->site;
     site->started = time(NULL);
     dnk_status status = adopt_model(site, model, err);
+    site->model.info.context = context;
     if (status == DNK_OK) status = dnk_server_scheduler_create(&site->model, &site->options, &site->scheduler, err);
     if (status != DNK_OK) return status;
     if (listen(server->socket, SOMAXCONN) != 0) return fail_address(&site->options, strerror(errno), err);

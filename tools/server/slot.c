@@ -10,8 +10,10 @@ static size_t least(size_t a, size_t b) {
 
 dnk_status dnk_server_slot_open(dnk_server_slot *slot, const dnk_server_model *model, dnk_error *err) {
     *slot = (dnk_server_slot){.keep = least(SINK_TOKENS, model->info.context / 2)};
-    const dnk_sequence_options options = {
-        .struct_size = sizeof options, .keep = (uint32_t)slot->keep, .shift = model->shifts};
+    const dnk_sequence_options options = {.struct_size = sizeof options,
+                                          .max_tokens = model->info.context,
+                                          .keep = (uint32_t)slot->keep,
+                                          .shift = model->shifts};
     return dnk_sequence_create(model->handle, &options, &slot->sequence, err);
 }
 

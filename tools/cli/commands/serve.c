@@ -5,7 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/model.h"
+#include "cli/slot_memory.h"
 #include "server/server.h"
 
 #define KEY_VARIABLE "DUNNOCK_API_KEY"
@@ -152,14 +152,13 @@ static dnk_status run(const void *data, dnk_error *err) {
 
     dnk_server *server = NULL;
     dnk_cli_model model = {0};
+    uint32_t context = 0;
     dnk_status status = dnk_server_create(&options, &server, err);
-    if (status == DNK_OK) status = dnk_cli_model_open(&settings->model, &model, err);
-    dnk_sequence_destroy(model.sequence); /* The slots have their own. */
-    model.sequence = NULL;
-    if (status == DNK_OK) status = dnk_server_start(server, model.handle, err);
+    if (status == DNK_OK) status = dnk_cli_model_open_for_slots(&settings->model, options.slots, &model, &context, err);
+    if (status == DNK_OK) status = dnk_server_start(server, model.handle, context, err);
     if (status == DNK_OK) {
         dnk_cli_note("[%s | %s weights | %u slots of %u tokens]", model.info.device, model.info.weights, options.slots,
-                     model.info.context);
+                     context);
         status = serve_until_signal(server, name, settings->json, err);
     }
     dnk_server_destroy(server);
