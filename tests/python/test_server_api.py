@@ -234,6 +234,8 @@ REFUSALS = [
     *[(name, {name: value}) for name, value in [
         ("n", 2), ("store", True), ("modalities", ["audio"]), ("functions", [{"name": "f"}]), ("grammar", "a"),
         ("repetition_penalty", 1.1), ("chat_template", "{{ 1 }}"), ("reasoning_effort", "high"), ("prompt", "a"),
+        ("include_stop_str_in_output", True), ("allowed_token_ids", [1]), ("bad_words", ["a"]),
+        ("truncate_prompt_tokens", 5),
         ("temperature", 2.1), ("temperature", -1), ("temperature", "0"), ("top_p", 1.5), ("min_p", -1), ("top_k", -2),
         ("max_tokens", 0), ("max_tokens", -1), ("max_completion_tokens", 1.5), ("seed", "1"), ("seed", 1e300),
         ("presence_penalty", 3), ("frequency_penalty", -3), ("stream", 1), ("stream_options", True), ("model", 1),
@@ -246,6 +248,7 @@ REFUSALS = [
         ("chat_template_kwargs", {"messages": 1}), ("messages", []), ("messages", None), ("messages", "Hi"),
     ]],
     ("tools[0]", {"tools": [{"type": "custom"}]}),
+    ("tools[0]", {"tools": [{"type": "function", "function": {"name": "f", "strict": "true"}}]}),
     ("tools[1]", {"tools": [TOOL, {"type": "function", "function": {}}]}),
     ("messages[0].role", {"messages": ["Hi"]}),
     ("messages[0].role", said(role=f"user{END}")),
@@ -253,6 +256,7 @@ REFUSALS = [
     ("messages[0].content", said(content=[{"type": "image_url", "image_url": {"url": "data:,"}}])),
     ("messages[0].content", said(content=[{"type": "text"}])),
     ("messages[0].tool_calls", said(tool_calls=[{"function": {"name": "f", "arguments": "[1"}}])),
+    ("messages[0].tool_calls", said(tool_calls=[{"function": {"name": "f", "arguments": "[1]"}}])),
 ]  # fmt: skip
 
 

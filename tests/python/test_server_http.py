@@ -142,6 +142,7 @@ def test_open_bodies_share_a_limit(server):
         time.sleep(1)
         assert outcome(server.ask(CHAT, json.dumps(HI).encode().ljust(1 << 20))) == (503, "overloaded")
         assert server.ask("/health").status == 200
+        assert server.ask(CHAT, json.dumps(HI).encode().ljust(64 << 10)).status == 200
     wait_for(lambda: server.ask(CHAT, json.dumps(HI).encode().ljust(1 << 20)).status == 200)
 
 
@@ -199,6 +200,15 @@ def test_a_port_that_is_taken_is_reported_before_the_model_is_read():
 def test_wrong_calls(flags, env, cause):
     done = dunnock("serve", "./no such model", "--port", 0, *flags, env=env, check=False)
     assert done.returncode == 2 and cause in done.stderr
+
+
+def test_it_serves_on_after_its_output_is_closed_and_its_model_replaced(tmp_path):
+    for word in ("Old", "New"):
+        dunnock("convert", scripted_model(tmp_path / word, [word, END]), "-o", tmp_path / f"{word}.dnk")
+    with serve(tmp_path / "Old.dnk") as server:
+        server.process.stdout.close()
+        (tmp_path / "New.dnk").rename(tmp_path / "Old.dnk")
+        assert server.ask(CHAT, HI).json()["choices"][0]["message"]["content"] == "Old"
 
 
 def test_json_gives_the_address(model):

@@ -1,9 +1,11 @@
 """Tool calls and reasoning through the server, with the official client."""
 
 import json
+from typing import Literal
 
 import jinja2
 import openai
+import pydantic
 import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
@@ -113,6 +115,18 @@ def test_r56_a_reply_with_null_content_can_be_sent_back_unchanged(tmp_path):
         assert create(model="m", messages=[*ASK, theirs, result], tools=TOOLS).choices[0].finish_reason == "tool_calls"
 
 
+@pytest.mark.parametrize("value", ["9" * 30, "1e999", '"\\ud800"'])
+def test_r56_so_can_a_call_whose_json_is_past_the_usual_range(tmp_path, value):
+    arguments = f'{{"a":{value}}}'
+    script = [CALL[0], f'\n{{"name": "time", "arguments": {arguments}}}\n', CALL[-1], END]
+    template = TEMPLATE.replace("call.function | tojson", "call.function.arguments")
+    with serve(scripted_model(tmp_path / "model", script, template), "--parallel", 1) as server:
+        message = server.ask(CHAT, {"messages": ASK, "tools": TOOLS}).json()["choices"][0]["message"]
+        assert message["tool_calls"][0]["function"]["arguments"] == arguments
+        expected = render(template, [*ASK, {**message, "content": ""}])
+        server.assert_prompt({"messages": [*ASK, message], "tools": TOOLS}, expected)
+
+
 def test_r57_a_tagged_call_has_an_id_and_its_arguments_as_text(caller):
     choice = caller.ask(CHAT, {"messages": ASK, "tools": TOOLS}).json()["choices"][0]
     calls = choice["message"]["tool_calls"]
@@ -165,6 +179,42 @@ def test_a_forced_call_satisfies_its_parameters(tmp_path):
                 ((name, arguments),) = called(reply.choices[0].message)
                 assert name in names and arguments in ({"city": "Oslo"}, {"city": "Zürich"})
                 assert reply.choices[0].finish_reason == "tool_calls"
+
+
+class Place(pydantic.BaseModel):
+    city: Literal["Oslo", "Zürich"]
+
+
+class Trip(pydantic.BaseModel):
+    days: int = pydantic.Field(ge=1, le=9)
+    to: Place | None = None
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_the_clients_helpers_parse_pydantic_models(tmp_path, streams):
+    with serve(random_model(tmp_path / "model", TEMPLATE)) as server:
+        completions = server.client().chat.completions
+
+        def message(**request):
+            request |= {"model": "m", "messages": ASK, "seed": 1, "max_tokens": 500}
+            if not streams:
+                return completions.parse(**request).choices[0].message
+            with completions.stream(**request) as stream:
+                return stream.get_final_completion().choices[0].message
+
+        assert isinstance(message(response_format=Trip).parsed, Trip)
+        tools = [openai.pydantic_function_tool(Trip)]
+        for more in ({}, {"response_format": Place}):
+            (call,) = message(tools=tools, tool_choice="required", **more).tool_calls
+            assert isinstance(call.function.parsed_arguments, Trip)
+
+        # Each way out that the refusal names works.
+        with pytest.raises(openai.BadRequestError, match=r'tool_choice="required".*response_format.*strict to false'):
+            message(tools=tools)
+        either = message(tools=tools, response_format=Place)
+        assert either.parsed or either.tool_calls[0].function.parsed_arguments
+        tools[0]["function"]["strict"] = False
+        assert completions.create(model="m", messages=ASK, tools=tools, max_tokens=3).choices[0].message.content
 
 
 def test_what_cannot_be_enforced_is_refused_before_the_stream(caller):

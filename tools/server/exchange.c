@@ -7,7 +7,11 @@
 
 #include "server/guard.h"
 
-enum { MAX_BODY_BYTES = 32 << 20, MAX_ALL_BODY_BYTES = 128 << 20 };
+enum {
+    MAX_BODY_BYTES = 32 << 20,
+    MAX_ALL_BODY_BYTES = 128 << 20,
+    SMALL_BODY_BYTES = 64 << 10 /* Always let in, so that a few stalled uploads cannot keep everyone out. */
+};
 
 static bool refuse_size(dnk_server_problem *problem) {
     return dnk_server_fail(problem, 413, "body_too_large", "the body is over the limit of %d MiB",
@@ -63,7 +67,8 @@ static void drop_body(dnk_server_exchange *exchange) {
 static bool keep(dnk_server_exchange *exchange, const char *data, size_t size) {
     if (exchange->received > MAX_BODY_BYTES) return refuse_size(&exchange->problem);
     exchange->charged += size;
-    if (atomic_fetch_add(&exchange->site->body_bytes, size) + size > MAX_ALL_BODY_BYTES) {
+    const size_t all = atomic_fetch_add(&exchange->site->body_bytes, size) + size;
+    if (all > MAX_ALL_BODY_BYTES && exchange->received > SMALL_BODY_BYTES) {
         return dnk_server_fail(&exchange->problem, 503, "overloaded", "open requests are over the limit of %d MiB",
                                MAX_ALL_BODY_BYTES >> 20);
     }

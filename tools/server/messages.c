@@ -71,10 +71,21 @@ static bool copy_string(reader *r, const json_t *message, const char *name, json
     return !value || put(r, out, name, json_incref(value));
 }
 
+/* A model can write an object that Jansson cannot hold, as with an integer past 64 bits. That one stays text, so that
+ * any call which we gave can come back. NULL if the text is not in braces. */
+static json_t *parse_object(json_t *string) {
+    const char *text = json_string_value(string);
+    const size_t size = json_string_length(string);
+    json_t *parsed = json_loadb(text, size, JSON_ALLOW_NUL, NULL);
+    if (json_is_object(parsed)) return parsed;
+    json_decref(parsed);
+    return size && text[0] == '{' && text[size - 1] == '}' ? json_incref(string) : NULL;
+}
+
 static json_t *parse_arguments(json_t *arguments) {
     if (!arguments || dnk_server_is(arguments, "")) return json_object();
-    if (!json_is_string(arguments)) return json_incref(arguments);
-    return json_loadb(json_string_value(arguments), json_string_length(arguments), JSON_ALLOW_NUL, NULL);
+    if (json_is_string(arguments)) return parse_object(arguments);
+    return json_is_object(arguments) ? json_incref(arguments) : NULL;
 }
 
 static bool read_call(reader *r, const json_t *call, json_t *out) {
@@ -85,8 +96,7 @@ static bool read_call(reader *r, const json_t *call, json_t *out) {
         return dnk_server_invalid(r->problem, param(r, "tool_calls"), "a call's id and function.name are strings");
     }
     json_t *arguments = parse_arguments(dnk_server_field(function, "arguments"));
-    if (!json_is_object(arguments)) {
-        json_decref(arguments);
+    if (!arguments) {
         return dnk_server_invalid(r->problem, param(r, "tool_calls"), "the arguments of '%.64s' are no JSON object",
                                   json_string_value(name));
     }

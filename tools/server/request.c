@@ -40,6 +40,10 @@ static const struct {
     {"n_predict", "-1"},
     {"ignore_eos", "false"},
     {"stop_token_ids", "[]"},
+    {"include_stop_str_in_output", "false"},
+    {"allowed_token_ids", "null"},
+    {"bad_words", "[]"},
+    {"truncate_prompt_tokens", "null"},
     {"prompt_logprobs", "null"},
     {"grammar", "\"\""},
     {"json_schema", "null"},
@@ -118,7 +122,7 @@ static bool try_reply(dnk_server_model *model, const json_t *body, const dnk_ser
     if (!has_tools && !request->schema) return true;
     if (try_options(model, &request->reply, has_tools ? "tools" : "response_format", problem)) return true;
     const dnk_reply_options schema_alone = {.struct_size = sizeof schema_alone, .json_schema = request->schema};
-    if (has_tools && request->schema) try_options(model, &schema_alone, "response_format", problem);
+    if (has_tools && request->reply.json_schema) try_options(model, &schema_alone, "response_format", problem);
     return false;
 }
 

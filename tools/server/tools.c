@@ -20,7 +20,10 @@ static bool check_tool(const json_t *tool, size_t index, dnk_server_problem *pro
     }
     const char *name = function_name(tool);
     if (!name || !*name) return dnk_server_invalid(problem, param, "function.name is missing");
-    const json_t *parameters = dnk_server_field(dnk_server_field(tool, "function"), "parameters");
+    const json_t *function = dnk_server_field(tool, "function"), *strict = dnk_server_field(function, "strict");
+    if (strict && !json_is_boolean(strict))
+        return dnk_server_invalid(problem, param, "function.strict must be true or false");
+    const json_t *parameters = dnk_server_field(function, "parameters");
     if (!parameters || json_is_object(parameters)) return true;
     return dnk_server_invalid(problem, param, "function.parameters must be an object");
 }
@@ -50,8 +53,10 @@ static bool check_strict(const json_t *tools, const dnk_reply_options *reply, dn
         char param[64];
         snprintf(param, sizeof param, "tools[%zu].function.strict", i);
         return dnk_server_unsupported(problem, param,
-                                      "cannot be enforced while the reply may also be free text; set it to false, or "
-                                      "give a tool_choice that forces a call, or a response_format");
+                                      "cannot be enforced while the reply may also be free text. To force a call, pass "
+                                      "tool_choice=\"required\" or name a function there. To allow a JSON answer too, "
+                                      "pass a response_format. To allow free text, set strict to false and check the "
+                                      "arguments yourself (pydantic_function_tool sets it to true)");
     }
     return true;
 }
@@ -72,5 +77,7 @@ bool dnk_server_read_tools(json_t *body, json_t *variables, dnk_server_request *
     if (json_array_size(tools) == 0 || dnk_server_is(choice, "none")) return true;
     if (!check_strict(tools, &request->reply, problem)) return false;
     request->reply.single_call = !parallel;
+    /* A forced call has no text for a response_format to shape. */
+    if (request->reply.tool_name || request->reply.tool_required) request->reply.json_schema = NULL;
     return json_object_set(variables, "tools", tools) == 0 || dnk_server_fail_memory(problem);
 }
