@@ -71,8 +71,7 @@ static void survey_inputs(survey *s, const dnk_onnx_size *sizes, size_t size_cou
     const dnk_onnx_graph *body = &s->model->graph;
     dnk_map settled = {0};
     for (size_t i = 0; i < size_count; i++) remember(s, &settled, sizes[i].symbol);
-    for (size_t index = 0; index < body->input_count; index++) {
-        const dnk_onnx_value *input = &body->inputs[index];
+    for (const dnk_onnx_value *input = body->inputs; input < body->inputs + body->input_count; input++) {
         dnk_dtype dtype = DNK_F32;
         if (input->kind || !dnk_onnx_dtype(input->type, &dtype)) {
             char text[160];
@@ -90,8 +89,7 @@ static void survey_inputs(survey *s, const dnk_onnx_size *sizes, size_t size_cou
 
 static void note_outputs(survey *s) {
     const dnk_onnx_graph *body = &s->model->graph;
-    for (size_t index = 0; index < body->output_count; index++) {
-        const dnk_onnx_value *output = &body->outputs[index];
+    for (const dnk_onnx_value *output = body->outputs; output < body->outputs + body->output_count; output++) {
         bool is_fixed = output->has_shape;
         for (size_t axis = 0; is_fixed && axis < output->rank; axis++) is_fixed = output->dims[axis].size >= 0;
         remember(s, &s->outputs, output->name);
