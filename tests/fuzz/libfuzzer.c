@@ -103,6 +103,12 @@ static void mutate_part(dnk_bytes part, dnk_random *random, dnk_buffer *out) {
     }
 }
 
+/* Ends the input `kept` bytes into the part at `start`, which loses its filler. */
+static size_t cut_short(uint8_t *data, size_t start, size_t kept) {
+    for (size_t at = start - 2; data[at] != '\n'; at--) data[at] = data[at] == '+' ? ' ' : data[at];
+    return start + kept;
+}
+
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
     dnk_random random = {seed};
     sound.closed = true;
@@ -116,6 +122,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     dnk_bytes part = parts.items[fuzz_below(&random, parts.count)].bytes;
     for (int i = 0; i < 16 && !part.size; i++) part = parts.items[fuzz_below(&random, parts.count)].bytes;
     const size_t before = (size_t)(part.data - data);
+    if (fuzz_below(&random, 32) == 0) return cut_short(data, before, fuzz_below(&random, part.size + 1));
     dnk_buffer changed = {0};
     dnk_buffer_append(&changed, data, before);
     mutate_part(part, &random, &changed);
