@@ -21,8 +21,9 @@ static bool check_tool(const json_t *tool, size_t index, dnk_server_problem *pro
     const char *name = function_name(tool);
     if (!name || !*name) return dnk_server_invalid(problem, param, "function.name is missing");
     const json_t *function = dnk_server_field(tool, "function"), *strict = dnk_server_field(function, "strict");
-    if (strict && !json_is_boolean(strict))
+    if (strict && !json_is_boolean(strict)) {
         return dnk_server_invalid(problem, param, "function.strict must be true or false");
+    }
     const json_t *parameters = dnk_server_field(function, "parameters");
     if (!parameters || json_is_object(parameters)) return true;
     return dnk_server_invalid(problem, param, "function.parameters must be an object");
