@@ -4,6 +4,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS dunnock_static dunnock_shared)
 install(DIRECTORY include/dunnock TYPE INCLUDE)
+install(FILES LICENSE NOTICE TYPE DOC)
 if(TARGET dunnock)
     install(TARGETS dunnock)
     install(FILES tools/cli/completions/dunnock.bash RENAME dunnock

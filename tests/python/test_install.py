@@ -83,6 +83,11 @@ def test_manual_and_completions_are_where_their_readers_look(prefix):
     assert run(Path("bash"), "-c", 'source "$0" && complete -p', script).stdout == "complete -F _dunnock dunnock\n"
 
 
+def test_the_licence_and_the_notices_are_installed(prefix):
+    for name in ("LICENSE", "NOTICE"):
+        assert (prefix / "share/doc/dunnock" / name).read_text() == (ROOT / name).read_text()
+
+
 def test_shared_library_is_versioned(libraries, version):
     soname = f"libdunnock.so.{version.split('.')[0]}"
     assert dynamic_entries(libraries / "libdunnock.so", "SONAME") == [soname]
