@@ -7,10 +7,14 @@
 #include "base/buffer.h"
 
 enum { DNK_JSON_CONFIG_BYTES = 64 << 20 }; /* The limit for config.json and its like. */
+enum { DNK_JSON_MAX_NESTING = 128 };
 
 /* Skips a byte-order mark, and allows \u0000 in values. `flags` adds Jansson's, such as JSON_REJECT_DUPLICATES.
  * Bad text gives DNK_INVALID_MODEL with its line and column. Release *out with json_decref. */
 dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error *err);
+
+/* The same for the JSON of a model's file, which may nest DNK_JSON_MAX_NESTING deep. */
+dnk_status dnk_json_parse_file(dnk_bytes text, size_t flags, json_t **out, dnk_error *err);
 
 /* Reads the object in FOLDER/NAME; errors name the file. DNK_NOT_FOUND if it is absent. */
 dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, size_t flags, json_t **out,

@@ -134,7 +134,7 @@ dnk_status dnk_safetensors_open(dnk_bytes file, dnk_safetensors *out, dnk_error 
     dnk_bytes header;
     dnk_bytes body;
     DNK_TRY(split(file, &header, &body, err));
-    dnk_status status = dnk_json_parse(header, JSON_REJECT_DUPLICATES, &out->header, err);
+    dnk_status status = dnk_json_parse_file(header, JSON_REJECT_DUPLICATES, &out->header, err);
     status = dnk_annotate(err, status, "in the header");
     if (status == DNK_OK) status = read_entries(out, body, err);
     if (status == DNK_OK) status = index_tensors(out, body, err);

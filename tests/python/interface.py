@@ -218,7 +218,8 @@ def breaks(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
 
 
 def main() -> None:
-    old, new = parse(BASELINE.read_text()), {}
+    old = parse(BASELINE.read_text())
+    new: dict[str, str] = {}
     for describe in PARTS.values():
         with tempfile.TemporaryDirectory() as folder:
             new |= collect(describe(Path(folder)))

@@ -55,7 +55,7 @@ def logits(model: Path, *flags: Argument) -> np.ndarray:
     """Of the last token."""
     with tempfile.TemporaryDirectory() as scratch:
         dunnock("logits", model, "--tokens", TOKENS, "-o", f"{scratch}/logits.npy", *flags)
-        return np.load(f"{scratch}/logits.npy")[-1]
+        return np.asarray(np.load(f"{scratch}/logits.npy")[-1])
 
 
 def chat_prompt(model: Path) -> Any:

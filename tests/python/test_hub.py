@@ -463,6 +463,15 @@ def test_redirect_limit(hub, method):
     assert contents(fetch()) == FILES
 
 
+def test_reply_headers_just_under_the_limit_are_taken(hub):
+    def padded(request):
+        reply = hub.answer(request)
+        return replace(reply, headers=reply.headers | {f"X-{i:03}": "x" * 1015 for i in range(299)})
+
+    hub.spoil("GET", WEIGHTS, padded)
+    assert contents(fetch()) == FILES
+
+
 def test_redirect_to_a_local_file_is_refused(hub, tmp_path):
     (tmp_path / "local").write_bytes(FILES[WEIGHTS])
     hub.spoil("GET", WEIGHTS, lambda _: Reply(302, {"Location": (tmp_path / "local").as_uri()}))

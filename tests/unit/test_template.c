@@ -101,6 +101,8 @@ static void check_depth_limits(void) {
         assert_fails(render_nested("{{ ", shapes[i][0], "1", shapes[i][1], " }}", 257), DNK_LIMIT_EXCEEDED, "tree");
         assert_fails(render_nested("{{ ", shapes[i][0], "1", shapes[i][1], " }}", 50000), DNK_LIMIT_EXCEEDED, "tree");
     }
+    assert_ok(render_nested("{{ ", "", "1", " + 1", " }}", 254)); /* With the first 1 and the tag. */
+    assert_fails(render_nested("{{ ", "", "1", " + 1", " }}", 255), DNK_LIMIT_EXCEEDED, "tree");
     assert_fails(render_nested("{% set ", "(", "a", ")", " = 1 %}", 50000), DNK_LIMIT_EXCEEDED, "tree");
 
     const char *countdown = "{% macro f(n) %}{% if n > 1 %}{{ f(n - 1) }}{% endif %}.{% endmacro %}{{ f(127";
@@ -157,6 +159,15 @@ TEST(work_output_and_memory_have_limits) {
         {"{{ range(100001) }}", "100000 items"},
     };
     for (size_t i = 0; i < DNK_COUNT_OF(cases); i++) assert_fails(render(cases[i][0]), DNK_LIMIT_EXCEEDED, cases[i][1]);
+
+    assert_ok(render("{{ 'a' * 67108864 }}"));
+    assert_int_equal(output.size, 64 << 20);
+    assert_fails(render("{{ 'a' * 67108864 }}b"), DNK_LIMIT_EXCEEDED, "output exceeds the template limit of 64 MiB");
+    /* A round takes a little over 100,000 steps. */
+    const char *counting = "{% set r = range(100000) %}{% for i in range(498";
+    assert_ok(render_nested(counting, " + 1", "", "", ") %}{{ r.count(-1) }}{% endfor %}", 1));
+    assert_fails(render_nested(counting, " + 1", "", "", ") %}{{ r.count(-1) }}{% endfor %}", 2), DNK_LIMIT_EXCEEDED,
+                 "steps");
 }
 
 /* Copying the text or the list in each round would spend the budget of steps many times over. */

@@ -6,6 +6,8 @@
 #include "formats/onnx.h"
 #include "platform/file.h"
 
+enum { MAX_INPUTS = 4096 };
+
 static dnk_status read_port(const dnk_onnx_value *value, dnk_arena *arena, dnk_graph_port *out, dnk_error *err) {
     *out = (dnk_graph_port){dnk_arena_string(arena, dnk_str_of(value->name)), .has_shape = value->has_shape,
                             .fixed = value->has_shape};
@@ -40,7 +42,8 @@ static dnk_status read_inputs(const dnk_onnx_graph *graph, dnk_arena *arena, dnk
         status = read_port(&graph->inputs[i], arena, &out->inputs[out->input_count++], err);
     }
     dnk_map_free(&initializers);
-    return status;
+    if (status != DNK_OK || out->input_count <= MAX_INPUTS) return status;
+    return dnk_fail(err, DNK_LIMIT_EXCEEDED, "%zu inputs are over the limit of %d", out->input_count, MAX_INPUTS);
 }
 
 static dnk_status find_version(const dnk_graph_file *file, uint64_t *out, dnk_error *err) {
