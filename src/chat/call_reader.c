@@ -1,6 +1,7 @@
 #include "chat/call_reader.h"
 
 #include "chat/markers.h"
+#include "formats/json.h"
 
 enum { OPEN, CALL, CALLED, AFTER_CALL, BETWEEN, CLOSE };
 
@@ -32,13 +33,15 @@ static dnk_scan read_name(dnk_call_reader *r, dnk_str text, bool last) {
     return r->tool ? DNK_SCAN_DONE : DNK_SCAN_FAILED;
 }
 
-/* NULL unless `text` is a string. */
+/* NULL unless `text` is a string without a NUL. */
 static json_t *unquote(dnk_call_reader *r, dnk_str text) {
     if (text.data[0] != '"') return NULL;
-    json_error_t error;
-    json_t *string = json_loadb(text.data, text.size, JSON_DECODE_ANY, &error);
-    if (!string && json_error_code(&error) == json_error_out_of_memory) r->arguments.failed = true;
-    return string;
+    json_t *string = NULL;
+    const dnk_bytes bytes = {(const uint8_t *)text.data, text.size};
+    if (dnk_json_parse(bytes, JSON_DECODE_ANY, &string, NULL) == DNK_OUT_OF_MEMORY) r->arguments.failed = true;
+    if (dnk_json_text(string)) return string;
+    json_decref(string);
+    return NULL;
 }
 
 /* Some models write the arguments as OpenAI's protocol does: JSON within a string. */

@@ -75,7 +75,7 @@ static json_t *disguise_message(disguiser *d, json_t *message) {
     if (!role || strcmp(role, "assistant") != 0) return disguise(d, message, false);
     json_t *calls = d->in_calls ? json_object_get(message, "tool_calls") : NULL;
     if (!calls) return json_incref(message);
-    return dnk_json_with(json_copy(message), "tool_calls", disguise(d, calls, false));
+    return dnk_json_with(dnk_json_copy_object(message), "tool_calls", disguise(d, calls, false));
 }
 
 static bool disguise_into(disguiser *d, json_t *variables) {

@@ -81,7 +81,7 @@ static dnk_status probe(adapter *a, const char *content, bool as_text, const cha
         json_pack("[{ss ss} {ss ss? s[{ss ss s{ss so}}]} {ss ss ss}]", "role", "user", "content", "?", "role",
                   "assistant", "content", content, "tool_calls", "id", id, "type", "function", "function", "name", "f",
                   "arguments", arguments, "role", "tool", "content", "!", "tool_call_id", id);
-    json_t *variables = dnk_json_with(json_copy(a->prompt->variables), "messages", messages);
+    json_t *variables = dnk_json_with(dnk_json_copy_object(a->prompt->variables), "messages", messages);
     if (!variables) return dnk_fail_memory(a->err);
     dnk_buffer text = {0};
     const dnk_status status = dnk_template_render(a->prompt->compiled, variables, &text, NULL);

@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "constrain/compiler.h"
+#include "formats/json.h"
 
 enum { NUMERALS_WORK = 512, BOUND_WORK = 2048, LITERAL_WORK = 128 };
 
@@ -25,22 +26,27 @@ bool dnk_json_same(const json_t *a, const json_t *b, uint64_t *spent) {
 }
 
 /* The fewest digits that give the number back. Jansson's conversions do not depend on the locale. */
-static size_t flags_for(const json_t *scalar) {
+static dnk_status choose_flags(const json_t *scalar, size_t *out, dnk_error *err) {
     for (size_t digits = 15; json_is_real(scalar) && digits < 17; digits++) {
         char text[32];
-        const size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits);
-        json_t *read = json_loadb(text, json_dumpb(scalar, text, sizeof text, flags), JSON_DECODE_ANY, NULL);
+        *out = JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits);
+        const dnk_bytes written = {(const uint8_t *)text, json_dumpb(scalar, text, sizeof text, *out)};
+        if (written.size == 0) return dnk_fail_memory(err);
+        json_t *read = NULL;
+        DNK_TRY(dnk_fail_only_for_memory(dnk_json_parse(written, JSON_DECODE_ANY, &read, NULL), err));
         const bool same = json_equal(scalar, read);
         json_decref(read);
-        if (same) return flags;
+        if (same) return DNK_OK;
     }
-    return JSON_ENCODE_ANY;
+    *out = JSON_ENCODE_ANY;
+    return DNK_OK;
 }
 
 dnk_status dnk_compile_text(dnk_compiler *compiler, const json_t *scalar, dnk_str *out) {
     DNK_TRY(
         dnk_compiler_spend(compiler, (json_is_real(scalar) ? 8 : 1) * LITERAL_WORK + 4 * json_string_length(scalar)));
-    const size_t flags = flags_for(scalar);
+    size_t flags = 0;
+    DNK_TRY(choose_flags(scalar, &flags, compiler->err));
     const size_t size = json_dumpb(scalar, NULL, 0, flags);
     char *text = dnk_arena_alloc(compiler->arena, size, 1);
     if (!text || size == 0 || json_dumpb(scalar, text, size, flags) != size) return dnk_fail_memory(compiler->err);

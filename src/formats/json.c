@@ -1,17 +1,9 @@
 #include "formats/json.h"
 
+#include <utf8proc.h>
+
 #include "formats/placeholder.h"
 #include "platform/file.h"
-
-dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error *err) {
-    const dnk_str source = dnk_text_of(text);
-    json_error_t error;
-    *out = json_loadb(source.data, source.size, flags | JSON_ALLOW_NUL, &error);
-    if (*out) return DNK_OK;
-    if (json_error_code(&error) == json_error_out_of_memory) return dnk_fail_memory(err);
-    return dnk_fail(err, DNK_INVALID_MODEL, "invalid JSON at line %d, column %d: %s", error.line, error.column,
-                    error.text);
-}
 
 /* The scan may end at a NUL, since the parser will. */
 static bool nests_too_deeply(dnk_bytes text) {
@@ -61,6 +53,10 @@ const char *dnk_json_text(const json_t *value) {
     return text && strlen(text) == json_string_length(value) ? text : NULL;
 }
 
+bool dnk_json_can_hold(dnk_str text) {
+    return utf8proc_decompose((const uint8_t *)text.data, (ptrdiff_t)text.size, NULL, 0, 0) >= 0;
+}
+
 bool dnk_json_size(const json_t *value, size_t *out) {
     const json_int_t number = json_integer_value(value);
     *out = (size_t)number;
@@ -84,6 +80,13 @@ json_t *dnk_json_with(json_t *object, const char *key, json_t *value) {
 json_t *dnk_json_followed_by(json_t *array, json_t *value) {
     if (json_array_append_new(array, value) == 0) return array;
     json_decref(array);
+    return NULL;
+}
+
+json_t *dnk_json_copy_object(json_t *object) {
+    json_t *copy = json_object();
+    if (json_object_update(copy, object) == 0) return copy;
+    json_decref(copy);
     return NULL;
 }
 

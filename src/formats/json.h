@@ -9,8 +9,9 @@
 enum { DNK_JSON_CONFIG_BYTES = 64 << 20 }; /* The limit for config.json and its like. */
 enum { DNK_JSON_MAX_NESTING = 128 };
 
-/* Skips a byte-order mark, and allows \u0000 in values. `flags` adds Jansson's, such as JSON_REJECT_DUPLICATES.
- * Bad text gives DNK_INVALID_MODEL with its line and column. Release *out with json_decref. */
+/* Skips a byte-order mark, and allows \u0000 in values. `flags` may hold Jansson's JSON_REJECT_DUPLICATES,
+ * JSON_DECODE_ANY and JSON_DECODE_INT_AS_REAL. Bad text gives DNK_INVALID_MODEL with its line and column. Release *out
+ * with json_decref. */
 dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error *err);
 
 /* The same for the JSON of a model's file, which may nest DNK_JSON_MAX_NESTING deep. */
@@ -23,6 +24,9 @@ dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, s
 /* The text of a string that holds no NUL. NULL for any other value, and for NULL. */
 const char *dnk_json_text(const json_t *value);
 
+/* Whether the text is UTF-8. Jansson gives NULL both for one that is not and when memory runs out. */
+bool dnk_json_can_hold(dnk_str text);
+
 /* False unless the value is an integer that a size_t holds. */
 bool dnk_json_size(const json_t *value, size_t *out);
 
@@ -32,6 +36,9 @@ bool dnk_json_write(const json_t *value, dnk_buffer *out);
 /* Each takes over both values, and gives the first, or NULL if either is. So one check at the end covers a tree. */
 json_t *dnk_json_with(json_t *object, const char *key, json_t *value);
 json_t *dnk_json_followed_by(json_t *array, json_t *value);
+
+/* Shares the values. NULL when memory runs out, where json_copy would leave members out. */
+json_t *dnk_json_copy_object(json_t *object);
 
 /* An array of the lines of some notes. NULL when memory runs out. */
 json_t *dnk_json_lines(const char *text);
