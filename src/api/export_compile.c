@@ -23,18 +23,21 @@ static dnk_status compile(dnk_export_job *job, dnk_pipeline *pipeline, dnk_error
 /* A genai_config.json repeats the tokenizer's end tokens, which its reader leaves out. */
 static dnk_status save(dnk_pipeline *pipeline, const char *folder, dnk_error *err) {
     dnk_tokenizer *tokenizer = NULL;
-    if (pipeline->flavour != DNK_FLAVOUR_NATIVE && dnk_tokenizer_open(folder, &tokenizer, NULL) == DNK_OK) {
-        pipeline->end_tokens = dnk_text_end_ids(tokenizer, &pipeline->end_token_count);
+    if (pipeline->flavour != DNK_FLAVOUR_NATIVE) {
+        DNK_TRY(dnk_fail_only_for_memory(dnk_tokenizer_open(folder, &tokenizer, NULL), err));
     }
+    if (tokenizer) pipeline->end_tokens = dnk_text_end_ids(tokenizer, &pipeline->end_token_count);
     const dnk_status status = dnk_pipeline_save(pipeline, folder, err);
     dnk_tokenizer_close(tokenizer);
     return status;
 }
 
 dnk_status dnk_export_compile(dnk_export_job *job, dnk_error *err) {
+    bool is_pipeline = false;
+    DNK_TRY(dnk_pipeline_claims(job->folder, &is_pipeline, err));
     dnk_pipeline pipeline = {0};
     dnk_status status = DNK_OK;
-    if (dnk_pipeline_claims(job->folder)) {
+    if (is_pipeline) {
         status = dnk_pipeline_open(job->folder, &pipeline, err);
         if (status == DNK_OK) status = compile(job, &pipeline, err);
         if (status == DNK_OK) status = save(&pipeline, job->folder, err);

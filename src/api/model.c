@@ -66,7 +66,9 @@ static dnk_status open_static(dnk_model *model, const char *path, const dnk_mode
 }
 
 static dnk_status open_program(dnk_model *model, const char *path, const dnk_model_settings *settings, dnk_error *err) {
-    if (dnk_static_model_wanted(path, settings)) return open_static(model, path, settings, err);
+    bool is_static = false;
+    DNK_TRY(dnk_static_model_wanted(path, settings, &is_static, err));
+    if (is_static) return open_static(model, path, settings, err);
     DNK_TRY(dnk_model_load_packed(path, settings, &model->packed, err));
     return compile(model, settings, err);
 }

@@ -16,8 +16,9 @@ static dnk_status fit_pipeline(const char *folder, const dnk_model_settings *set
 static dnk_status predict(const char *path, const dnk_model_settings *settings, dnk_memory_prediction *prediction,
                           dnk_error *err) {
     dnk_fit fit;
-    DNK_TRY(dnk_model_is_pipeline(path, settings) ? fit_pipeline(path, settings, &fit, err)
-                                                  : dnk_model_fit_source(path, settings, &fit, err));
+    bool is_pipeline = false;
+    DNK_TRY(dnk_model_is_pipeline(path, settings, &is_pipeline, err));
+    DNK_TRY(is_pipeline ? fit_pipeline(path, settings, &fit, err) : dnk_model_fit_source(path, settings, &fit, err));
     const dnk_needs *needs = &fit.needs;
     dnk_memory_prediction ours = {.context = (uint32_t)needs->program.context,
                                   .peak_bytes = dnk_needs_peak(needs),

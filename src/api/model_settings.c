@@ -110,8 +110,9 @@ dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_s
     return check_kv(out, err);
 }
 
-bool dnk_model_is_pipeline(const char *path, const dnk_model_settings *settings) {
-    return !settings->range && path && path[0] && dnk_pipeline_claims(path);
+dnk_status dnk_model_is_pipeline(const char *path, const dnk_model_settings *settings, bool *out, dnk_error *err) {
+    *out = false;
+    return !settings->range && path && path[0] ? dnk_pipeline_claims(path, out, err) : DNK_OK;
 }
 
 dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, size_t limit, dnk_error *err) {

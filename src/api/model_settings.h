@@ -23,7 +23,7 @@ const char *dnk_kv_option_name(dnk_dtype kv);
 dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err);
 
 /* Whether the model is a folder of static graphs. */
-bool dnk_model_is_pipeline(const char *path, const dnk_model_settings *settings);
+dnk_status dnk_model_is_pipeline(const char *path, const dnk_model_settings *settings, bool *out, dnk_error *err);
 
 /* Fails if the context that was asked for is above the model's `limit`. */
 dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, size_t limit, dnk_error *err);

@@ -16,8 +16,9 @@ const char *dnk_kv_name(dnk_dtype dtype) {
     return names[dtype] ? names[dtype] : dnk_dtype_name(dtype);
 }
 
-bool dnk_static_model_wanted(const char *path, const dnk_model_settings *settings) {
-    return settings->backend == &dnk_backend_static || dnk_model_is_pipeline(path, settings);
+dnk_status dnk_static_model_wanted(const char *path, const dnk_model_settings *settings, bool *out, dnk_error *err) {
+    *out = settings->backend == &dnk_backend_static;
+    return *out ? DNK_OK : dnk_model_is_pipeline(path, settings, out, err);
 }
 
 static dnk_status check_text(const char *option, const char *given, const char *fixed, dnk_error *err) {
@@ -139,7 +140,8 @@ dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *set
     if (!path || !path[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model's path is missing");
     const char *mode = NULL;
     DNK_TRY(dnk_npu_mode_find(settings->options.npu_mode, &mode, err)); /* A slip should not wait for an export. */
-    const bool exported = dnk_model_is_pipeline(path, settings);
+    bool exported = false;
+    DNK_TRY(dnk_model_is_pipeline(path, settings, &exported, err));
     dnk_path *folder = &out->folder;
     DNK_TRY(exported ? dnk_path_join("", path, folder, err)
                      : dnk_model_export_find(path, settings, folder, &out->scratch, notes, err));

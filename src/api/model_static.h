@@ -15,7 +15,7 @@ typedef struct dnk_static_model {
     dnk_path scratch; /* A temporary folder that holds the export, or empty. */
 } dnk_static_model;
 
-bool dnk_static_model_wanted(const char *path, const dnk_model_settings *settings);
+dnk_status dnk_static_model_wanted(const char *path, const dnk_model_settings *settings, bool *out, dnk_error *err);
 
 /* `out` starts zeroed, and is closed after a failure too. */
 dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *settings, dnk_static_model *out,

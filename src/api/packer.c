@@ -1,6 +1,7 @@
 #include "api/packer.h"
 
 #include "api/calibrate_weights.h"
+#include "api/tooling.h"
 #include "base/size.h"
 #include "export/dnk.h"
 #include "passes/identity.h"
@@ -24,7 +25,9 @@ dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model
         }
         return dnk_source_of_range(settings->range, &packer->source, err);
     }
-    if (dnk_model_is_pipeline(path, settings)) {
+    bool is_pipeline = false;
+    DNK_TRY(dnk_model_is_pipeline(path, settings, &is_pipeline, err));
+    if (is_pipeline) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT,
                         "%s holds static graphs, which run as they are; give the model that they came from", path);
     }
@@ -198,7 +201,9 @@ static dnk_status calibrate(dnk_packer *packer, const char *output, dnk_error *e
     return dnk_weights_calibrate(packer, &calibration, err);
 }
 
-dnk_status dnk_model_convert(const char *path, const dnk_model_options *options, const char *output, dnk_error *err) {
+dnk_status dnk_tool_convert(const char *path, const dnk_model_options *options, const char *output, char **out_notes,
+                            dnk_error *err) {
+    if (out_notes) *out_notes = NULL;
     if (!output || !output[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the output's path is missing");
     dnk_model_settings settings;
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
@@ -208,6 +213,14 @@ dnk_status dnk_model_convert(const char *path, const dnk_model_options *options,
     if (status == DNK_OK) status = dnk_packer_import(&packer, err);
     if (status == DNK_OK && settings.options.calibration) status = calibrate(&packer, output, err);
     if (status == DNK_OK) status = dnk_packer_write_file(&packer, output, err);
+    if (status == DNK_OK && out_notes) {
+        *out_notes = packer.imported.notes.data;
+        packer.imported.notes = (dnk_buffer){0};
+    }
     dnk_packer_free(&packer);
     return status;
+}
+
+dnk_status dnk_model_convert(const char *path, const dnk_model_options *options, const char *output, dnk_error *err) {
+    return dnk_tool_convert(path, options, output, NULL, err);
 }

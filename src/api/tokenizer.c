@@ -54,9 +54,9 @@ dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *
     dnk_path path;
     dnk_file_info info;
     DNK_TRY(dnk_path_join(folder, DNK_TEXT_PACKED, &path, err));
-    if (dnk_file_stat(path.text, &info, NULL) == DNK_OK && dnk_pipeline_claims(folder)) {
-        return copy_sections(path.text, out, err);
-    }
+    bool is_pipeline = false;
+    if (dnk_file_stat(path.text, &info, NULL) == DNK_OK) DNK_TRY(dnk_pipeline_claims(folder, &is_pipeline, err));
+    if (is_pipeline) return copy_sections(path.text, out, err);
     json_t *implied = json_object();
     dnk_status status = implied ? dnk_vocabulary_compile(folder, &out->vocabulary, implied, err) : dnk_fail_memory(err);
     if (status == DNK_OK) status = dnk_chat_settings_pack(folder, implied, &out->chat, err);
@@ -165,7 +165,9 @@ static dnk_status load(dnk_tokenizer *tokenizer, const char *path, dnk_error *er
     if (!info.is_folder && dnk_path_has_extension(path, ".json")) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s: give the folder that holds this file", path);
     }
-    if (info.is_folder && dnk_pipeline_claims(path)) return load_folder(tokenizer, path, err);
+    bool is_pipeline = false;
+    if (info.is_folder) DNK_TRY(dnk_pipeline_claims(path, &is_pipeline, err));
+    if (is_pipeline) return load_folder(tokenizer, path, err);
     dnk_source source;
     dnk_status status = dnk_source_locate(path, &source, err);
     if (status == DNK_OK) {

@@ -33,6 +33,13 @@ dnk_status dnk_tool_exec(const char *path, const dnk_model_options *options, con
                          size_t input_count, dnk_tool_results **out, dnk_error *err);
 void dnk_tool_results_destroy(dnk_tool_results *results);
 
+/* ---- Converting ---- */
+
+/* As dnk_model_convert. Unless NULL, `out_notes` gets the lines that the file holds for its user, or NULL if there are
+ * none. Release them with dnk_free. */
+dnk_status dnk_tool_convert(const char *path, const dnk_model_options *options, const char *output, char **out_notes,
+                            dnk_error *err);
+
 /* ---- Inspecting ---- */
 
 typedef struct dnk_tool_size {
@@ -88,5 +95,8 @@ typedef struct dnk_tool_exporting {
  * json_decref. */
 dnk_status dnk_tool_export(const char *path, const dnk_model_options *options, const dnk_tool_exporting *exporting,
                            const char *folder, json_t **out, dnk_error *err);
+
+/* Removes what killed exports to `folder` have left beside it. */
+void dnk_tool_export_clean_up(const char *folder);
 
 #endif

@@ -57,3 +57,7 @@ dnk_status dnk_tool_export(const char *path, const dnk_model_options *options, c
     dnk_folder_writer_end(&writer);
     return status;
 }
+
+void dnk_tool_export_clean_up(const char *folder) {
+    dnk_folder_remove_drafts(folder);
+}

@@ -280,7 +280,9 @@ dnk_status dnk_tool_inspect(const char *path, const dnk_model_options *options, 
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
     *out = json_pack("{s{} s{} s[]}", "ops", "folded", "blockers");
     if (!*out) return dnk_fail_memory(err);
-    if (path && dnk_pipeline_claims(path)) {
+    bool is_pipeline = false;
+    DNK_TRY(dnk_model_is_pipeline(path, &settings, &is_pipeline, err));
+    if (is_pipeline) {
         if (inspection->size_count > 0 || inspection->with_graphs) {
             return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s holds several static graphs; give one of its .onnx files",
                             path);

@@ -23,4 +23,9 @@ void dnk_error_prefix(dnk_error *err, const char *format, ...) DNK_PRINTF(2);
 #define dnk_annotate(err, status, ...) ((status) == DNK_OK ? DNK_OK : (dnk_error_prefix((err), __VA_ARGS__), (status)))
 #define dnk_fail_memory(err) dnk_fail((err), DNK_OUT_OF_MEMORY, "out of memory")
 
+/* For a call whose other failures do not matter, or are reported later. */
+static inline dnk_status dnk_fail_only_for_memory(dnk_status status, dnk_error *err) {
+    return status == DNK_OUT_OF_MEMORY ? dnk_fail_memory(err) : DNK_OK;
+}
+
 #endif

@@ -1,5 +1,6 @@
 #include "formats/pipeline.h"
 
+#include "base/map.h"
 #include "base/size.h"
 #include "formats/pipeline_genai.h"
 #include "formats/pipeline_native.h"
@@ -16,6 +17,18 @@ size_t dnk_pipeline_find_bias(const dnk_pipeline *pipeline, size_t span) {
     return index;
 }
 
+uint64_t dnk_pipeline_sample_weights(dnk_bytes mapping) {
+    enum { SAMPLES = 256, SAMPLE_BYTES = 256 };
+    const size_t step = dnk_max(dnk_divide_up(mapping.size, SAMPLES), SAMPLE_BYTES);
+    uint64_t hash = 0;
+    for (size_t at = 0; at < mapping.size; at += step) {
+        const dnk_bytes sample = {mapping.data + at, dnk_min(SAMPLE_BYTES, mapping.size - at)};
+        hash = dnk_hash(sample.data, sample.size, hash);
+        dnk_file_evict_around(&mapping, 1, sample);
+    }
+    return hash >> 11; /* Tools that hold JSON's numbers as doubles keep 53 bits. */
+}
+
 static bool has_file(const char *folder, const char *name) {
     dnk_path path;
     dnk_file_info info;
@@ -24,19 +37,27 @@ static bool has_file(const char *folder, const char *name) {
 
 /* Other tools use the manifest's name too. One that is damaged counts if our weights are there, so that the fault gets
  * reported. */
-static bool is_native(const char *folder) {
-    if (!has_file(folder, DNK_PIPELINE_MANIFEST)) return false;
-    return has_file(folder, DNK_PIPELINE_WEIGHTS) || dnk_pipeline_native_claims(folder);
+static dnk_status find_kind(const char *folder, bool *out_native, bool *out_genai, dnk_error *err) {
+    *out_native = has_file(folder, DNK_PIPELINE_MANIFEST);
+    *out_genai = false;
+    if (*out_native && !has_file(folder, DNK_PIPELINE_WEIGHTS))
+        DNK_TRY(dnk_pipeline_native_claims(folder, out_native, err));
+    return *out_native ? DNK_OK : dnk_pipeline_genai_claims(folder, out_genai, err);
 }
 
-bool dnk_pipeline_claims(const char *folder) {
-    return is_native(folder) || dnk_pipeline_genai_claims(folder);
+dnk_status dnk_pipeline_claims(const char *folder, bool *out, dnk_error *err) {
+    bool genai = false;
+    const dnk_status status = find_kind(folder, out, &genai, err);
+    *out |= genai;
+    return status;
 }
 
 dnk_status dnk_pipeline_open(const char *folder, dnk_pipeline *out, dnk_error *err) {
     *out = (dnk_pipeline){.architecture = "", .weights = "", .activations = ""};
-    if (!is_native(folder) && dnk_pipeline_genai_claims(folder)) return dnk_pipeline_genai_read(folder, out, err);
-    return dnk_pipeline_read_native(folder, out, err);
+    bool native = false;
+    bool genai = false;
+    DNK_TRY(find_kind(folder, &native, &genai, err));
+    return genai ? dnk_pipeline_genai_read(folder, out, err) : dnk_pipeline_read_native(folder, out, err);
 }
 
 void dnk_pipeline_close(dnk_pipeline *pipeline) {

@@ -140,8 +140,8 @@ size_t dnk_pipeline_past(const dnk_pipeline *pipeline, size_t span, size_t conte
 /* The index of the bias for that span, or bias_count. */
 size_t dnk_pipeline_find_bias(const dnk_pipeline *pipeline, size_t span);
 
-/* Whether the folder has our pipeline.json, or a genai_config.json of a decoder-pipeline. */
-bool dnk_pipeline_claims(const char *folder);
+/* Whether the folder has our pipeline.json, or a genai_config.json of a decoder-pipeline. Fails only for memory. */
+dnk_status dnk_pipeline_claims(const char *folder, bool *out, dnk_error *err);
 
 /* Reads whichever it has; errors name the file and the key. Close the pipeline after a failure too. */
 dnk_status dnk_pipeline_open(const char *folder, dnk_pipeline *out, dnk_error *err);

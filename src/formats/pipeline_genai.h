@@ -8,7 +8,7 @@
 #define DNK_PIPELINE_GENAI_CONFIG "genai_config.json"
 #define DNK_PIPELINE_GENAI_ORIGIN "dunnock_origin.json"
 
-bool dnk_pipeline_genai_claims(const char *folder);
+dnk_status dnk_pipeline_genai_claims(const char *folder, bool *out, dnk_error *err);
 
 /* `out` starts zeroed. Both also read the stages' graphs, which must be in the folder. Errors name the file. */
 dnk_status dnk_pipeline_genai_read(const char *folder, dnk_pipeline *out, dnk_error *err);

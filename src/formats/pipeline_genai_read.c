@@ -296,15 +296,16 @@ static dnk_status read_config(reader *r, json_t *root) {
     return read_stages(r);
 }
 
-bool dnk_pipeline_genai_claims(const char *folder) {
+dnk_status dnk_pipeline_genai_claims(const char *folder, bool *out, dnk_error *err) {
     json_t *root = NULL;
-    if (dnk_json_load(folder, DNK_PIPELINE_GENAI_CONFIG, CONFIG_BYTES, 0, &root, NULL) != DNK_OK) return false;
+    DNK_TRY(
+        dnk_fail_only_for_memory(dnk_json_load(folder, DNK_PIPELINE_GENAI_CONFIG, CONFIG_BYTES, 0, &root, NULL), err));
     const json_t *model = json_object_get(root, "model");
     const char *type = dnk_json_text(json_object_get(model, "type"));
-    const bool claims = (type && strcmp(type, "decoder-pipeline") == 0) ||
-                        json_object_get(json_object_get(model, "decoder"), "pipeline");
+    *out = (type && strcmp(type, "decoder-pipeline") == 0) ||
+           json_object_get(json_object_get(model, "decoder"), "pipeline");
     json_decref(root);
-    return claims;
+    return DNK_OK;
 }
 
 dnk_status dnk_pipeline_genai_read(const char *folder, dnk_pipeline *out, dnk_error *err) {

@@ -7,7 +7,7 @@
 #define DNK_PIPELINE_FORMAT "dunnock-pipeline"
 
 /* `out` starts zeroed. */
-bool dnk_pipeline_native_claims(const char *folder);
+dnk_status dnk_pipeline_native_claims(const char *folder, bool *out, dnk_error *err);
 dnk_status dnk_pipeline_read_native(const char *folder, dnk_pipeline *out, dnk_error *err);
 dnk_status dnk_pipeline_write_native(const dnk_pipeline *pipeline, const char *folder, dnk_error *err);
 
@@ -17,5 +17,8 @@ typedef struct dnk_table_layout {
     const dnk_layout *layout;
 } dnk_table_layout;
 extern const dnk_table_layout dnk_table_layouts[];
+
+/* The manifest's `sample_hash` of a mapped weights file. It reads 64 KiB at most. */
+uint64_t dnk_pipeline_sample_weights(dnk_bytes mapping);
 
 #endif

@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "formats/json.h"
 #include "formats/pipeline_native.h"
+#include "formats/placeholder.h"
 #include "platform/file.h"
 #include "tensor/nbits.h"
 
@@ -319,9 +320,16 @@ static void map_weights(reader *r, const json_t *weights) {
     p->weights_file = get_file(r, weights, "file", &path);
     const uint64_t size = get_count(r, weights, "size", 1, INT64_MAX);
     if (r->status == DNK_OK) r->status = dnk_file_map(path.text, UINT64_MAX, &p->mapping, r->err);
+    const dnk_status found =
+        r->status == DNK_OK && p->mapping.size != size ? dnk_refuse_placeholder(p->mapping, r->err) : DNK_OK;
+    if (found != DNK_OK) r->status = dnk_annotate(r->err, found, "%s", p->weights_file);
     if (p->mapping.size != size) {
         REFUSE(r, "%s has %zu bytes, not %" PRIu64 "; the copy may be incomplete", p->weights_file, p->mapping.size,
                size);
+    }
+    if (r->status == DNK_OK && json_object_get(weights, "sample_hash") &&
+        get_count(r, weights, "sample_hash", 0, INT64_MAX) != dnk_pipeline_sample_weights(p->mapping)) {
+        REFUSE(r, "%s is damaged, or is from another export", p->weights_file);
     }
 }
 
@@ -348,12 +356,13 @@ static void read_manifest(reader *r, const json_t *root) {
     check_stages(r);
 }
 
-bool dnk_pipeline_native_claims(const char *folder) {
+dnk_status dnk_pipeline_native_claims(const char *folder, bool *out, dnk_error *err) {
     json_t *root = NULL;
-    if (dnk_json_load(folder, DNK_PIPELINE_MANIFEST, MAX_MANIFEST_BYTES, 0, &root, NULL) != DNK_OK) return false;
-    const bool claims = has_format(root);
+    DNK_TRY(dnk_fail_only_for_memory(dnk_json_load(folder, DNK_PIPELINE_MANIFEST, MAX_MANIFEST_BYTES, 0, &root, NULL),
+                                     err));
+    *out = has_format(root);
     json_decref(root);
-    return claims;
+    return DNK_OK;
 }
 
 dnk_status dnk_pipeline_read_native(const char *folder, dnk_pipeline *out, dnk_error *err) {

@@ -111,8 +111,9 @@ static json_t *manifest_of(const dnk_pipeline *p) {
     if (p->soc) {
         root = dnk_json_with(root, "compiled", json_pack("{so sb}", "soc", number(p->soc), "shared", p->shared_binary));
     }
-    root =
-        dnk_json_with(root, "weights", json_pack("{ss so}", "file", p->weights_file, "size", number(p->mapping.size)));
+    root = dnk_json_with(root, "weights",
+                         json_pack("{ss so so}", "file", p->weights_file, "size", number(p->mapping.size),
+                                   "sample_hash", number(dnk_pipeline_sample_weights(p->mapping))));
     root = with_biases(root, p);
     root = dnk_json_with(root, "logits", end_of(&p->roles[DNK_ROLE_LOGITS]));
     root = dnk_json_with(root, "lookups", list_of(p, p->lookup_count, lookup_at));

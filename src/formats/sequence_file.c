@@ -105,10 +105,11 @@ static dnk_status write_all(writer *w, const dnk_sequence_front *front, dnk_erro
     return dnk_file_writer_commit(w->file, err);
 }
 
-/* A slip in a path must not cost a model or a document. What cannot be read is left for the writer to report. */
+/* A slip in a path must not cost a model or a document. So one that cannot be read stays too. */
 static dnk_status refuse_other_file(const char *path, dnk_error *err) {
     dnk_bytes old;
-    if (dnk_file_map(path, UINT64_MAX, &old, NULL) != DNK_OK) return DNK_OK;
+    const dnk_status status = dnk_file_map(path, UINT64_MAX, &old, err);
+    if (status != DNK_OK) return status == DNK_NOT_FOUND ? DNK_OK : dnk_annotate(err, status, "cannot write %s", path);
     const bool ours = old.size == 0 || has_magic(old);
     dnk_file_unmap(old);
     if (ours) return DNK_OK;

@@ -87,14 +87,15 @@ dnk_status dnk_import_dnk(const char *path, dnk_imported *out, dnk_error *err) {
 }
 
 /* Under another name, a .dnk file is known by how it starts. */
-static bool claims(const char *path, bool is_folder) {
-    if (is_folder) return false;
-    if (dnk_path_has_extension(path, ".dnk")) return true;
+static dnk_status claims(const char *path, bool is_folder, bool *out, dnk_error *err) {
+    (void)err;
+    *out = !is_folder;
+    if (is_folder || dnk_path_has_extension(path, ".dnk")) return DNK_OK;
     dnk_bytes bytes;
-    if (dnk_file_map(path, UINT64_MAX, &bytes, NULL) != DNK_OK) return true; /* The import reports why. */
-    const bool ours = dnk_container_has_signature(bytes);
+    if (dnk_file_map(path, UINT64_MAX, &bytes, NULL) != DNK_OK) return DNK_OK; /* The import reports why. */
+    *out = dnk_container_has_signature(bytes);
     dnk_file_unmap(bytes);
-    return ours;
+    return DNK_OK;
 }
 
 static dnk_status locate(const char *path, bool is_folder, dnk_source *source, dnk_error *err) {

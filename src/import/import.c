@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/size.h"
+#include "formats/placeholder.h"
 
 /* The first that claims a path gets it. */
 static const dnk_source_kind *const kinds[] = {&dnk_source_onnx, &dnk_source_gguf, &dnk_source_safetensors,
@@ -25,10 +26,17 @@ dnk_status dnk_source_locate(const char *path, dnk_source *out, dnk_error *err) 
     dnk_file_info info;
     DNK_TRY(dnk_file_stat(path, &info, err));
     for (size_t i = 0; i < DNK_COUNT_OF(kinds); i++) {
-        if (!kinds[i]->claims(path, info.is_folder)) continue;
+        bool claimed = false;
+        DNK_TRY(kinds[i]->claims(path, info.is_folder, &claimed, err));
+        if (!claimed) continue;
         out->kind = kinds[i];
         return kinds[i]->locate(path, info.is_folder, out, err);
     }
+    dnk_bytes bytes; /* A download often has no extension. */
+    const dnk_status status =
+        dnk_file_map(path, UINT64_MAX, &bytes, NULL) == DNK_OK ? dnk_refuse_placeholder(bytes, err) : DNK_OK;
+    dnk_file_unmap(bytes);
+    if (status != DNK_OK) return dnk_annotate(err, status, "%s", path);
     const char *name = "such";
     for (size_t i = 0; i < DNK_COUNT_OF(foreign); i++) {
         if (dnk_path_has_extension(path, foreign[i].extension)) name = foreign[i].name;
@@ -46,7 +54,9 @@ dnk_status dnk_source_of_range(const dnk_file_range *range, dnk_source *out, dnk
     for (size_t i = 0; i < DNK_COUNT_OF(kinds) && !out->kind; i++) {
         if (kinds[i]->recognizes && kinds[i]->recognizes(bytes)) out->kind = kinds[i];
     }
+    const dnk_status status = out->kind ? DNK_OK : dnk_refuse_placeholder(bytes, err);
     dnk_file_unmap(bytes);
+    if (status != DNK_OK) return dnk_annotate(err, status, "%s", range->name);
     if (!out->kind) {
         return dnk_fail(err, DNK_UNSUPPORTED,
                         "%s: no .dnk, GGUF or ONNX file starts there; in an archive, a model must not be compressed",

@@ -45,7 +45,7 @@ typedef struct dnk_source {
 struct dnk_source_kind {
     bool packed;     /* It can run as it lies, and holds its own tokenizer. */
     bool holds_text; /* It is not packed, but its first file holds the tokenizer. */
-    bool (*claims)(const char *path, bool is_folder);
+    dnk_status (*claims)(const char *path, bool is_folder, bool *out, dnk_error *err); /* Fails only for memory. */
     /* For a kind that can be one file: whether these bytes start as such a file does. A range of an open file is
      * claimed this way, and then goes to `import` with no call to `locate`. May be NULL. */
     bool (*recognizes)(dnk_bytes file);

@@ -8,8 +8,10 @@
 #define SINGLE "model.safetensors"
 #define INDEX "model.safetensors.index.json"
 
-static bool claims(const char *path, bool is_folder) {
-    return is_folder || dnk_path_has_extension(path, ".safetensors");
+static dnk_status claims(const char *path, bool is_folder, bool *out, dnk_error *err) {
+    (void)err;
+    *out = is_folder || dnk_path_has_extension(path, ".safetensors");
+    return DNK_OK;
 }
 
 /* ---- Finding the files ---- */

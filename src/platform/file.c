@@ -121,14 +121,14 @@ dnk_status dnk_folder_create(const char *path, dnk_error *err) {
     return DNK_OK;
 }
 
-static int compare_entries(const struct dirent **a, const struct dirent **b) {
+int dnk_entries_compare(const struct dirent **a, const struct dirent **b) {
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
 dnk_status dnk_folder_list(const char *path, void (*visit)(const char *name, void *context), void *context,
                            dnk_error *err) {
     struct dirent **entries = NULL;
-    const int count = scandir(path, &entries, NULL, compare_entries);
+    const int count = scandir(path, &entries, NULL, dnk_entries_compare);
     if (count < 0) return dnk_file_fail(err, "list", path);
     for (int i = 0; i < count; i++) {
         if (entries[i]->d_name[0] != '.') visit(entries[i]->d_name, context);

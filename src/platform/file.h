@@ -43,6 +43,10 @@ dnk_status dnk_folder_create(const char *path, dnk_error *err);
 dnk_status dnk_folder_list(const char *path, void (*visit)(const char *name, void *context), void *context,
                            dnk_error *err);
 
+/* That order, for scandir. alphasort's depends on the locale. */
+struct dirent;
+int dnk_entries_compare(const struct dirent **a, const struct dirent **b);
+
 /* Maps a regular file for reading; DNK_LIMIT_EXCEEDED if it is over `limit` bytes. An empty file gives no bytes. */
 dnk_status dnk_file_map(const char *path, uint64_t limit, dnk_bytes *out, dnk_error *err);
 void dnk_file_unmap(dnk_bytes mapping);

@@ -2,12 +2,16 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <ftw.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
+#include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
@@ -16,6 +20,7 @@
 
 enum {
     NAME_ATTEMPTS = 1000,
+    MAX_REMOVED_DEPTH = 16,
     MAX_RECORD_BYTES = 1 << 20,
     HASHED_BYTES = 64 << 20 /* Of each file: all of any that people edit. */
 };
@@ -61,7 +66,7 @@ static dnk_status survey_folder(survey *s, const char *folder, dnk_error *err) {
     dnk_path path;
     DNK_TRY(dnk_path_join(s->root, folder, &path, err));
     struct dirent **entries = NULL;
-    const int count = scandir(path.text, &entries, NULL, alphasort);
+    const int count = scandir(path.text, &entries, NULL, dnk_entries_compare);
     if (count < 0) return dnk_file_fail(err, "list", path.text);
     dnk_status status = DNK_OK;
     for (int i = 0; i < count; i++) {
@@ -118,6 +123,50 @@ static dnk_status write_record(dnk_folder_writer *writer, dnk_error *err) {
     return status;
 }
 
+/* ---- Drafts that a kill left behind ---- */
+
+static dnk_status resolve_target(const char *path, dnk_path *out, dnk_error *err) {
+    char real[PATH_MAX];
+    DNK_TRY(dnk_path_join("", realpath(path, real) ? real : path, out, err));
+    for (size_t length = strlen(out->text); length > 1 && out->text[length - 1] == '/';) out->text[--length] = '\0';
+    return DNK_OK;
+}
+
+static int open_folder(const char *path) {
+    return open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* The PID of ".PID-N.tmp", or 0. */
+static pid_t owner_of(const char *suffix) {
+    char digits[10];
+    int length = 0;
+    const bool ours = sscanf(suffix, ".%9[0-9]-%*[0-9].tmp%n", digits, &length) == 1 && length && !suffix[length];
+    return ours ? (pid_t)strtol(digits, NULL, 10) : 0;
+}
+
+/* The lock speaks for a process in another container. A whole folder with no target beside it may be the only copy of
+ * one that was being replaced. */
+static void remove_if_abandoned(const char *name, void *context) {
+    const char *target = context;
+    const char *stem = strrchr(target, '/') ? strrchr(target, '/') + 1 : target;
+    const pid_t owner = strncmp(name, stem, strlen(stem)) == 0 ? owner_of(name + strlen(stem)) : 0;
+    if (owner == 0 || kill(owner, 0) == 0 || errno != ESRCH) return;
+    dnk_path draft;
+    if (snprintf(draft.text, sizeof draft.text, "%s%s", target, name + strlen(stem)) >= DNK_PATH_BYTES) return;
+    const int folder = open_folder(draft.text);
+    if (folder < 0) return;
+    const bool only_copy = faccessat(folder, DNK_FOLDER_RECORD, F_OK, 0) == 0 && access(target, F_OK) != 0;
+    if (!only_copy && flock(folder, LOCK_EX | LOCK_NB) == 0) dnk_folder_remove(draft.text);
+    close(folder);
+}
+
+void dnk_folder_remove_drafts(const char *path) {
+    dnk_path target;
+    dnk_path parent;
+    if (resolve_target(path, &target, NULL) != DNK_OK || dnk_path_folder(target.text, &parent, NULL) != DNK_OK) return;
+    dnk_folder_list(parent.text, remove_if_abandoned, target.text, NULL);
+}
+
 /* ---- Writing ---- */
 
 static dnk_status make_sibling(const char *target, dnk_path *out, dnk_error *err) {
@@ -135,10 +184,8 @@ static dnk_status make_sibling(const char *target, dnk_path *out, dnk_error *err
 
 dnk_status dnk_folder_writer_begin(const char *path, dnk_folder_writer *out, dnk_error *err) {
     *out = (dnk_folder_writer){0};
-    char real[PATH_MAX];
-    char *target = out->target.text;
-    DNK_TRY(dnk_path_join("", realpath(path, real) ? real : path, &out->target, err));
-    for (size_t length = strlen(target); length > 1 && target[length - 1] == '/';) target[--length] = '\0';
+    const char *target = out->target.text;
+    DNK_TRY(resolve_target(path, &out->target, err));
     DNK_TRY(check_replaceable(target, err));
     if (dnk_folder_writer_covers(out, ".")) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT,
@@ -148,7 +195,16 @@ dnk_status dnk_folder_writer_begin(const char *path, dnk_folder_writer *out, dnk
     dnk_path parent;
     DNK_TRY(dnk_path_folder(target, &parent, err));
     DNK_TRY(dnk_folder_create(parent.text, err));
-    return make_sibling(target, &out->draft, err);
+    dnk_folder_remove_drafts(target);
+    DNK_TRY(make_sibling(target, &out->draft, err));
+    out->lock = open_folder(out->draft.text);
+    if (out->lock >= 0) flock(out->lock, LOCK_EX | LOCK_NB);
+    return DNK_OK;
+}
+
+static void forget_draft(dnk_folder_writer *writer) {
+    if (writer->lock >= 0) close(writer->lock);
+    writer->draft.text[0] = '\0';
 }
 
 bool dnk_folder_writer_covers(const dnk_folder_writer *writer, const char *path) {
@@ -158,18 +214,35 @@ bool dnk_folder_writer_covers(const dnk_folder_writer *writer, const char *path)
            (real[length] == '\0' || real[length] == '/');
 }
 
-/* The old folder is set aside first, and put back if the new one cannot take its place. */
+/* Bionic has the call only from Android 11. */
+static bool exchange(const char *a, const char *b) {
+#if defined(RENAME_EXCHANGE) && !defined(__ANDROID__)
+    return renameat2(AT_FDCWD, a, AT_FDCWD, b, RENAME_EXCHANGE) == 0;
+#else
+    (void)a, (void)b;
+    return false;
+#endif
+}
+
+/* Where the two cannot be exchanged in one step, the old folder is set aside first, and put back if the new one cannot
+ * take its place. */
 static dnk_status replace(const dnk_folder_writer *writer, dnk_error *err) {
     const char *target = writer->target.text;
     dnk_path old;
     DNK_TRY(check_replaceable(target, err));
+    if (exchange(writer->draft.text, target)) {
+        dnk_folder_remove(writer->draft.text);
+        return DNK_OK;
+    }
     DNK_TRY(make_sibling(target, &old, err));
     if (rename(target, old.text) == 0 && rename(writer->draft.text, target) == 0) {
         dnk_folder_remove(old.text);
         return DNK_OK;
     }
     const dnk_status status = dnk_file_fail(err, "replace", target);
-    if (rename(old.text, target) != 0) rmdir(old.text);
+    if (rmdir(old.text) != 0 && rename(old.text, target) != 0) {
+        dnk_error_prefix(err, "the earlier folder is now %s", old.text);
+    }
     return status;
 }
 
@@ -180,21 +253,46 @@ dnk_status dnk_folder_writer_commit(dnk_folder_writer *writer, dnk_error *err) {
         if (writer->yields) return DNK_OK;
         DNK_TRY(replace(writer, err));
     }
-    writer->draft.text[0] = '\0';
+    forget_draft(writer);
     return DNK_OK;
 }
 
 void dnk_folder_writer_end(dnk_folder_writer *writer) {
-    if (writer->draft.text[0]) dnk_folder_remove(writer->draft.text);
-    writer->draft.text[0] = '\0';
+    if (!writer->draft.text[0]) return;
+    dnk_folder_remove(writer->draft.text);
+    forget_draft(writer);
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts, (void)kind, (void)place;
-    (void)remove(path);
-    return 0;
+/* As the kernel gives them. */
+typedef struct folder_entry {
+    uint64_t inode;
+    int64_t next;
+    uint16_t size;
+    uint8_t kind;
+    char name[];
+} folder_entry;
+
+/* It runs when memory is short too, and opendir and nftw allocate. */
+static void remove_tree(int parent, const char *name, dev_t device, int depth) {
+    if (unlinkat(parent, name, 0) == 0 || depth == MAX_REMOVED_DEPTH) return;
+    const int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0) return;
+    struct stat facts;
+    const bool within = fstat(folder, &facts) == 0 && facts.st_dev == device;
+    alignas(folder_entry) char entries[1024];
+    for (long size = 0; within && (size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+        for (long at = 0; at < size;) {
+            const folder_entry *entry = (const folder_entry *)(entries + at);
+            at += entry->size;
+            if (strcmp(entry->name, ".") == 0 || strcmp(entry->name, "..") == 0) continue;
+            remove_tree(folder, entry->name, device, depth + 1);
+        }
+    }
+    close(folder);
+    unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 void dnk_folder_remove(const char *path) {
-    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    struct stat facts;
+    if (lstat(path, &facts) == 0) remove_tree(AT_FDCWD, path, facts.st_dev, 0);
 }

@@ -10,6 +10,7 @@
 typedef struct dnk_folder_writer {
     dnk_path target; /* With links resolved, if it exists. */
     dnk_path draft;  /* Where the files go: beside the target. Empty unless a folder of ours has this name. */
+    int lock;        /* The draft, open and locked for as long as it has that name; or -1. */
     uint64_t bytes;  /* Of the files, after the commit. */
     bool yields;     /* Set it for a cache: a folder that is there at the commit stays, since it may be in use. */
 } dnk_folder_writer;
@@ -25,6 +26,9 @@ dnk_status dnk_folder_writer_commit(dnk_folder_writer *writer, dnk_error *err);
 
 /* Discards what was not committed. */
 void dnk_folder_writer_end(dnk_folder_writer *writer);
+
+/* Removes the drafts of `path` whose processes have died. dnk_folder_writer_begin does so too. */
+void dnk_folder_remove_drafts(const char *path);
 
 /* Whether a folder that was written this way still has exactly the files on its list. */
 bool dnk_folder_is_intact(const char *path);

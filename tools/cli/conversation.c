@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "cli/console.h"
 
@@ -107,4 +108,24 @@ dnk_status dnk_cli_conversation_read(dnk_cli_conversation *talk, const char *pat
     json_decref(root);
     if (status != DNK_OK) dnk_cli_error_prefix(err, path);
     return status;
+}
+
+dnk_status dnk_cli_conversation_check_raw_save(const char *resume, const char *save, dnk_error *err) {
+    struct stat from;
+    struct stat to;
+    if (stat(resume, &from) != 0 || stat(save, &to) != 0 || from.st_dev != to.st_dev || from.st_ino != to.st_ino) {
+        return DNK_OK;
+    }
+    char *data = NULL;
+    size_t size = 0;
+    DNK_CLI_TRY(dnk_saved_data(resume, &data, &size, err));
+    json_t *root = json_loadb(data, size, 0, NULL);
+    dnk_free(data);
+    int next = 0;
+    const bool is_text = size == 0 || json_unpack(root, "{s[!] si !}", "messages", "next", &next) == 0;
+    json_decref(root);
+    if (is_text) return DNK_OK;
+    dnk_cli_error_set(err, "it holds a chat's messages or an app's data, which --raw would drop; --save another file");
+    dnk_cli_error_prefix(err, save);
+    return DNK_INVALID_ARGUMENT;
 }

@@ -27,4 +27,7 @@ dnk_status dnk_cli_conversation_save(const dnk_cli_conversation *talk, const dnk
 /* Fills an empty conversation from a saved sequence. Unless `raw`, that must have been a chat. Needs no model. */
 dnk_status dnk_cli_conversation_read(dnk_cli_conversation *talk, const char *path, bool raw, dnk_error *err);
 
+/* Refuses to save a raw text over the file that it resumes, if that would drop a chat's messages or an app's data. */
+dnk_status dnk_cli_conversation_check_raw_save(const char *resume, const char *save, dnk_error *err);
+
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "api/tooling.h"
 #include "cli/clock.h"
 #include "cli/console.h"
 
@@ -233,8 +234,11 @@ dnk_status dnk_cli_model_convert(const dnk_cli_model_settings *settings, const c
     DNK_CLI_TRY(dnk_cli_model_locate(settings->source, DNK_HUB_MODEL, &path, err));
     dnk_cli_progress progress;
     const dnk_model_options options = options_with_progress(settings, &progress);
-    const dnk_status status = dnk_model_convert(path, &options, output, err);
+    char *notes = NULL;
+    const dnk_status status = dnk_tool_convert(path, &options, output, &notes, err);
     dnk_cli_progress_end(&progress);
+    if (notes) dnk_cli_print_notes(notes);
+    dnk_free(notes);
     free(path);
     return status;
 }

@@ -22,43 +22,54 @@ static dnk_cpu_slot measure(dnk_slot shape, dnk_dtype dtype, size_t capacity, si
     return slot;
 }
 
-/* A slot gets codes only if every node that uses it suits them. */
-static void choose_types(const dnk_graph *graph, dnk_dtype dtype, dnk_cpu_slot *slots) {
-    for (size_t i = 0; i < graph->slot_count; i++) slots[i].dtype = dtype;
+/* A slot gets codes only if every node that uses it suits them. `slots` are `count` of the graph's, from `first`. */
+static void choose_types(const dnk_graph *graph, dnk_dtype dtype, size_t first, size_t count, dnk_cpu_slot *slots) {
+    for (size_t i = 0; i < count; i++) slots[i].dtype = dtype;
     for (const dnk_node *node = graph->first; node && dtype == DNK_I8; node = node->next) {
-        if (node->op == &dnk_op_cache_append) {
-            slots[((const dnk_append_attrs *)node->attrs)->slot].dtype = DNK_F16;
-        } else if (node->op == &dnk_op_attention && !dnk_cpu_suits_q8(graph, node)) {
-            slots[((const dnk_attention_attrs *)node->attrs)->slot].dtype = DNK_F16;
+        const bool appends = node->op == &dnk_op_cache_append;
+        if (!appends && node->op != &dnk_op_attention) continue;
+        const size_t slot =
+            appends ? ((const dnk_append_attrs *)node->attrs)->slot : ((const dnk_attention_attrs *)node->attrs)->slot;
+        if (slot < first || slot - first >= count) continue;
+        if (appends || !dnk_cpu_suits_q8(graph, node)) slots[slot - first].dtype = DNK_F16;
+    }
+}
+
+/* Fills such slots, and adds their bytes. False if the sum overflows. */
+static bool lay_out_slots(const dnk_graph *graph, dnk_dtype dtype, size_t capacity, size_t chunk, size_t first,
+                          size_t count, dnk_cpu_slot *slots, size_t *total) {
+    choose_types(graph, dtype, first, count, slots);
+    for (size_t i = 0; i < count; i++) {
+        dnk_cpu_slot *slot = &slots[i];
+        *slot = measure(graph->slots[first + i], slot->dtype, capacity, chunk);
+        size_t bytes = 0;
+        if (!dnk_size_mul(slot->page_count, slot->heads * slot->page_bytes, &bytes) ||
+            !dnk_size_add(*total, bytes, total)) {
+            return false;
         }
     }
+    return true;
 }
 
 /* A cache with no pages yet, and the bytes that it needs. NULL if there is no memory for it, or could be none. */
 static dnk_cpu_cache *lay_out(const dnk_graph *graph, dnk_dtype dtype, size_t capacity, size_t chunk,
                               size_t *out_bytes) {
     dnk_cpu_cache *cache = calloc(1, sizeof *cache + graph->slot_count * sizeof *cache->slots);
-    if (!cache) return NULL;
-    choose_types(graph, dtype, cache->slots);
     *out_bytes = 0;
-    for (size_t i = 0; i < graph->slot_count; i++) {
-        dnk_cpu_slot *slot = &cache->slots[i];
-        *slot = measure(graph->slots[i], slot->dtype, capacity, chunk);
-        size_t bytes = 0;
-        if (!dnk_size_mul(slot->page_count, slot->heads * slot->page_bytes, &bytes) ||
-            !dnk_size_add(*out_bytes, bytes, out_bytes)) {
-            free(cache);
-            return NULL;
-        }
-    }
-    return cache;
+    if (cache && lay_out_slots(graph, dtype, capacity, chunk, 0, graph->slot_count, cache->slots, out_bytes))
+        return cache;
+    free(cache);
+    return NULL;
 }
 
+/* It allocates nothing, since a failure would pass for a context that does not fit. */
 size_t dnk_cpu_cache_bytes(const dnk_graph *graph, dnk_dtype dtype, size_t tokens, size_t chunk) {
+    dnk_cpu_slot slots[128];
     size_t bytes = 0;
-    dnk_cpu_cache *cache = lay_out(graph, dtype, tokens, chunk, &bytes);
-    if (!cache) return SIZE_MAX;
-    free(cache);
+    for (size_t first = 0; first < graph->slot_count; first += DNK_COUNT_OF(slots)) {
+        const size_t count = dnk_min(DNK_COUNT_OF(slots), graph->slot_count - first);
+        if (!lay_out_slots(graph, dtype, tokens, chunk, first, count, slots, &bytes)) return SIZE_MAX;
+    }
     return bytes;
 }
 

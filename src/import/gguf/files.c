@@ -69,19 +69,22 @@ static dnk_status choose_only(const char *folder, dnk_path *out, dnk_error *err)
 }
 
 /* Some programs store their models under a hash, with no extension. */
-bool dnk_gguf_claims(const char *path, bool is_folder) {
+dnk_status dnk_gguf_claims(const char *path, bool is_folder, bool *out, dnk_error *err) {
     if (is_folder) {
         candidates found = {0};
-        dnk_folder_list(path, consider, &found, NULL);
+        dnk_status status = dnk_folder_list(path, consider, &found, NULL);
+        if (found.names.failed) status = DNK_OUT_OF_MEMORY;
         dnk_buffer_free(&found.names);
-        return found.count > 0 && !found.has_safetensors;
+        *out = found.count > 0 && !found.has_safetensors;
+        return dnk_fail_only_for_memory(status, err);
     }
-    if (dnk_path_has_extension(path, ".gguf")) return true;
+    *out = dnk_path_has_extension(path, ".gguf");
+    if (*out) return DNK_OK;
     dnk_bytes bytes;
-    if (dnk_file_map(path, UINT64_MAX, &bytes, NULL) != DNK_OK) return false;
-    const bool is_gguf = dnk_gguf_is(bytes);
+    const dnk_status status = dnk_file_map(path, UINT64_MAX, &bytes, err);
+    *out = dnk_gguf_is(bytes);
     dnk_file_unmap(bytes);
-    return is_gguf;
+    return status == DNK_OUT_OF_MEMORY ? status : DNK_OK;
 }
 
 /* ---- Parts ---- */

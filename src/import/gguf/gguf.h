@@ -7,7 +7,7 @@
 #include "formats/gguf.h"
 #include "import/import.h"
 
-bool dnk_gguf_claims(const char *path, bool is_folder);
+dnk_status dnk_gguf_claims(const char *path, bool is_folder, bool *out, dnk_error *err);
 
 /* Lists the parts in order, by their names alone, and makes the first the source's path. */
 dnk_status dnk_gguf_locate(const char *path, bool is_folder, dnk_source *source, dnk_error *err);

@@ -1,24 +1,25 @@
 /* GGUF's keys as JSON, so that they are read and checked as those of a config.json are. */
+#include <math.h>
+
 #include "formats/json.h"
 #include "import/gguf/gguf.h"
 
 enum { MAX_LISTS = 64 }; /* No model has a tenth as many; each can take far more memory here than in the file. */
 
-/* What JSON cannot hold becomes an object, which no setting accepts. */
+/* What JSON cannot hold becomes an object, which no setting accepts. NULL when memory runs out. */
 static json_t *item_of(const dnk_gguf_value *value, size_t index) {
     int64_t integer = 0;
     double number = 0;
-    json_t *item = NULL;
     if (dnk_gguf_integer_at(value, index, &integer)) {
-        item = value->kind == DNK_GGUF_BOOL ? json_boolean(integer) : json_integer(integer);
-    } else if (dnk_gguf_number_at(value, index, &number)) {
-        item = json_real(number);
-    } else if (value->count == 1) {
+        return value->kind == DNK_GGUF_BOOL ? json_boolean(integer) : json_integer(integer);
+    }
+    if (dnk_gguf_number_at(value, index, &number)) return isfinite(number) ? json_real(number) : json_object();
+    if (value->count == 1) {
         dnk_bytes items = value->items;
         const dnk_str text = dnk_gguf_next_string(&items);
-        item = json_stringn(text.data, text.size);
+        if (dnk_json_can_hold(text)) return json_stringn_nocheck(text.data, text.size);
     }
-    return item ? item : json_object();
+    return json_object();
 }
 
 static bool repeats(const dnk_gguf_value *value) {

@@ -210,6 +210,8 @@ dnk_status dnk_onnx_import_decoder(const dnk_onnx_model *model, dnk_onnx_decoder
     if (status == DNK_OK) {
         status =
             build(&(builder){.graph = graph, .body = &model->graph, .settings = &settings, .err = err}, model, decoder);
+        /* Dimensions that could not be made look like a fault of the model's. */
+        if (dnk_graph_status(graph, NULL) == DNK_OUT_OF_MEMORY) status = dnk_fail_memory(err);
         status = dnk_annotate(err, status, "%s", model->files[0].path);
     }
     dnk_onnx_settings_free(&settings);

@@ -32,12 +32,13 @@ static void consider(const char *name, void *context) {
 /* The folder's own .onnx files or, if it has none, those in onnx/. Free the names. */
 static candidates list_candidates(const char *folder) {
     candidates found = {.prefix = ""};
-    dnk_folder_list(folder, consider, &found, NULL);
+    dnk_status status = dnk_folder_list(folder, consider, &found, NULL);
     dnk_path inner;
     found.prefix = "onnx/";
-    if (found.count == 0 && dnk_path_join(folder, "onnx", &inner, NULL) == DNK_OK) {
-        dnk_folder_list(inner.text, consider, &found, NULL);
+    if (status == DNK_OK && found.count == 0 && dnk_path_join(folder, "onnx", &inner, NULL) == DNK_OK) {
+        status = dnk_folder_list(inner.text, consider, &found, NULL);
     }
+    if (status == DNK_OUT_OF_MEMORY) found.names.failed = true;
     return found;
 }
 
@@ -90,12 +91,14 @@ dnk_status dnk_onnx_home(const char *folder, dnk_path *out, dnk_error *err) {
 }
 
 /* A repository that has both forms is loaded from its safetensors. */
-static bool claims(const char *path, bool is_folder) {
-    if (!is_folder) return dnk_path_has_extension(path, ".onnx");
-    if (has(path, "model.safetensors") || has(path, "model.safetensors.index.json")) return false;
+static dnk_status claims(const char *path, bool is_folder, bool *out, dnk_error *err) {
+    *out = !is_folder && dnk_path_has_extension(path, ".onnx");
+    if (!is_folder || has(path, "model.safetensors") || has(path, "model.safetensors.index.json")) return DNK_OK;
     candidates found = list_candidates(path);
+    const dnk_status status = found.names.failed ? dnk_fail_memory(err) : DNK_OK;
     dnk_buffer_free(&found.names);
-    return found.count > 0 || has(path, DNK_GENAI_CONFIG);
+    *out = found.count > 0 || has(path, DNK_GENAI_CONFIG);
+    return status;
 }
 
 static dnk_status add_settings_file(dnk_source *source, const char *folder, const char *name, dnk_error *err) {

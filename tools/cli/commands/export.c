@@ -7,6 +7,7 @@
 #include "cli/dims.h"
 #include "cli/input.h"
 #include "cli/model.h"
+#include "cli/supervisor.h"
 
 enum { MAX_CONTEXTS = 16 };
 
@@ -152,7 +153,7 @@ static dnk_status export_path(const export_settings *settings, const char *path,
     options.user_data = &progress;
     sigset_t held;
     sigemptyset(&held);
-    if (!settings->compile) hold_signals(&held); /* The compiler cannot be stopped, and takes minutes. */
+    if (!settings->compile) hold_signals(&held);
     if (status == DNK_OK) status = dnk_tool_export(path, &options, &exporting, settings->output, report, err);
     dnk_cli_progress_end(&progress);
     sigprocmask(SIG_UNBLOCK, &held, NULL);
@@ -172,6 +173,8 @@ static dnk_status print(const export_settings *settings, json_t *report, dnk_err
 
 static dnk_status run(const void *data, dnk_error *err) {
     const export_settings *settings = data;
+    /* The compiler cannot be stopped, and takes minutes. */
+    if (settings->compile) DNK_CLI_TRY(dnk_cli_supervise(dnk_tool_export_clean_up, settings->output, err));
     dnk_cli_text calibration = {0};
     DNK_CLI_TRY(dnk_cli_read_calibration(settings->calibration, &calibration, err));
     char *path = NULL;

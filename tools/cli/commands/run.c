@@ -175,6 +175,9 @@ static dnk_status open_speaker(const run_settings *settings, const char *schema,
     }
     if (settings->system) DNK_CLI_TRY(dnk_cli_conversation_add(&speaker->talk, "system", settings->system, err));
     if (settings->resume) DNK_CLI_TRY(dnk_cli_conversation_read(&speaker->talk, settings->resume, settings->raw, err));
+    if (settings->raw && settings->resume && settings->save) {
+        DNK_CLI_TRY(dnk_cli_conversation_check_raw_save(settings->resume, settings->save, err));
+    }
     DNK_CLI_TRY(dnk_cli_model_open(&settings->model, &speaker->model, err));
     DNK_CLI_TRY(dnk_model_tokenizer(speaker->model.handle, &speaker->tokenizer, err));
     if (schema) DNK_CLI_TRY(try_schema(settings->schema, speaker, err));
