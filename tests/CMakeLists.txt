@@ -23,6 +23,7 @@ foreach(source ${programs})
 endforeach()
 
 add_subdirectory(fuzz)
+add_subdirectory(faults)
 
 # Few machines have AVX-512 or AVX-VNNI, so their kernels are also compiled for AVX2, through SIMDe. The linker takes
 # these objects instead of the library's, and the same tests then run on those two kernel sets.

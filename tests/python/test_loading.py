@@ -3,13 +3,10 @@
 import codecs
 import json
 import os
-import random
 import re
 import resource
-import signal
 import struct
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -465,27 +462,3 @@ def old_output(tmp_path):
 def test_full_disk_while_converting(folder, old_output):
     expect_error(run_with_full_disk("convert", folder, "-o", old_output), old_output, "too large")
     assert list(old_output.parent.iterdir()) == [old_output] and old_output.read_bytes() == b"old"
-
-
-def bytes_written(process):
-    with open(f"/proc/{process.pid}/io") as counts:
-        return int(re.search(r"wchar: (\d+)", counts.read())[1])
-
-
-@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs /proc/PID/io to see a conversion's progress")
-def test_killed_conversion_leaves_no_half_file(old_output, tmp_path):
-    model = tiny_model(dtype="bfloat16", hidden_size=256, intermediate_size=1024, num_hidden_layers=4)
-    whole = convert(model, tmp_path / "whole.dnk", "--weights", "q4").read_bytes()
-    command = [BUILD / "dunnock", "convert", model, "-o", old_output, "--weights", "q4", "--threads", "1"]
-    interrupted = 0
-    for point in random.Random(0).sample(range(len(whole) // 2), 5):
-        old_output.write_bytes(b"old")
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-            while process.poll() is None and bytes_written(process) <= point:
-                time.sleep(0.0005)
-            process.send_signal(signal.SIGKILL)
-        assert old_output.read_bytes() in (b"old", whole)
-        interrupted += old_output.read_bytes() == b"old"
-        assert list(old_output.parent.glob("*.dnk")) == [old_output]
-    assert interrupted > 0
-    assert convert(model, old_output, "--weights", "q4").read_bytes() == whole

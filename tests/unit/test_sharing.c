@@ -8,7 +8,7 @@
 #include "support/judge.h"
 #include "support/tiny_model.h"
 
-enum { THREADS = 4, PROMPT = 19, STEPS = 30 };
+enum { THREADS = 8, PROMPT = 19, STEPS = 30 };
 
 static const char *device;
 

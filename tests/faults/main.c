@@ -1,0 +1,160 @@
+/* Usage: fail_each memory|disk JOB MODEL STRIDE
+ *        fail_each repeat|locale JOB MODEL COUNT
+ *
+ * Runs a job of jobs.c with its Nth call failing: once, and then from that call on. N takes every STRIDEth value, and
+ * that of the first call from each place. Each run must give the status for that fault, or the result of a clean run;
+ * it must leave nothing allocated or open, and the earlier output whole. `repeat` checks the same with nothing
+ * failing, and `locale` does so after a change from the C locale to the environment's.
+ *
+ * Prints how many runs there were and how many failed. Each finding goes to standard error, with a stack for addr2line.
+ */
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "faults/inject.h"
+#include "faults/jobs.h"
+#include "platform/folder_writer.h"
+#include "support/check.h"
+#include "support/folder.h"
+
+enum { MAX_CALLS = 1 << 20, MAX_FINDINGS = 100, WARM_UP_RUNS = 2, SKIPPED = 77 };
+
+typedef struct sweep {
+    const job *job;
+    job_state state;
+    uint64_t digest; /* Of a clean run, and of its output. */
+    uint64_t output;
+    size_t runs;
+    size_t refusals;
+    size_t findings;
+} sweep;
+
+/* Of a file, or of a folder's record of its files. 0 if there is neither. */
+static uint64_t hash_output(const dnk_path *output) {
+    const dnk_path path = dnk_folder_is_intact(output->text) ? folder_path(output, DNK_FOLDER_RECORD) : *output;
+    dnk_bytes file;
+    if (dnk_file_map(path.text, UINT64_MAX, &file, NULL) != DNK_OK) return 0;
+    const uint64_t hash = dnk_hash(file.data, file.size, 0);
+    dnk_file_unmap(file);
+    return hash;
+}
+
+static dnk_status run_job(sweep *s, inject_plan plan) {
+    s->state.digest = 0;
+    s->state.error.message[0] = '\0';
+    inject_start(plan);
+    const dnk_status status = s->job->run(&s->state);
+    inject_stop();
+    return status;
+}
+
+static const inject_plan CLEAN = {.first = SIZE_MAX};
+
+static bool runs_well(sweep *s) {
+    return run_job(s, CLEAN) == DNK_OK && s->state.digest == s->digest;
+}
+
+/* NULL if all is well. */
+static const char *find_fault(sweep *s, inject_plan plan) {
+    if (s->job->fills_cache) dnk_folder_remove(s->state.output.text);
+    const inject_holdings before = inject_count_holdings();
+    const dnk_status status = run_job(s, plan);
+    const inject_holdings after = inject_count_holdings();
+    s->runs++;
+    s->refusals += status != DNK_OK;
+    if (after.blocks > before.blocks) return "memory leaked";
+    if (after.mappings > before.mappings) return "a mapping leaked";
+    if (after.descriptors > before.descriptors) return "a descriptor leaked";
+    if (status == DNK_OK && s->state.digest != s->digest) return "it succeeded with another result";
+    if (status != DNK_OK && status != (plan.kind == INJECT_MEMORY ? DNK_OUT_OF_MEMORY : DNK_IO_ERROR)) {
+        return "the status is wrong";
+    }
+    if (status != DNK_OK && !s->state.error.message[0]) return "there is no message";
+    if (s->job->replaces_output && hash_output(&s->state.output) != s->output) return "the output is damaged";
+    if (folder_count(&s->state.scratch) > 1) return "a temporary file is left";
+    const bool cached = s->job->fills_cache && folder_count(&s->state.scratch) && folder_count(&s->state.output);
+    return cached && !runs_well(s) ? "the cache is damaged" : NULL;
+}
+
+static void try_plan(sweep *s, inject_plan plan) {
+    const char *fault = find_fault(s, plan);
+    if (!fault) return;
+    s->findings++;
+    fprintf(stderr, "call %zu failed%s: %s (%s)\n", plan.first, plan.lasting ? " for good" : "", fault,
+            s->state.error.message);
+    inject_print_stack();
+    folder_remove(&s->state.scratch);
+    assert_ok(dnk_folder_create(s->state.scratch.text, &test_error));
+    require(runs_well(s));
+}
+
+static void fail_each(sweep *s, inject_kind kind, size_t stride) {
+    static uint64_t places[MAX_CALLS];
+    if (s->job->fills_cache) dnk_folder_remove(s->state.output.text);
+    require(run_job(s, (inject_plan){kind, SIZE_MAX, false, places, MAX_CALLS}) == DNK_OK);
+    const size_t calls = inject_stop();
+    require(calls <= MAX_CALLS);
+    dnk_map seen = {0};
+    for (size_t n = 0; n < calls && s->findings < MAX_FINDINGS; n++) {
+        const dnk_str place = {(const char *)&places[n], sizeof *places};
+        if (n % stride && dnk_map_get(&seen, place)) continue;
+        require(dnk_map_put(&seen, place, s));
+        try_plan(s, (inject_plan){.kind = kind, .first = n});
+        try_plan(s, (inject_plan){.kind = kind, .first = n, .lasting = true});
+    }
+    dnk_map_free(&seen);
+}
+
+static void explain_crash(int number) {
+    inject_print_stack();
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static bool prepare(sweep *s) {
+    job_state *state = &s->state;
+    const dnk_model_options options = {.struct_size = sizeof options, .device = "cpu", .threads = 1, .chunk = 8};
+    if (s->job->needs_model && (dnk_model_open(state->path, &options, &state->model, &state->error) != DNK_OK ||
+                                dnk_model_tokenizer(state->model, &state->tokenizer, &state->error) != DNK_OK)) {
+        return false;
+    }
+    for (int i = 0; i < WARM_UP_RUNS; i++) {
+        if (run_job(s, CLEAN) != DNK_OK) return false;
+    }
+    s->digest = state->digest;
+    s->output = hash_output(&state->output);
+    return true;
+}
+
+int main(int argc, char **argv) {
+    if (!inject_works()) return SKIPPED;
+    require(argc == 5);
+    static sweep s;
+    s = (sweep){.job = job_find(argv[2]), .state = {.path = argv[3], .scratch = folder_create()}};
+    s.state.output = folder_path(&s.state.scratch, "output");
+    const size_t number = strtoul(argv[4], NULL, 10);
+    require(s.job && number > 0);
+    signal(SIGSEGV, explain_crash);
+    signal(SIGABRT, explain_crash);
+
+    bool well = prepare(&s);
+    const bool changes_locale = strcmp(argv[1], "locale") == 0;
+    if (well && changes_locale) {
+        require(setlocale(LC_ALL, "") && strcmp(localeconv()->decimal_point, ".") != 0);
+        well = runs_well(&s);
+    }
+    if (well && (changes_locale || strcmp(argv[1], "repeat") == 0)) {
+        while (s.runs < number && !s.findings) try_plan(&s, CLEAN);
+    } else if (well) {
+        fail_each(&s, strcmp(argv[1], "disk") == 0 ? INJECT_DISK : INJECT_MEMORY, number);
+    }
+    well = well && runs_well(&s);
+    if (!well) fprintf(stderr, "a clean run went wrong (%s)\n", s.state.error.message);
+    printf("%zu %zu\n", s.runs, s.refusals);
+    dnk_model_close(s.state.model);
+    folder_remove(&s.state.scratch);
+    return !well || s.findings;
+}
