@@ -18,7 +18,9 @@ typedef struct side {
 
 static dnk_status open_side(char **words, size_t capacity, side *out, dnk_error *err) {
     dnk_model_options options = {.struct_size = sizeof options, .threads = 1, .device = words[1], .chunk = CHUNK};
-    if (!dnk_pipeline_claims(words[0])) options.weights = options.kv = "f32";
+    bool is_pipeline = false;
+    DNK_TRY(dnk_pipeline_claims(words[0], &is_pipeline, err));
+    if (!is_pipeline) options.weights = options.kv = "f32";
     DNK_TRY(dnk_model_open(words[0], &options, &out->model, err));
     out->program = dnk_model_retain(out->model).program;
     return out->program->backend->create_state(out->program, capacity, &out->state, err);
