@@ -124,13 +124,13 @@ static bool take_number(parser *p, json_t **out) {
     if (p->at == whole_end && !(p->flags & JSON_DECODE_INT_AS_REAL)) {
         errno = 0;
         const json_int_t integer = strtoll(p->texts.data + start, NULL, 10);
-        if (errno) return REFUSE(p, "too big an integer: %.40s", p->texts.data + start);
+        if (errno) return REFUSE(p, "too big integer %.40s", p->texts.data + start);
         *out = json_integer(integer);
         return true;
     }
     if (!dnk_buffer_printf(&p->texts, "e%lld", exponent)) return false;
     const double real = strtod(p->texts.data + start, NULL);
-    if (isinf(real)) return REFUSE(p, "too big a number");
+    if (isinf(real)) return REFUSE(p, "real number overflow");
     *out = json_real(real);
     return true;
 }

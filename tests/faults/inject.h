@@ -22,7 +22,7 @@ typedef struct inject_plan {
 /* False where the allocator cannot be replaced. */
 bool inject_works(void);
 
-void inject_start(inject_plan plan);
+void inject_start(inject_plan next);
 
 /* Returns how many calls there were. It may be repeated. */
 size_t inject_stop(void);

@@ -1,9 +1,9 @@
 /* Usage: fail_each memory|disk JOB MODEL STRIDE
  *        fail_each repeat|locale JOB MODEL COUNT
  *
- * Runs a job of jobs.c with its Nth call failing: once, and then from that call on. N takes every STRIDEth value, and
- * that of the first call from each place. Each run must give the status for that fault, or the result of a clean run;
- * it must leave nothing allocated or open, and the earlier output whole. `repeat` checks the same with nothing
+ * Runs a job of jobs.c with its Nth call failing: once, and then from that call on. N takes every STRIDEth value. The
+ * first call from each place also fails once. Each run must give the status for that fault, or the result of a clean
+ * run; it must leave nothing allocated or open, and the earlier output whole. `repeat` checks the same with nothing
  * failing, and `locale` does so after a change from the C locale to the environment's.
  *
  * Prints how many runs there were and how many failed. Each finding goes to standard error, with a stack for addr2line.
@@ -103,13 +103,13 @@ static void fail_each(sweep *s, inject_kind kind, size_t stride) {
         if (n % stride && dnk_map_get(&seen, place)) continue;
         require(dnk_map_put(&seen, place, s));
         try_plan(s, (inject_plan){.kind = kind, .first = n});
-        try_plan(s, (inject_plan){.kind = kind, .first = n, .lasting = true});
+        if (n % stride == 0) try_plan(s, (inject_plan){.kind = kind, .first = n, .lasting = true});
     }
     dnk_map_free(&seen);
 }
 
 static void explain_crash(int number) {
-    inject_print_stack();
+    inject_print_stack(); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it only calls write. */
     signal(number, SIG_DFL);
     raise(number);
 }

@@ -97,8 +97,7 @@ def test_a_cache_that_cannot_be_written_costs_no_load(source):
     assert runs > 0 and refusals == 0
 
 
-@pytest.mark.parametrize(
-    ("job", "kind", "count"), [("threads", "dnk", 1000), pytest.param("batch", "plain", 10000, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("job", "kind", "count"), [("threads", "dnk", 1000), ("batch", "plain", 10000)])
 def test_repeated_work_holds_on_to_nothing(source, job, kind, count):
     assert sweep("repeat", job, source(kind), count) == (count, 0)

@@ -56,8 +56,9 @@ static dnk_cpu_cache *lay_out(const dnk_graph *graph, dnk_dtype dtype, size_t ca
                               size_t *out_bytes) {
     dnk_cpu_cache *cache = calloc(1, sizeof *cache + graph->slot_count * sizeof *cache->slots);
     *out_bytes = 0;
-    if (cache && lay_out_slots(graph, dtype, capacity, chunk, 0, graph->slot_count, cache->slots, out_bytes))
+    if (cache && lay_out_slots(graph, dtype, capacity, chunk, 0, graph->slot_count, cache->slots, out_bytes)) {
         return cache;
+    }
     free(cache);
     return NULL;
 }
