@@ -30,9 +30,13 @@
 
 #if defined(__SANITIZE_ADDRESS__) || HAS_FEATURE(address_sanitizer)
 #define HEAP(name) __asm__("__interceptor_" #name)
+void ignore_leaks(void) __asm__("__lsan_disable");
+void watch_leaks(void) __asm__("__lsan_enable");
 enum { COUNTS_BLOCKS = false };
 #else
 #define HEAP(name) __asm__("__libc_" #name)
+#define ignore_leaks() ((void)0)
+#define watch_leaks() ((void)0)
 enum { COUNTS_BLOCKS = true };
 #endif
 
@@ -54,7 +58,9 @@ bool inject_works(void) {
 }
 
 void inject_start(inject_plan next) {
-    (void)backtrace(stack, 1); /* Its first call loads a library. */
+    ignore_leaks();
+    (void)backtrace(stack, 1); /* Its first call loads a library, for good. */
+    watch_leaks();
     plan = next;
     calls = 0;
     stack_size = 0;
