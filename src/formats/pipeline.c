@@ -40,8 +40,9 @@ static bool has_file(const char *folder, const char *name) {
 static dnk_status find_kind(const char *folder, bool *out_native, bool *out_genai, dnk_error *err) {
     *out_native = has_file(folder, DNK_PIPELINE_MANIFEST);
     *out_genai = false;
-    if (*out_native && !has_file(folder, DNK_PIPELINE_WEIGHTS))
+    if (*out_native && !has_file(folder, DNK_PIPELINE_WEIGHTS)) {
         DNK_TRY(dnk_pipeline_native_claims(folder, out_native, err));
+    }
     return *out_native ? DNK_OK : dnk_pipeline_genai_claims(folder, out_genai, err);
 }
 

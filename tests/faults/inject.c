@@ -24,7 +24,7 @@
 #define REPLACES_HEAP 1
 #else
 #define REPLACES_HEAP 0
-#define backtrace(frames, count) 0
+#define backtrace(frames, count) ((void)(frames), 0)
 #define backtrace_symbols_fd(frames, count, descriptor) ((void)(count))
 #endif
 
