@@ -114,7 +114,7 @@ static bool take_exponent(parser *p, long long *out) {
 /* 1.25e3 goes to strtod as 125e1, so the locale's decimal point does not matter. */
 static bool take_number(parser *p, json_t **out) {
     const size_t start = p->texts.size;
-    if (take(p, '-')) dnk_buffer_append(&p->texts, "-", 1);
+    if (take(p, '-') && !dnk_buffer_append(&p->texts, "-", 1)) return false;
     if (!(take(p, '0') ? dnk_buffer_append(&p->texts, "0", 1) : take_digits(p))) return false;
     const char *whole_end = p->at;
     const size_t point = p->texts.size;

@@ -42,7 +42,7 @@ bool fuzz_one(dnk_bytes input) {
     size_t size = 0;
     char *source = fuzz_text(&parts, "template", NULL), *json = fuzz_text(&parts, "chat", NULL);
     char *stop = fuzz_text(&parts, "stop", NULL), *text = fuzz_text(&parts, "reply", &size);
-    const dnk_chat chat = {.struct_size = sizeof chat, .json = json, .template_source = source};
+    const dnk_chat chat = {.struct_size = sizeof chat, .json = json, .template_source = source, .fit_tools = true};
     const dnk_reply_options options = {
         .chat = &chat, .stop = &(const char *){stop}, .stop_count = stop != NULL, .single_call = input.size % 4 == 0};
     const dnk_str reply = {text, size};
