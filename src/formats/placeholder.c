@@ -14,7 +14,7 @@ dnk_status dnk_refuse_placeholder(dnk_bytes file, dnk_error *err) {
     if (starts_with(text, "version https://git-lfs")) {
         return dnk_fail(err, DNK_INVALID_MODEL, "this is a Git LFS pointer, not the file itself; run 'git lfs pull'");
     }
-    for (int i = 0; i < MAX_BLANKS && text.size && memchr(" \t\r\n", text.data[0], 4); i++) {
+    for (int i = 0; i < MAX_BLANKS && text.size && text.data[0] && strchr(" \t\r\n", text.data[0]); i++) {
         text = (dnk_str){text.data + 1, text.size - 1};
     }
     if (starts_with(text, "<!doctype html") || starts_with(text, "<html")) {

@@ -31,8 +31,9 @@ static dnk_status hide_nuls(dnk_json_reader *reader, dnk_buffer *text) {
 
 static dnk_status parse(dnk_json_reader *reader, dnk_bytes file, json_t **out) {
     DNK_TRY(dnk_refuse_placeholder(file, reader->err));
-    if (file.size == 0 || !memmem(file.data, file.size, "\\u0000", 6))
+    if (file.size == 0 || !memmem(file.data, file.size, "\\u0000", 6)) {
         return dnk_json_parse_file(file, 0, out, reader->err);
+    }
     dnk_buffer copy = {0};
     dnk_status status =
         dnk_buffer_append(&copy, file.data, file.size) ? hide_nuls(reader, &copy) : dnk_fail_memory(reader->err);
