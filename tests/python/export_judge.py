@@ -75,6 +75,7 @@ def check_mutants(export: Path, head_size: int, groups: list[list[int]], scratch
         except (Fail, InvalidArgument, InvalidGraph):
             continue
         if np.isfinite(expected).all():
-            assert relative_error(np.load(folder / "y.npy"), expected) < 1e-4, (seed, change)
+            # Some mutants magnify rounding: ONNX Runtime differs from itself by 1.4e-4 when the steps are regrouped.
+            assert relative_error(np.load(folder / "y.npy"), expected) < 4e-4, (seed, change)
             honoured += relative_error(usual, expected) > 1e-3
     assert honoured >= len(MUTATIONS)  # Changes that the comparison would have caught, had they been lost.
