@@ -70,7 +70,7 @@ test-full:
 	$(call test,$(BUILD))
 
 test-sanitize:
-	$(call test,$(SANITIZE_BUILD),$(SANITIZE_FLAGS),not slow and not real_model)
+	$(call test,$(SANITIZE_BUILD),$(SANITIZE_FLAGS),not slow and not real_model and not unsanitized)
 
 fuzz:
 	scripts/install_packages.sh build test fuzz

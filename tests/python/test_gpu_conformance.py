@@ -8,6 +8,8 @@ import opencl
 from gpu_suite import EVERY_VARIANT, KEPT, MAY_LEAK, VARIANTS, assert_conforms, conform, edited, oclgrind
 from harness import dunnock_json
 
+pytestmark = pytest.mark.unsanitized
+
 # Intel's optimiser may keep a half in a wider register, and so hide an overflow.
 TRUE_HALF = "-cl-opt-disable"
 

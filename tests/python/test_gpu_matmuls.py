@@ -10,6 +10,8 @@ import opencl
 from gpu_suite import EVERY_VARIANT, edited
 from harness import Argument, driver, run
 
+pytestmark = pytest.mark.unsanitized
+
 PROGRAM = driver("opencl_matmuls")
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt.so")
 

@@ -60,6 +60,7 @@ def signal_after_bytes(process, count, number=signal.SIGKILL):
 
 
 @needs_counts
+@pytest.mark.unsanitized
 def test_a_killed_conversion_leaves_the_old_file_or_the_new(large, tmp_path):
     model, whole = large
     output, interrupted = tmp_path / "model.dnk", 0
@@ -73,6 +74,7 @@ def test_a_killed_conversion_leaves_the_old_file_or_the_new(large, tmp_path):
 
 
 @needs_counts
+@pytest.mark.unsanitized
 def test_a_killed_or_interrupted_load_leaves_no_half_file_in_the_cache(large, tmp_path, monkeypatch):
     model, whole = large
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
