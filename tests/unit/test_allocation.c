@@ -121,10 +121,12 @@ TEST(the_counter_sees_every_way_to_allocate) {
     expect_counted(calloc(3, 8));
     kept = NULL;
     expect_counted(realloc(kept, 24));
-    expect_counted(aligned_alloc(64, 64));
     void *memory = NULL;
+#ifndef __SANITIZE_THREAD__ /* Its hook does not see aligned blocks. */
+    expect_counted(aligned_alloc(64, 64));
     require(posix_memalign(&memory, 64, 64) == 0);
     expect_counted(memory);
+#endif
 
     FILE *file = fmemopen(NULL, 16, "w"); /* libc's own calls. */
     require(file);

@@ -135,12 +135,18 @@ static void *run_depth_checks(void *finished) {
     return finished;
 }
 
+#ifdef __SANITIZE_THREAD__
+enum { STACK_BYTES = 2 << 20 }; /* Its own state for a thread takes most of a MiB of the stack. */
+#else
+enum { STACK_BYTES = 1 << 20 };
+#endif
+
 TEST(depth_has_limits_that_fit_the_stack_of_a_phone_thread) {
     check_depth_limits(); /* First here, where cmocka can report a failure. */
     pthread_attr_t attributes;
     pthread_t thread;
     void *finished = NULL;
-    require(pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, 1 << 20) == 0);
+    require(pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, STACK_BYTES) == 0);
     require(pthread_create(&thread, &attributes, run_depth_checks, &output) == 0 &&
             pthread_join(thread, &finished) == 0);
     pthread_attr_destroy(&attributes);
