@@ -5,31 +5,6 @@
 #include "formats/placeholder.h"
 #include "platform/file.h"
 
-/* The scan may end at a NUL, since the parser will. */
-static bool nests_too_deeply(dnk_bytes text) {
-    ptrdiff_t depth = 0;
-    bool in_string = false;
-    for (size_t i = 0; i < text.size && text.data[i]; i++) {
-        const uint8_t byte = text.data[i];
-        if (byte == '"') {
-            in_string = !in_string;
-        } else if (in_string) {
-            i += byte == '\\';
-        } else if (byte == '[' || byte == '{') {
-            if (++depth > DNK_JSON_MAX_NESTING) return true;
-        } else if (byte == ']' || byte == '}') {
-            depth--;
-        }
-    }
-    return false;
-}
-
-dnk_status dnk_json_parse_file(dnk_bytes text, size_t flags, json_t **out, dnk_error *err) {
-    if (!nests_too_deeply(text)) return dnk_json_parse(text, flags, out, err);
-    *out = NULL;
-    return dnk_fail(err, DNK_LIMIT_EXCEEDED, "it is over the JSON nesting limit of %d", DNK_JSON_MAX_NESTING);
-}
-
 dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, size_t flags, json_t **out,
                          dnk_error *err) {
     *out = NULL;

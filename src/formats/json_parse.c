@@ -14,6 +14,8 @@ typedef struct parser {
     const char *at;
     const char *end;
     size_t flags;
+    size_t max_nesting; /* Of lists and objects. */
+    bool too_deep;
     dnk_buffer texts; /* A stack: the key in each open object, then the string or number in hand. */
     dnk_error fault;  /* Empty if memory has run out instead. */
 } parser;
@@ -159,6 +161,8 @@ static bool take_member(parser *p, json_t *object, size_t depth) {
 
 static bool take_items(parser *p, json_t *container, char closer, size_t depth) {
     if (!container) return false;
+    p->too_deep = depth - 1 > p->max_nesting;
+    if (p->too_deep) return false;
     skip_blanks(p);
     if (take(p, closer)) return true;
     do {
@@ -206,14 +210,15 @@ static json_t *take_value(parser *p, size_t depth) {
     return value;
 }
 
-dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error *err) {
+static dnk_status parse(dnk_bytes text, size_t flags, size_t max_nesting, json_t **out, dnk_error *err) {
     const dnk_str source = text.size ? dnk_text_of(text) : dnk_str_of("");
-    parser p = {.at = source.data, .end = source.data + source.size, .flags = flags};
+    parser p = {.at = source.data, .end = source.data + source.size, .flags = flags, .max_nesting = max_nesting};
     *out = take_value(&p, 1);
     dnk_buffer_free(&p.texts);
     if (*out && (p.at == p.end || expected(&p, "the end of the text"))) return DNK_OK;
     json_decref(*out);
     *out = NULL;
+    if (p.too_deep) return dnk_fail(err, DNK_LIMIT_EXCEEDED, "it is over the JSON nesting limit of %zu", max_nesting);
     if (!p.fault.message[0]) return dnk_fail_memory(err);
     size_t line = 1;
     size_t column = 1;
@@ -222,4 +227,12 @@ dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error 
         column = *at == '\n' ? 1 : column + ((*at & 0xC0) != 0x80);
     }
     return dnk_fail(err, DNK_INVALID_MODEL, "invalid JSON at line %zu, column %zu: %s", line, column, p.fault.message);
+}
+
+dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error *err) {
+    return parse(text, flags, SIZE_MAX, out, err);
+}
+
+dnk_status dnk_json_parse_file(dnk_bytes text, size_t flags, json_t **out, dnk_error *err) {
+    return parse(text, flags, DNK_JSON_MAX_NESTING, out, err);
 }
