@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "api/tooling.h"
-#include "cli/clock.h"
 #include "cli/console.h"
+#include "common/clock.h"
 
 enum { MAX_THREADS = 1024, SCORE_BYTES = 64 << 20 };
 
@@ -169,9 +169,9 @@ static dnk_status open_path(const char *path, const dnk_cli_model_settings *sett
     dnk_cli_progress progress;
     dnk_model_options options = options_with_progress(settings, &progress);
     options.cache_dir = cache;
-    const double start = dnk_cli_now();
+    const double start = dnk_now();
     const dnk_status status = dnk_model_open(path, &options, &model->handle, err);
-    model->load_seconds = dnk_cli_now() - start;
+    model->load_seconds = dnk_now() - start;
     dnk_cli_progress_end(&progress);
     free(cache);
     return status;

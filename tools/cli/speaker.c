@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli/clock.h"
 #include "cli/console.h"
+#include "common/clock.h"
 
 enum { LEAST_KEPT = 4 }; /* What a shift keeps by default. */
 
@@ -15,13 +15,13 @@ double dnk_cli_tally_rate(dnk_cli_tally tally) {
 
 static void count_since(dnk_cli_tally *tally, size_t tokens, double start) {
     tally->tokens += tokens;
-    if (tokens) tally->seconds += dnk_cli_now() - start;
+    if (tokens) tally->seconds += dnk_now() - start;
 }
 
 static dnk_status prefill(dnk_cli_speaker *speaker, const int32_t *prompt, size_t count, dnk_cli_answer *answer,
                           dnk_error *err) {
     DNK_CLI_TRY(dnk_cli_model_check_room(&speaker->model, "the prompt", count, err));
-    const double start = dnk_cli_now();
+    const double start = dnk_now();
     const float *logits = NULL;
     DNK_CLI_TRY(dnk_sequence_assign(speaker->model.sequence, prompt, count, &answer->reused_tokens, err));
     DNK_CLI_TRY(dnk_sequence_logits(speaker->model.sequence, &logits, err));
@@ -43,7 +43,7 @@ static dnk_status decode(dnk_cli_speaker *speaker, dnk_reply *reply, FILE *text,
     const uint64_t accepted = speaker->accepted;
     while (answer->finish == DNK_FINISH_NONE) {
         const size_t steps = json_array_size(answer->tokens) > 0; /* The first call only samples. */
-        const double start = dnk_cli_now();
+        const double start = dnk_now();
         dnk_piece piece = {.struct_size = sizeof piece};
         const dnk_status status = dnk_reply_next(reply, &piece, err);
         if (status != DNK_OK) return status == DNK_CANCELLED ? DNK_OK : status;

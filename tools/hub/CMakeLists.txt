@@ -2,7 +2,7 @@ require_packages(HUB_DEPS "${tools_advice}" libcurl libcrypto jansson)
 
 file(GLOB hub_sources CONFIGURE_DEPENDS *.c)
 add_library(dunnock_hub STATIC ${hub_sources})
-target_include_directories(dunnock_hub PUBLIC ${PROJECT_SOURCE_DIR}/include INTERFACE . ..)
+target_include_directories(dunnock_hub PUBLIC ${PROJECT_SOURCE_DIR}/include .. INTERFACE .)
 target_compile_definitions(dunnock_hub PRIVATE DNK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dunnock_hub PRIVATE PkgConfig::HUB_DEPS)
 

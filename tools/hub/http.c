@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/clock.h"
+
 static const char *const header_names[DNK_HUB_HEADER_COUNT] = {
     [DNK_HUB_COMMIT] = "X-Repo-Commit:",
     [DNK_HUB_CONTENT_LENGTH] = "Content-Length:",
@@ -76,7 +78,7 @@ static void copy_header_value(const char *value, size_t length, char *out, size_
 static size_t on_header(char *line, size_t one, size_t length, void *user_data) {
     (void)one;
     exchange *x = user_data;
-    x->last_heard = dnk_hub_now();
+    x->last_heard = dnk_now();
     x->header_bytes += length;
     if (x->header_bytes > DNK_HUB_MAX_HEADER_BYTES) {
         x->status = dnk_hub_fail(x->err, DNK_LIMIT_EXCEEDED, "%s sent reply headers over the limit of %d bytes",
@@ -103,7 +105,7 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *user_data) {
     } else {
         x->ignored_bytes += size;
     }
-    x->last_heard = dnk_hub_now();
+    x->last_heard = dnk_now();
     return x->status == DNK_OK && x->ignored_bytes <= DNK_HUB_MAX_HEADER_BYTES ? size : 0;
 }
 
@@ -113,7 +115,7 @@ static int on_tick(void *user_data, curl_off_t to_get, curl_off_t got, curl_off_
     exchange *x = user_data;
     if (dnk_hub_is_cancelled(x->http->reporter)) {
         x->status = dnk_hub_fail_cancelled(x->err);
-    } else if (dnk_hub_now() - x->last_heard > x->timeout) {
+    } else if (dnk_now() - x->last_heard > x->timeout) {
         x->reply->transient = true;
         x->status = dnk_hub_fail(x->err, DNK_IO_ERROR, "%s sent nothing for %.0f s", x->origin, x->timeout);
     }
@@ -171,7 +173,7 @@ static dnk_status explain(const exchange *x, CURLcode code) {
 
 static dnk_status send_once(dnk_hub_http *http, const dnk_hub_request *request, const char *url, dnk_hub_reply *reply,
                             dnk_error *err) {
-    exchange x = {.http = http, .request = request, .reply = reply, .last_heard = dnk_hub_now(), .err = err};
+    exchange x = {.http = http, .request = request, .reply = reply, .last_heard = dnk_now(), .err = err};
     x.timeout = request->body ? http->network.download_timeout : http->network.metadata_timeout;
     memset(reply, 0, sizeof *reply);
     if (!find_origin(url, x.origin, sizeof x.origin)) {

@@ -6,6 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/clock.h"
+
 #define CLEAR_LINE "\r\033[K"
 
 void dnk_hub_set_error(dnk_error *err, const char *format, ...) {
@@ -25,20 +27,14 @@ void dnk_hub_set_error(dnk_error *err, const char *format, ...) {
     err->message[length] = '\0';
 }
 
-double dnk_hub_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 bool dnk_hub_is_cancelled(const dnk_hub_reporter *reporter) {
     return reporter->options.cancel && atomic_load(reporter->options.cancel);
 }
 
 dnk_status dnk_hub_wait(const dnk_hub_reporter *reporter, double seconds, dnk_error *err) {
-    const double end = dnk_hub_now() + seconds;
+    const double end = dnk_now() + seconds;
     while (!dnk_hub_is_cancelled(reporter)) {
-        if (dnk_hub_now() >= end) return DNK_OK;
+        if (dnk_now() >= end) return DNK_OK;
         nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
     }
     return dnk_hub_fail_cancelled(err);
@@ -84,7 +80,7 @@ void dnk_hub_progress_begin(dnk_hub_reporter *reporter, const char *name, uint64
     reporter->name = name;
     reporter->total = total;
     reporter->initial = done;
-    reporter->started = dnk_hub_now();
+    reporter->started = dnk_now();
     if (on_terminal(reporter)) {
         dnk_hub_progress_update(reporter, done);
     } else {
@@ -95,7 +91,7 @@ void dnk_hub_progress_begin(dnk_hub_reporter *reporter, const char *name, uint64
 void dnk_hub_progress_update(dnk_hub_reporter *reporter, uint64_t done) {
     static const char filled[] = "####################";
     const int bar_width = (int)sizeof filled - 1;
-    const double now = dnk_hub_now();
+    const double now = dnk_now();
     if (now - reporter->drawn < 0.1 || !on_terminal(reporter)) return;
     reporter->drawn = now;
 

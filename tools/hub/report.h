@@ -23,9 +23,6 @@ typedef struct dnk_hub_reporter {
     double drawn; /* When the bar was last drawn; 0 if none is showing. */
 } dnk_hub_reporter;
 
-/* Seconds on a monotonic clock. */
-double dnk_hub_now(void);
-
 bool dnk_hub_is_cancelled(const dnk_hub_reporter *reporter);
 dnk_status dnk_hub_wait(const dnk_hub_reporter *reporter, double seconds, dnk_error *err);
 

@@ -42,7 +42,7 @@ dnk_server_client *dnk_server_clients_add(dnk_server_clients *clients, int socke
     dnk_server_client *client = malloc(sizeof *client);
     if (!client) return NULL;
     pthread_mutex_lock(&clients->lock);
-    *client = (dnk_server_client){.next = clients->first, .socket = socket, .since = dnk_server_now()};
+    *client = (dnk_server_client){.next = clients->first, .socket = socket, .since = dnk_now()};
     clients->first = client;
     if (++clients->count > clients->crowd) close_idlest(clients, client->since - GRACE_SECONDS);
     pthread_mutex_unlock(&clients->lock);
@@ -66,13 +66,13 @@ void dnk_server_clients_mark(dnk_server_clients *clients, dnk_server_client *cli
     pthread_mutex_lock(&clients->lock);
     clients->served = clients->served + is_served - client->is_served;
     client->is_served = is_served;
-    client->since = dnk_server_now();
+    client->since = dnk_now();
     if (clients->served == 0) pthread_cond_signal(&clients->settled);
     pthread_mutex_unlock(&clients->lock);
 }
 
 void dnk_server_clients_drain(dnk_server_clients *clients, double seconds) {
-    const double deadline = dnk_server_now() + seconds;
+    const double deadline = dnk_now() + seconds;
     pthread_mutex_lock(&clients->lock);
     while (clients->served && dnk_server_wait_until(&clients->settled, &clients->lock, deadline) == 0) continue;
     pthread_mutex_unlock(&clients->lock);

@@ -4,14 +4,9 @@
 #include <pthread.h>
 #include <time.h>
 
-/* Seconds since some fixed moment. */
-static inline double dnk_server_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
+#include "common/clock.h"
 
-/* A condition variable on that clock, so that setting the date disturbs no wait. */
+/* A condition variable on dnk_now's clock, so that setting the date disturbs no wait. */
 static inline void dnk_server_condition_init(pthread_cond_t *condition) {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);

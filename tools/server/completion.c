@@ -28,12 +28,12 @@ static ssize_t read_stream(void *closure, uint64_t position, char *buffer, size_
     (void)position;
     dnk_server_exchange *exchange = closure;
     dnk_server_text *output = &exchange->output;
-    const double ping_at = dnk_server_now() + KEEP_ALIVE_SECONDS;
+    const double ping_at = dnk_now() + KEEP_ALIVE_SECONDS;
     while (exchange->sent == output->size) {
         if (exchange->ended) return MHD_CONTENT_READER_END_OF_STREAM;
         if (!take_output(exchange)) return MHD_CONTENT_READER_END_WITH_ERROR;
         if (exchange->problem.status) dnk_server_text_add_event(output, dnk_server_problem_json(&exchange->problem));
-        if (!output->size && dnk_server_now() >= ping_at) dnk_server_text_add_string(output, ": ping\n\n");
+        if (!output->size && dnk_now() >= ping_at) dnk_server_text_add_string(output, ": ping\n\n");
         if (output->failed) return MHD_CONTENT_READER_END_WITH_ERROR;
     }
     const size_t left = output->size - exchange->sent, size = left < capacity ? left : capacity;

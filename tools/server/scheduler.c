@@ -303,7 +303,7 @@ dnk_server_job *dnk_server_job_create(dnk_server_scheduler *scheduler, const dnk
 
 bool dnk_server_job_take(dnk_server_job *job, double seconds, dnk_server_text *out, dnk_server_problem *problem) {
     pthread_mutex_t *lock = &job->scheduler->lock;
-    const double deadline = dnk_server_now() + seconds;
+    const double deadline = dnk_now() + seconds;
     pthread_mutex_lock(lock);
     while (!job->ended && !job->output.size && dnk_server_wait_until(&job->changed, lock, deadline) == 0) continue;
     const dnk_server_text spare = {.data = out->data, .capacity = out->capacity};

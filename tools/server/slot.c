@@ -81,7 +81,7 @@ void dnk_server_slot_release(dnk_server_slot *slot) {
     dnk_sequence_rewind(slot->sequence, dnk_sequence_length(slot->sequence), NULL); /* Withdraws a late cancel. */
     slot->reply = NULL;
     slot->request = NULL;
-    slot->freed_at = dnk_server_now();
+    slot->freed_at = dnk_now();
 }
 
 /* The prompt's last token always runs, for its logits. */
@@ -98,11 +98,11 @@ dnk_status dnk_server_slot_prefill(dnk_server_slot *slot, size_t chunk, dnk_erro
     const dnk_server_request *request = slot->request;
     const size_t start = slot->prefilled ? slot->prefilled : shared_tokens(slot, request);
     const size_t end = least(request->prompt_count, start + chunk);
-    const double started_at = dnk_server_now();
+    const double started_at = dnk_now();
     const dnk_status status = slot->prefilled
                                   ? dnk_sequence_append(slot->sequence, request->prompt + start, end - start, err)
                                   : reuse_prefix(slot, end, err);
-    slot->tally.prefill_seconds += dnk_server_now() - started_at;
+    slot->tally.prefill_seconds += dnk_now() - started_at;
     if (status != DNK_OK) return status;
     slot->prefilled = end;
     return end < request->prompt_count ? DNK_OK : dnk_reply_create(slot->sequence, &request->reply, &slot->reply, err);
@@ -112,7 +112,7 @@ dnk_status dnk_server_slot_next(dnk_server_slot *slot, dnk_piece *piece, dnk_err
     *piece = (dnk_piece){.struct_size = sizeof *piece};
     const dnk_status status = dnk_reply_next(slot->reply, piece, err);
     if (status != DNK_OK || piece->token < 0) return status;
-    const double now = dnk_server_now();
+    const double now = dnk_now();
     if (slot->tally.generated++ == 0) slot->first_token_at = now;
     slot->tally.decode_seconds = now - slot->first_token_at;
     return DNK_OK;

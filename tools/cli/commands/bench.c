@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "api/tooling.h"
-#include "cli/clock.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/model.h"
+#include "common/clock.h"
 
 enum { MAX_REPEATS = 1000 };
 
@@ -122,9 +122,9 @@ static dnk_status measure(const bench_settings *settings, dnk_sequence *sequence
     DNK_CLI_TRY(feed(sequence, tokens, measured->step, measured->step, err)); /* The warm-up. */
     while (measured->sample_count < settings->repeats) {
         DNK_CLI_TRY(dnk_sequence_assign(sequence, context, settings->depth, NULL, err));
-        const double start = dnk_cli_now();
+        const double start = dnk_now();
         DNK_CLI_TRY(feed(sequence, tokens, measured->tokens, measured->step, err));
-        measured->samples[measured->sample_count++] = (double)measured->tokens / (dnk_cli_now() - start);
+        measured->samples[measured->sample_count++] = (double)measured->tokens / (dnk_now() - start);
     }
     return DNK_OK;
 }
