@@ -1,11 +1,14 @@
-"""Greedy generation by stock ONNX Runtime GenAI. Run as a program, it serves a version that is installed elsewhere."""
+"""Runs stock ONNX Runtime GenAI. As a program, it does the jobs that need a process of their own."""
 
+import importlib
 import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import onnxruntime_genai as og
 
@@ -34,15 +37,46 @@ def greedy_in(version: str, folder: Path, prompt: Sequence[int], count: int) -> 
             options = ("--quiet", "--no-deps", "--upgrade", "--target", packages)
             exports.run(sys.executable, "-m", "pip", "install", *options, f"onnxruntime-genai=={version}")
             (packages / "ready").touch()
-    request = json.dumps([str(folder), list(prompt), count]).encode()
-    environment = os.environ | {"PYTHONPATH": str(packages)}
-    done = subprocess.run(
-        [sys.executable, __file__], input=request, env=environment, stdout=subprocess.PIPE, check=True
-    )
-    answer = json.loads(done.stdout)
+    answer = _in_new_process(greedy, str(folder), list(prompt), count, env={"PYTHONPATH": str(packages)})
     assert answer["version"] == version
-    return answer["tokens"]
+    return answer["result"]
+
+
+def logits_with_and_without_qnn(folder: Path, prompt: Sequence[int]) -> list[list[float]]:
+    """A process can register QNN's provider only once, and GenAI uses it only if it did so itself."""
+    return _in_new_process(_switch_providers, str(folder), list(prompt), env={})["result"]
+
+
+def _switch_providers(folder: str, prompt: list[int]) -> list[list[float]]:
+    qnn = importlib.import_module("onnxruntime_qnn")
+    og.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
+    config = og.Config(folder)
+
+    def last_logits() -> list[float]:
+        model = og.Model(config)
+        generator = og.Generator(model, og.GeneratorParams(model))
+        generator.append_tokens(prompt)
+        return generator.get_logits().ravel().tolist()
+
+    config.append_provider("QNN")
+    config.set_provider_option("QNN", "backend_type", "htp")
+    config.set_provider_option("QNN", "soc_model", "69")
+    on_npu = last_logits()
+    config.clear_providers()
+    return [on_npu, last_logits()]
+
+
+def _in_new_process(job: Callable[..., Any], *arguments: Any, env: dict[str, str]) -> dict[str, Any]:
+    """The answer goes through a file, since Qualcomm's compiler writes to standard output."""
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder) / "answer.json"
+        request = json.dumps(arguments).encode()
+        subprocess.run(
+            [sys.executable, __file__, job.__name__, answer], input=request, env=os.environ | env, check=True
+        )
+        return json.loads(answer.read_text())
 
 
 if __name__ == "__main__":
-    print(json.dumps({"version": og.__version__, "tokens": greedy(*json.load(sys.stdin))}))
+    result = globals()[sys.argv[1]](*json.load(sys.stdin))
+    Path(sys.argv[2]).write_text(json.dumps({"version": og.__version__, "result": result}))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime_genai as og
 import pytest
 from safetensors.numpy import save_file
 
@@ -190,23 +189,11 @@ def test_an_export_for_a_chip_names_qnn_for_the_transformer_s_stages_alone(root:
 
 
 def test_stock_genai_moves_the_transformer_s_stages_to_the_simulator_and_back(genai: Path):
-    qnn = pytest.importorskip("onnxruntime_qnn")
-    og.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
-
-    def last_logits(config: og.Config) -> np.ndarray:
-        model = og.Model(config)
-        generator = og.Generator(model, og.GeneratorParams(model))
-        generator.append_tokens(list(range(40, 51)))
-        return generator.get_logits().ravel()
-
+    pytest.importorskip("onnxruntime_qnn")
     expected = logits(genai, steps=",".join(map(str, range(40, 51))))[-1]
-    config = og.Config(str(genai))
-    config.append_provider("QNN")
-    config.set_provider_option("QNN", "backend_type", "htp")
-    config.set_provider_option("QNN", "soc_model", "69")
-    assert 1e-4 < error(last_logits(config), expected) < 0.02
-    config.clear_providers()
-    assert error(last_logits(config), expected) < 1e-5
+    on_npu, on_cpu = stock_genai.logits_with_and_without_qnn(genai, range(40, 51))
+    assert 1e-4 < error(np.array(on_npu), expected) < 0.02
+    assert error(np.array(on_cpu), expected) < 1e-5
 
 
 @pytest.mark.parametrize("layout", ["genai", pytest.param("aihub", marks=pytest.mark.slow)])
