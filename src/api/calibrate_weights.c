@@ -9,22 +9,29 @@
 
 enum { MOST_TEXT_BYTES = 4 << 20 }; /* The rest of a text is not read. */
 
+/* A format of 4 bits or fewer that some of the weights arrive in, or NULL. */
+static const dnk_format *find_narrow_source(const dnk_graph *graph) {
+    if (graph->calibrated_group) return &dnk_format_q4;
+    for (const dnk_node *node = graph->first; node; node = node->next) {
+        for (size_t i = 0; i < node->input_count; i++) {
+            const dnk_value *value = node->inputs[i];
+            const dnk_format *source = value && value->matrix ? value->matrix->format : NULL;
+            if (source && source->bits > 0 && source->bits <= 4) return source;
+        }
+    }
+    return NULL;
+}
+
 dnk_status dnk_weights_can_be_calibrated(const dnk_packer *packer, dnk_error *err) {
     const dnk_format *format = packer->settings->format;
     if (format && format != &dnk_format_q4) {
         return dnk_fail(err, DNK_INVALID_ARGUMENT, "calibration makes q4 weights, not %s", format->name);
     }
-    for (const dnk_node *node = packer->imported.graph->first; node; node = node->next) {
-        for (size_t i = 0; i < node->input_count; i++) {
-            const dnk_value *value = node->inputs[i];
-            const dnk_format *source = value && value->matrix ? value->matrix->format : NULL;
-            if (!source || source->bits == 0 || source->bits > 4) continue;
-            return dnk_fail(err, DNK_INVALID_ARGUMENT,
-                            "the weights are %s already, and calibration cannot undo that; give the original model",
-                            source->name);
-        }
-    }
-    return DNK_OK;
+    const dnk_format *source = find_narrow_source(packer->imported.graph);
+    if (!source) return DNK_OK;
+    return dnk_fail(err, DNK_INVALID_ARGUMENT,
+                    "the weights are %s already, and calibration cannot undo that; give the original model",
+                    source->name);
 }
 
 /* ---- Tokens ---- */

@@ -94,10 +94,8 @@ static dnk_status choose_formats(const dnk_export_job *job, bool integers, dnk_w
     dnk_weights_summary weights;
     out->format = settings->format;
     out->group = settings->options.group;
-    DNK_TRY(dnk_weights_summarize(graph, &weights, err));
-    /* A mix with q4 in it is a calibrated one, and counts as q4. */
-    const bool calibrated = weights.mixed && weights.format == &dnk_format_q4;
-    if (calibrated && (!out->group || out->group == weights.group) && (!out->format || out->format == weights.format)) {
+    const bool same_group = !out->group || out->group == graph->calibrated_group;
+    if (graph->calibrated_group && same_group && (!out->format || out->format == &dnk_format_q4)) {
         out->format = NULL;
         out->group = 0;
     }

@@ -67,10 +67,9 @@ dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err) {
     const dnk_format *stored = weights.format;
     packer->repack = true;
     if (packer->source.kind->packed) {
-        /* What another program quantized can be regrouped only into a format that the user names. A mix
-         * with q4 in it is a calibrated one, and counts as q4. */
+        /* What another program quantized can be regrouped only into a format that the user names. */
         const bool foreign =
-            stored && stored != &dnk_format_q4 && (weights.mixed || (stored->bits && !stored->quantize));
+            stored && !graph->calibrated_group && (weights.mixed || (stored->bits && !stored->quantize));
         if (!format && !foreign) format = stored;
         packer->repack =
             stored && format && (foreign || format != stored || (format->bits && group && group != weights.group));

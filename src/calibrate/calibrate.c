@@ -48,6 +48,8 @@ static dnk_status settle(dnk_study *study, const dnk_subject *subject, dnk_error
 
 static dnk_status run_stages(dnk_study *study, dnk_calibrated *out, dnk_error *err) {
     DNK_TRY(find_ends(study, err));
+    dnk_weights_summary plain;
+    DNK_TRY(dnk_weights_summarize(study->graph, &plain, err));
     DNK_TRY(dnk_team_create(study->options->packing.threads, &study->team, err));
     DNK_TRY(dnk_subjects_find(study, &out->scratch, err));
     begin_stage(study, LOADING);
@@ -71,6 +73,7 @@ static dnk_status run_stages(dnk_study *study, dnk_calibrated *out, dnk_error *e
     DNK_TRY(dnk_probes_run(study, err));
     dnk_budget_spend(study->subjects, study->subject_count, plain_bytes * (100 + EXTRA_PERCENT) / 100);
     for (size_t i = 0; i < study->subject_count; i++) DNK_TRY(settle(study, &study->subjects[i], err));
+    study->graph->calibrated_group = plain.group;
     dnk_file_evict(out->scratch);
     return DNK_OK;
 }

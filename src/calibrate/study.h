@@ -48,7 +48,7 @@ typedef struct dnk_study {
     dnk_graph *graph;
     const dnk_calibrating *options;
     dnk_team team;
-    dnk_node *head; /* NULL unless it is a linear op. */
+    dnk_node *head; /* The Linear that makes the logits. */
     size_t vocabulary;
     bool batches; /* A step can take several sequences. */
 

@@ -140,6 +140,7 @@ static json_t *describe_graph(writer *w) {
     const dnk_graph *graph = w->graph;
     json_t *root = json_pack("{s:s,s:I}", "architecture", graph->architecture ? graph->architecture : "",
                              "context_limit", (json_int_t)graph->context_limit);
+    put(w, root, "calibrated_group", json_integer((json_int_t)graph->calibrated_group));
     if (graph->identity) put(w, root, "identity", json_integer((json_int_t)graph->identity));
     json_t *list = add_list(w, root, "symbols");
     for (size_t i = 0; i < dnk_symbol_count(graph->dims); i++) append(w, list, describe_symbol(graph->dims, i));

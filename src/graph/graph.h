@@ -83,6 +83,7 @@ typedef struct dnk_graph {
     const char *architecture; /* Such as "llama". */
     size_t context_limit;     /* The most positions that the model is made for. */
     uint64_t identity;        /* Of the weights that the model came from; see passes/identity.h. 0: not yet known. */
+    size_t calibrated_group;  /* Unless 0, calibration chose its matrices' formats, which count as q4 in such groups. */
     uint64_t long_tables;     /* How many choices of RoPE's tables the context has settled for those of long texts. */
 
     /* If the graph is imported for one run: what its first symbols, those of its inputs, are in that run. */

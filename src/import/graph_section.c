@@ -265,6 +265,27 @@ static const struct {
 } lists[] = {{"symbols", read_symbol}, {"slots", read_slot}, {"inputs", read_input},
              {"weights", read_weight}, {"nodes", read_node}, {"outputs", read_output}};
 
+/* For a file that does not say: calibration is what puts q4 beside Q5_0 or Q6_K. */
+static size_t infer_calibrated_group(const reader *r) {
+    size_t group = 0;
+    bool promoted = false;
+    for (size_t i = 0; i < r->value_count; i++) {
+        const dnk_matrix *matrix = r->values[i] ? r->values[i]->matrix : NULL;
+        if (!matrix) continue;
+        if (matrix->format == &dnk_format_q4) group = matrix->group;
+        promoted |= matrix->format == &dnk_format_q5_0 || matrix->format == &dnk_format_q6_k;
+    }
+    return promoted ? group : 0;
+}
+
+static size_t read_calibrated_group(reader *r, const json_t *root) {
+    static const char key[] = "calibrated_group";
+    if (!json_object_get(root, key)) return infer_calibrated_group(r);
+    const size_t group = get_size(r, root, key, 0, DNK_MAX_GROUP);
+    if (group && !dnk_group_is_valid(group)) fail_invalid(r, key);
+    return group;
+}
+
 static void read_graph(reader *r, const json_t *root) {
     dnk_error printable;
     dnk_error_set(&printable, "%.80s", get_text(r, root, "architecture"));
@@ -277,6 +298,7 @@ static void read_graph(reader *r, const json_t *root) {
             lists[which].read(r, json_array_get(list, i));
         }
     }
+    r->graph->calibrated_group = read_calibrated_group(r, root);
 }
 
 dnk_status dnk_graph_section_read(const dnk_container *container, dnk_graph *graph, dnk_error *err) {

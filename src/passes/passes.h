@@ -39,7 +39,7 @@ enum { DNK_WEIGHTS_NAME_BYTES = 128 };
 typedef struct dnk_weights_summary {
     uint64_t parameters;
     uint64_t bytes;           /* Of the constants and, as `packing` says, of the matrices. */
-    const dnk_format *format; /* With `group`: the packing of the layers. NULL if there is no matrix. */
+    const dnk_format *format; /* With `group`: the layers' packing, or q4 if calibrated. NULL without a matrix. */
     size_t group;
     const dnk_format *changed;         /* That of some quantized matrix which its packing does not keep, or NULL. */
     bool mixed;                        /* Some format is one that only GGUF has. */

@@ -92,7 +92,6 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
     bool *seen = calloc(graph->value_count + 1, sizeof *seen);
     if (!seen) return dnk_fail_memory(err);
     uint64_t largest = 0;
-    size_t q4_group = 0;
     format_share shares[MAX_NAMED_FORMATS] = {0};
     for (const dnk_node *node = graph->first; node; node = node->next) {
         for (size_t i = 0; i < node->input_count; i++) {
@@ -107,7 +106,6 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
             if (source && source->bits && !dnk_packing_keeps(&value->packing, value->matrix)) out->changed = source;
             const role use = role_of(graph, node);
             add_share(shares, value->packing.format, count, use);
-            if (use == LAYER && value->packing.format == &dnk_format_q4) q4_group = value->packing.group;
             const uint64_t rank = use == LAYER ? 1 + count : use == TOKEN_TABLE;
             if (rank <= largest) continue;
             largest = rank;
@@ -116,11 +114,11 @@ dnk_status dnk_weights_summarize(const dnk_graph *graph, dnk_weights_summary *ou
         }
     }
     free(seen);
-    name_formats(shares, out);
-    if (out->mixed && q4_group) { /* Only calibration mixes those, and its weights count as q4. */
+    if (graph->calibrated_group) {
         out->format = &dnk_format_q4;
-        out->group = q4_group;
+        out->group = graph->calibrated_group;
     }
+    name_formats(shares, out);
     return DNK_OK;
 }
 
@@ -142,6 +140,7 @@ dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t 
     dnk_weights_summary summary;
     DNK_TRY(dnk_weights_summarize(graph, &summary, err));
     const bool keep = !format;
+    if (!keep) graph->calibrated_group = 0;
     const bool arrived_quantized = keep && summary.format && summary.format->bits;
     if (keep) format = summary.parameters < SMALL_MODEL_PARAMETERS ? &dnk_format_q8 : &dnk_format_q4;
 

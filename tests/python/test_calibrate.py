@@ -1,5 +1,6 @@
 """`--calibration` in convert and export, judged by the KL divergence from transformers' logits."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,22 @@ def test_the_file_does_not_depend_on_threads(model: Path, calibrated: Path, tmp_
 
 def test_asking_for_q4_keeps_calibrated_weights(calibrated: Path) -> None:
     assert np.array_equal(logits(calibrated, "--weights", "q4"), logits(calibrated))
+
+
+def test_calibrated_weights_count_as_q4_whatever_their_formats(tmp_path: Path) -> None:
+    """In groups of 16, Q5_0 is hardly larger than q4, so no q4 matrix is left."""
+    file = convert(tiny_family("llama"), tmp_path / "model.dnk", "--group", 16, *SELF)
+    assert b'"format":"q4"' not in file.read_bytes()
+    assert convert(file, tmp_path / "again.dnk", "--group", 16).read_bytes() == file.read_bytes()
+    assert b'"calibrated_group":0' in convert(file, tmp_path / "plain.dnk", "--group", 32).read_bytes()
+    assert "q4 already" in dunnock("convert", file, "-o", tmp_path / "twice.dnk", *SELF, check=False).stderr
+
+
+def test_a_calibrated_file_without_the_mark_is_known_by_its_formats(calibrated: Path, tmp_path: Path) -> None:
+    unhashed = re.sub(rb'("graph":"\d+) \w{16}"', rb'\1"' + b" " * 17, calibrated.read_bytes(), count=1)
+    (tmp_path / "old.dnk").write_bytes(unhashed.replace(b'"calibrated_group":64,', b" " * 22))
+    assert b"calibrated_group" not in (tmp_path / "old.dnk").read_bytes()
+    assert convert(tmp_path / "old.dnk", tmp_path / "new.dnk").read_bytes() == calibrated.read_bytes()
 
 
 def test_other_devices_and_an_export_keep_the_weights(calibrated: Path, tmp_path: Path) -> None:
