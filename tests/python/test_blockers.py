@@ -44,6 +44,8 @@ GRAPHS = {
     "sizes from data": (X, "", "i=NonZero(x) y=Add(i,i)", [("NonZero", "depends on the data")]),
     "ops that we lack": ("float[1,2,4,4] x", "float[2,2,1,1] w", "c=Conv(x,w) y=Relu(c)", []),
     "and what follows": ("float[1,2,4,4] x", "float[2,2,1,1] w", "c=Conv(x,w) y=Acos(c)", [("Acos", "no op")]),
+    "composite ops": (X, "float[4] w", "a=BatchNormalization(x,w,w,w,w) y=LogSoftmax(a)", []),
+    "and one that it lacks": (X, "", "y=ReduceL1(x)", [("ReduceL1", "no op")]),
     "erf": (X, "", "y=Erf(x)", [("Erf", "no op")]),
     "erf in a gelu": (
         X,
@@ -99,6 +101,7 @@ RESULTS = {
     "r22: fused": (ROWS, "float[64] w", "y=RMSNormalization(x,w)", []),
     "r22: bare layer norm": (ROWS, NORM, f"m=ReduceMean(x,last) d=Sub(x,m) {SQUARES} y=Neg(n)", [("Sqrt", "norm")]),
     "r22: whole layer norm": (ROWS, NORM, f"m=ReduceMean(x,last) d=Sub(x,m) {SQUARES} g=Mul(n,w) y=Add(g,wb)", []),
+    "a length": (ROWS, "int64[1] last={-1}", "y=ReduceL2(x,last)", [("ReduceL2", "overflow")]),
     "a wide constant": ("int64[1,8,64] x", "int64 k={1099511627776}", "y=Min(x,k)", [("Min", "32 bits")]),
 }
 

@@ -220,6 +220,7 @@ NORMS = {
     "by Mul": f"{CENTRE} s = Mul(c, c) v = ReduceMean(s, [-1]) e = Add(eps, v) "
     "d = Sqrt(e) r = Reciprocal(d) y = Mul(r, c)",
     "across rows": "t = Transpose(x) s = Mul(t, t) v = ReduceMean(s, [0]) e = Add(v, eps) d = Sqrt(e) y = Div(t, d)",
+    "by ReduceL2": "d = ReduceL2(x, [1]) y = Div(x, d) y2 = ReduceL2<keepdims = 0>(x, [0])",
     "of unit length": "s = Mul(x, x) v = ReduceSum(s, [1]) d = Sqrt(v) y = Div(x, d)",
     "padded": "p = Slice(x, [0], n, [1]) s = Mul(p, p) v = ReduceMean(s, [1]) d = Sqrt(v) y = Div(p, d)",
 }
@@ -241,6 +242,15 @@ def test_a_near_miss_is_not_taken_for_a_norm(tmp_path: Path) -> None:
     export = Export(write(tmp_path / "g.onnx", text + " r = Sqrt(m) y2 = Div(z, r)", feed))
     assert "RMSNormalization" not in op_types(export)
     export.check([feed])
+
+
+def test_composite_reductions_and_batch_norm_skip_the_padding(tmp_path: Path) -> None:
+    text = """p = Slice(x, [0], n, [2]) y = LogSoftmax(p) y2 = ReduceL1(p, [2]) y3 = ReduceL2(p, [0, 2])
+              y4 = ReduceSumSquare<keepdims = 0>(p) a = Abs(p) y5 = ReduceLogSum(a, [-1])
+              y6 = BatchNormalization(p, scale, bias, mean, variance)"""
+    constants = {name: abs(floats(3, seed=seed)) for seed, name in enumerate(["scale", "bias", "mean", "variance"])}
+    feeds = [{"x": 10 * floats(2, 3, 6), "n": ints(n)} for n in (1, 4, 6)]
+    Export(write(tmp_path / "g.onnx", text, feeds[0], constants)).check(feeds)
 
 
 def test_r45_attention_is_rewritten(tmp_path: Path) -> None:

@@ -25,6 +25,7 @@ SUPPORTED_OPS = {
     *("ReduceMin", "ReduceProd", "ReduceSum", "Relu", "Reshape", "RotaryEmbedding", "Round", "ScatterND", "Shape"),
     *("Sigmoid", "Sign", "Sin", "Size", "Slice", "Softmax", "Softplus", "Split", "Sqrt", "Squeeze", "Sub", "Sum"),
     *("Tanh", "Tile", "Transpose", "Trilu", "Unsqueeze", "Where", "Xor"),
+    *("BatchNormalization", "LogSoftmax", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceSumSquare"),
 }
 SUPPORTED_TYPES = {
     *("FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL"),
@@ -72,10 +73,11 @@ def type_name(port: onnx.ValueInfoProto) -> str:
 
 
 def obstacles(case: Case) -> set[str]:
-    """The names of the ops and types that put a case out of reach."""
+    """The names of the ops, modes and types that put a case out of reach."""
     graph = case.model.graph
     ops = {node.op_type for node in nodes_of(graph) if node.domain or node.op_type not in SUPPORTED_OPS}
-    return ops | ({type_name(port) for port in (*graph.input, *graph.output)} - SUPPORTED_TYPES)
+    modes = {each.name for node in nodes_of(graph) for each in node.attribute if each.i} & {"training_mode"}
+    return ops | modes | ({type_name(port) for port in (*graph.input, *graph.output)} - SUPPORTED_TYPES)
 
 
 def as_array(value: object) -> np.ndarray:

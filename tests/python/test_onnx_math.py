@@ -104,6 +104,27 @@ def test_skip_norms(agrees, floats, op, vectors, dtype):
     agrees(Node(op, *operands, outputs="y--y", epsilon=0.25))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("shape", [(5,), (2, 3), (3, 3, 3), (2, 3, 1, 4, 2)])
+def test_batch_norm(agrees, floats, shape, dtype):
+    vectors = [abs(floats(shape[1] if len(shape) > 1 else 1, dtype=dtype)) for _ in range(4)]
+    agrees(Node("BatchNormalization", floats(*shape, dtype=dtype), *vectors, domain="", epsilon=0.25))
+
+
+def test_batch_norm_needs_a_number_for_each_channel(refused, floats):
+    assert "differ" in refused(Node("BatchNormalization", floats(2, 3), *[floats(1)] * 4, domain=""))
+
+
+@pytest.mark.parametrize("op, expected", [("ReduceL2", 50000), ("ReduceLogSum", np.log(70000))])
+def test_a_reduction_of_halves_may_pass_their_range_on_the_way(run, op, expected):
+    assert_close(run(Node(op, np.float16([30000, 40000]), domain="")), [np.float16([expected])])
+
+
+def test_log_softmax_keeps_small_differences_of_large_scores(run):
+    [y] = run(Node("LogSoftmax", np.float32([1e6, 1e6 - 20, -np.inf]), domain=""))
+    np.testing.assert_allclose(y, [-np.exp(-20), -20, -np.inf], rtol=1e-6)
+
+
 def test_a_skip_norm_has_an_epsilon_of_its_own(agrees, floats):
     agrees(Node("SkipSimplifiedLayerNormalization", floats(1, 3, 8) * 1e-5, floats(3, 8) * 1e-5, floats(8)))
 

@@ -94,6 +94,13 @@ dnk_value *dnk_emit_part(const dnk_composite *node, dnk_value *x, int64_t axis, 
     return dnk_slice(node->graph, node->name, x, axis, start, dnk_dim_add(node->graph->dims, start, count));
 }
 
+dnk_value *dnk_emit_axes(const dnk_composite *node, size_t first, size_t end) {
+    int64_t axes[DNK_MAX_RANK] = {0};
+    size_t count = 0;
+    for (size_t axis = first; axis < end; axis++) axes[count++] = (int64_t)axis;
+    return dnk_int_vector(node->graph, axes, count);
+}
+
 dnk_value *dnk_emit_range(const dnk_composite *node, const dnk_dim *start, const dnk_dim *count) {
     dnk_graph *graph = node->graph;
     dnk_value *first = dnk_dim_scalar(graph, start);

@@ -11,6 +11,7 @@
 
 /* One for each row of the table. */
 dnk_status dnk_expand_attention(dnk_composite *node, dnk_error *err);
+dnk_status dnk_expand_batch_norm(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_bias_gelu(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_dequantize_linear(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_embed_layer_norm(dnk_composite *node, dnk_error *err);
@@ -20,11 +21,16 @@ dnk_status dnk_expand_gemm(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_group_query_attention(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_layer_norm(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_log(dnk_composite *node, dnk_error *err);
+dnk_status dnk_expand_log_softmax(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_microsoft_rotary(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_multi_head_attention(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_projected_attention(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_quantize_linear(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_quick_gelu(dnk_composite *node, dnk_error *err);
+dnk_status dnk_expand_reduce_l1(dnk_composite *node, dnk_error *err);
+dnk_status dnk_expand_reduce_l2(dnk_composite *node, dnk_error *err);
+dnk_status dnk_expand_reduce_log_sum(dnk_composite *node, dnk_error *err);
+dnk_status dnk_expand_reduce_sum_square(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_rms_norm(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_rotary(dnk_composite *node, dnk_error *err);
 dnk_status dnk_expand_scatter_nd(dnk_composite *node, dnk_error *err);
@@ -92,6 +98,9 @@ dnk_value *dnk_emit_concat(const dnk_composite *node, int64_t axis, dnk_value *f
 /* x[start : start + count] along one axis. */
 dnk_value *dnk_emit_part(const dnk_composite *node, dnk_value *x, int64_t axis, const dnk_dim *start,
                          const dnk_dim *count);
+
+/* The axes in [first, end), for a reduction. */
+dnk_value *dnk_emit_axes(const dnk_composite *node, size_t first, size_t end);
 
 /* I64 [count]: start, start + 1, ... */
 dnk_value *dnk_emit_range(const dnk_composite *node, const dnk_dim *start, const dnk_dim *count);

@@ -5,13 +5,19 @@
 
 static const dnk_expansion expansions[] = {
     {"", "Attention", 3, 7, dnk_expand_attention},
+    {"", "BatchNormalization", 5, 5, dnk_expand_batch_norm},
     {"", "DequantizeLinear", 2, 3, dnk_expand_dequantize_linear},
     {"", "Gelu", 1, 1, dnk_expand_gelu},
     {"", "Gemm", 2, 3, dnk_expand_gemm},
     {"", "LayerNormalization", 2, 3, dnk_expand_layer_norm},
     {"", "Log", 1, 1, dnk_expand_log},
+    {"", "LogSoftmax", 1, 1, dnk_expand_log_softmax},
     {"", "QuantizeLinear", 2, 3, dnk_expand_quantize_linear},
     {"", "RMSNormalization", 2, 2, dnk_expand_rms_norm},
+    {"", "ReduceL1", 1, 2, dnk_expand_reduce_l1},
+    {"", "ReduceL2", 1, 2, dnk_expand_reduce_l2},
+    {"", "ReduceLogSum", 1, 2, dnk_expand_reduce_log_sum},
+    {"", "ReduceSumSquare", 1, 2, dnk_expand_reduce_sum_square},
     {"", "RotaryEmbedding", 3, 4, dnk_expand_rotary},
     {"", "ScatterND", 3, 3, dnk_expand_scatter_nd},
     /* ONNX Runtime's own, though it is in the default domain. */

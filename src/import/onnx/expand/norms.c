@@ -20,10 +20,7 @@ typedef struct normalised {
 } normalised;
 
 static dnk_value *mean_from(const dnk_composite *node, dnk_value *x, size_t first_axis) {
-    int64_t axes[DNK_MAX_RANK] = {0};
-    size_t count = 0;
-    for (size_t axis = first_axis; x && axis < x->type.rank; axis++) axes[count++] = (int64_t)axis;
-    return DNK_EMIT(node, reduce_mean, x, dnk_int_vector(node->graph, axes, count));
+    return x ? DNK_EMIT(node, reduce_mean, x, dnk_emit_axes(node, first_axis, x->type.rank)) : NULL;
 }
 
 static normalised normalise(const dnk_composite *node, dnk_value *x, const norm *form) {

@@ -272,6 +272,11 @@ static void judge_lp(dnk_verdict *v) {
     }
 }
 
+static void judge_l2(dnk_verdict *v) {
+    blame(v, "divide by the largest element first",
+          "it compiles but may be wrong: its squares overflow fp16 from inputs of 256");
+}
+
 static void judge_rotary(dnk_verdict *v) {
     enum { POSITIONS = 3 };
     if (v->call->input_count <= POSITIONS || v->inputs[POSITIONS].origin) return;
@@ -303,6 +308,7 @@ static const struct {
     {"Pow", judge_pow},
     {"QuantizeLinear", judge_lone},
     {"RMSNormalization", judge_norm},
+    {"ReduceL2", judge_l2},
     {"RotaryEmbedding", judge_rotary},
     {"SimplifiedLayerNormalization", judge_norm},
     {"SimplifiedLayerNormalization", judge_outputs},
