@@ -11,7 +11,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from dataclasses import dataclass
@@ -19,15 +18,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import runtimes
 from llama_cpp import output
 
 ROOT = Path(__file__).resolve().parents[1]
 PARTS = ("export", "compile", "steps")
 MOST_EXPORT_SECONDS, MOST_EXPORT_BYTES, MOST_COPIES, MOST_HOST_SHARE = 120, 4e9, 1.1, 0.05
-RUNTIME_LIBRARIES = {
-    "DUNNOCK_ORT_LIBRARY": "onnxruntime/capi/libonnxruntime.so.*",
-    "DUNNOCK_QNN_LIBRARY": "onnxruntime_qnn/libonnxruntime_providers_qnn.so",
-}
 
 
 @dataclass
@@ -131,9 +127,7 @@ def main() -> int:
     options = parser.parse_args()
     if not set(options.parts) <= set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
-    for name, pattern in RUNTIME_LIBRARIES.items():
-        for library in Path(sysconfig.get_path("platlib")).glob(pattern):
-            os.environ.setdefault(name, str(library))
+    runtimes.announce()
 
     output(options.build / "dunnock", "inspect", options.model)  # A download must not count as exporting.
     print(f"{options.model}; {options.weights} weights; {options.threads} threads.")

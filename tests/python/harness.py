@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,16 @@ SANITIZER_EXIT = 97
 NO_ORT = "this build was made without ONNX Runtime's header"
 
 Argument = str | os.PathLike[str] | int | float
+
+
+def cmake_cache() -> dict[str, str]:
+    """The build's settings."""
+    return dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
+
+
+def sanitizers() -> list[str]:
+    """Those of the build, as -fsanitize names them."""
+    return re.findall(r"[^,]+", cmake_cache()["DNK_SANITIZE"])
 
 
 def run(

@@ -16,7 +16,8 @@ import numpy as np
 import onnx
 
 from harness import BUILD, ROOT, Argument, dunnock, run
-from server_harness import CHAT, COMPLETIONS, random_model, serve
+from server_harness import CHAT, COMPLETIONS, serve
+from small_llamas import random_model
 
 BASELINE = ROOT / "tests/compatibility/interface.txt"
 HEADER = ROOT / "include/dunnock/dunnock.h"

@@ -8,7 +8,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from harness import dunnock
-from server_harness import CHAT, END, PATIENCE, scripted_model, serve
+from server_harness import CHAT, PATIENCE, serve
+from small_llamas import END, scripted_model
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")]

@@ -2,18 +2,15 @@
 
 import hashlib
 import json
-import sys
 from pathlib import Path
 
 import pytest
 
+import llama_cpp
 from gguf_files import FAMILIES, WIDE, dequantized_logits, family_folder, read_tensors
 from harness import ROOT, dunnock_json, hub_model
 from tiny_families import family_logits, tiny_family
 from tiny_models import mean_divergence, our_logits, relative_error, seeded_tokens
-
-sys.path.append(str(ROOT / "bench"))
-import llama_cpp
 
 pytestmark = pytest.mark.slow
 

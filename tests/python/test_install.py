@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, dunnock, run
-from server_harness import END, scripted_model
+from harness import BUILD, ROOT, dunnock, run, sanitizers
+from small_llamas import END, scripted_model
 
 pytestmark = pytest.mark.skipif(
-    "\nDNK_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text(),
+    bool(sanitizers()),
     reason="a sanitized library does not link into an ordinary app",
 )
 

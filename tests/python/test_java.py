@@ -9,36 +9,19 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, driver, dunnock, run
+import small_llamas
+from harness import BUILD, ROOT, cmake_cache, driver, dunnock, run, sanitizers
 
 BUILT = BUILD / "bindings/java"
 SOURCES = ROOT / "bindings/java/src/main"
-CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
+CACHE = cmake_cache()
 CHECKS = [
     f"{path.stem}.{name}"
     for path in sorted((ROOT / "tests/java").glob("*.java"))
     for name in re.findall(r"^    static void (\w+)\(\)", path.read_text(), re.MULTILINE)
 ]
 
-# Qwen 3's conventions for reasoning and calls.
-CALLING_TEMPLATE = """
-{%- if tools %}<|system|>{{ tools | tojson }} Call one as <tool_call>
-{"name": <function-name>, "arguments": <args-json-object>}
-</tool_call></s>{% endif %}
-{%- for message in messages %}<|{{ message.role }}|>
-{%- if message.reasoning_content %}<think>
-{{ message.reasoning_content }}
-</think>
-
-{% endif %}{{ message.content }}
-{%- for call in message.tool_calls %}<tool_call>
-{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
-</tool_call>{% endfor %}</s>{% endfor %}
-{%- if add_generation_prompt %}<|assistant|>{% if enable_thinking is false %}<think>
-
-</think>
-
-{% endif %}{% endif %}"""
+CALLING_TEMPLATE = small_llamas.CALLING_TEMPLATE.replace(small_llamas.END, "</s>")  # As write_model ends a turn.
 
 pytestmark = pytest.mark.skipif(
     not (BUILT / "dunnock.jar").exists() and "DUNNOCK_REQUIRE_JAVA" not in os.environ,
@@ -49,7 +32,7 @@ pytestmark = pytest.mark.skipif(
 def sanitizer_runtimes():
     """Those that the library was linked with. Clang links none into a library, and ThreadSanitizer cannot run a JVM."""
     found = re.findall(r"=> (\S+/lib(?:a|ub)san\S+)", run(Path("ldd"), BUILT / "libdunnock_jni.so").stdout)
-    if not found or "thread" in CACHE["DNK_SANITIZE"]:
+    if not found or "thread" in sanitizers():
         pytest.skip("only GCC's AddressSanitizer and UBSan load into a JVM")
     return ":".join(found)
 
@@ -57,7 +40,7 @@ def sanitizer_runtimes():
 def start_java(*args, **streams):
     # PoCL would replace the JVM's signal handlers, as docs/android.md tells.
     env = {**os.environ, "LC_ALL": "C.UTF-8", "DUNNOCK_OPENCL_LIBRARY": "absent"}
-    if CACHE["DNK_SANITIZE"]:
+    if sanitizers():
         env["LD_PRELOAD"] = sanitizer_runtimes()
         # The JVM has its own use for SIGSEGV, and frees little before it exits.
         env["ASAN_OPTIONS"] += ":handle_segv=0:detect_leaks=0"

@@ -9,7 +9,8 @@ import onnx
 import pytest
 
 from harness import ROOT, dunnock
-from server_harness import CHAT, END, scripted_model, serve
+from server_harness import CHAT, serve
+from small_llamas import END, scripted_model
 from stored_files import write_source
 
 MIB = 1 << 20

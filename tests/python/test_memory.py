@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 import opencl
-from harness import BUILD, driver, dunnock, dunnock_json, hub_model, run
+from harness import BUILD, driver, dunnock, dunnock_json, hub_model, run, sanitizers
 from onnx_decoders import Decoder, write_decoder
 from seeded_files import llama_shapes, write_llama
 
 MB = 1_000_000
 unsanitized = pytest.mark.skipif(
-    "\nDNK_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text(),
+    bool(sanitizers()),
     reason="a sanitizer takes memory and address space of its own",
 )
 

@@ -1,17 +1,14 @@
 """Movement ops over symbolic sizes, with seeded random arguments, against ONNX Runtime."""
 
-import os
 import random
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from harness import dunnock
 from onnx_graphs import assert_like_runtime, constant, graph_of, node, save, value
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
 
 BOUNDS = [*range(-7, 8), -(2**63), 1 - 2**63, -(2**31), 2**62]
 

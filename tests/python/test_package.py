@@ -14,29 +14,21 @@ import pytest
 from tokenizers import Tokenizer
 
 import harness
+import package_support
 from mock_hub import MockHub
-from package_support import BOS, END, EXACT, dunnock, seeded_model, user
+from package_support import EXACT, EXACT_FLAGS, dunnock, user
+from small_llamas import BOS_ID, END_ID
 
-FLAGS = [word for name, value in EXACT.items() for word in (f"--{name}", value)]
 TOKENS = [5, 200, 17, 99, 42, 7]
 
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return seeded_model(tmp_path_factory.mktemp("model"))
-
-
-@pytest.fixture
-def model(folder):
-    with dunnock.Model(folder, **EXACT) as model:
-        yield model
+folder, model = package_support.folder, package_support.model
 
 
 @pytest.fixture(scope="module")
 def expected(folder, tmp_path_factory):
     """The logits after each of TOKENS."""
     output = tmp_path_factory.mktemp("logits") / "logits.npy"
-    harness.dunnock("logits", folder, "--tokens", ",".join(map(str, TOKENS)), "-o", output, *FLAGS)
+    harness.dunnock("logits", folder, "--tokens", ",".join(map(str, TOKENS)), "-o", output, *EXACT_FLAGS)
     return np.load(output)
 
 
@@ -96,7 +88,7 @@ def test_a_download_is_shared_with_the_command(folder, tmp_path, monkeypatch, ca
             dunnock.Model("org/model@v9")
 
         hub.requests.clear()
-        answer = harness.dunnock_json("run", "org/model", "Hi", "-n", 5, "--temperature", 0, *FLAGS)
+        answer = harness.dunnock_json("run", "org/model", "Hi", "-n", 5, "--temperature", 0, *EXACT_FLAGS)
         shutil.copytree(folder, tmp_path / "local" / "model")
         monkeypatch.chdir(tmp_path)
         dunnock.Model("local/model")
@@ -116,7 +108,7 @@ def test_text_equals_tokenizers(model, folder, text):
     judge = Tokenizer.from_file(str(folder / "tokenizer.json"))
     ids = judge.encode(text, add_special_tokens=False).ids
     assert model.encode(text) == ids
-    assert model.encode(text, add_special=True) == [BOS, *ids]
+    assert model.encode(text, add_special=True) == [BOS_ID, *ids]
     assert model.decode(ids) == model.decode(np.array(ids, np.int64)) == model.decode(iter(ids)) == text
     judge.encode_special_tokens = True
     assert model.encode(text, parse_special=False) == judge.encode(text, add_special_tokens=False).ids
@@ -130,8 +122,8 @@ def test_a_chat_is_rendered_with_its_options(model):
     assert render("Hi", template_variables={"enable_thinking": False}).endswith("</think>\n\n")
     assert render("Hi", template="[{{ messages[0].content }}]") == "[Hi]"
     assert '"name": "f"' in render("Hi", tools=[{"type": "function", "function": {"name": "f"}}])
-    assert model.encode_chat("<|im_end|>").count(END) == 1
-    assert model.encode_chat("<|im_end|>", parse_special=True).count(END) == 2
+    assert model.encode_chat("<|im_end|>").count(END_ID) == 1
+    assert model.encode_chat("<|im_end|>", parse_special=True).count(END_ID) == 2
 
 
 def test_logits_are_the_callers_own(model, expected):

@@ -11,8 +11,8 @@ from zipfile import ZipFile
 
 import pytest
 
-from harness import NO_ORT, ROOT, run
-from package_support import CMAKE_CACHE, dunnock, python, scripted_model
+from harness import NO_ORT, ROOT, cmake_cache, run
+from package_support import dunnock, python, speaker_of
 
 COMMAND = "import runpy; runpy.run_module('dunnock', run_name='__main__')"
 NPU = """if True:
@@ -39,7 +39,7 @@ def unconfigured(monkeypatch):
 
 
 def test_the_command_passes_on_words_and_status(tmp_path):
-    assert python(COMMAND, "run", scripted_model(tmp_path, "你好"), "Hi there").stdout == "你好\n"
+    assert python(COMMAND, "run", speaker_of(tmp_path, "你好"), "Hi there").stdout == "你好\n"
     assert python(COMMAND, "run", "--no-such-flag", check=False).returncode == 2
 
 
@@ -73,10 +73,9 @@ def checkout(tmp_path, monkeypatch, unconfigured):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
     monkeypatch.setenv("CCACHE_BASEDIR", str(tmp_path))
     monkeypatch.setenv("SKBUILD_BUILD_DIR", "build")
-    settings = re.findall(
-        r"^(DNK_WERROR|DNK_ORT_INCLUDE_DIR|CMAKE_C_COMPILER(?:_LAUNCHER)?):\w+=(.+)", CMAKE_CACHE, re.M
-    )
-    monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", ";".join(f"{name}={value}" for name, value in settings))
+    kept = ("DNK_WERROR", "DNK_ORT_INCLUDE_DIR", "CMAKE_C_COMPILER", "CMAKE_C_COMPILER_LAUNCHER")
+    settings = [f"{name}={value}" for name, value in cmake_cache().items() if name in kept and value]
+    monkeypatch.setenv("SKBUILD_CMAKE_DEFINE", ";".join(settings))
     monkeypatch.chdir(tmp_path)
     return folder
 
@@ -112,8 +111,7 @@ def test_an_install_runs_a_chat(checkout, tmp_path, way):
     run(programs / "pip", "install", source)
     shutil.rmtree(checkout)
 
-    (tmp_path / "model").mkdir()
-    model = scripted_model(tmp_path / "model", "Hello, ", "世界")
+    model = speaker_of(tmp_path / "model", "Hello, ", "世界")
     assert run(programs / "python", "-c", CHAT, model).stdout == "Hello, 世界\n"
     assert json.loads(run(programs / "dunnock", "run", model, "Hi", "--json").stdout)["text"] == "Hello, 世界"
     (tmp_path / "typed.py").write_text(TYPED)

@@ -16,16 +16,15 @@ from dataclasses import replace
 
 import pytest
 
+import package_support
 from mock_hub import MockHub
-from package_support import END, EXACT, PACKAGE_PATH, dunnock, python, seeded_model, write_config
+from package_support import EXACT, PACKAGE_PATH, dunnock, python
+from small_llamas import END_ID, write_config
 
 LONG = [5] * 200_000
-ENDLESS = {"logit_bias": {END: -math.inf}}
+ENDLESS = {"logit_bias": {END_ID: -math.inf}}
 
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return seeded_model(tmp_path_factory.mktemp("model"))
+folder = package_support.folder
 
 
 @pytest.fixture
@@ -89,7 +88,7 @@ def test_ctrl_c_stops_a_reply(model, shift):
     assert stream.reply.finish_reason is None
 
 
-def test_a_handler_that_raises_nothing_stops_nothing(model):
+def test_a_handler_that_raises_nothing_stops_nothing(model, request):
     sequence, seen = model.sequence(), []
 
     def handler(*_):
@@ -97,9 +96,9 @@ def test_a_handler_that_raises_nothing_stops_nothing(model):
         threading.Timer(0.1, lambda: (seen.append(sequence._slot.busy), sequence.cancel())).start()
 
     previous = signal.signal(signal.SIGUSR1, handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, previous))
     with pytest.raises(dunnock.CancelledError), when(running(sequence), lambda: os.kill(os.getpid(), signal.SIGUSR1)):
         sequence.append(LONG)
-    signal.signal(signal.SIGUSR1, previous)
     assert seen == [True, True]
 
 

@@ -10,24 +10,16 @@ import numpy as np
 import pytest
 
 import harness
-from package_support import END, EXACT, dunnock, scripted_model, seeded_model, user
+import package_support
+from package_support import EXACT, EXACT_FLAGS, dunnock, speaker_of, user
+from small_llamas import END_ID
 
-FLAGS = [word for name, value in EXACT.items() for word in (f"--{name}", value)]
-GREEDY = {"temperature": 0, "max_tokens": 12, "logit_bias": {END: -math.inf}}
+GREEDY = {"temperature": 0, "max_tokens": 12, "logit_bias": {END_ID: -math.inf}}
 CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "北京"]}}, "required": ["city"]}
 CITY |= {"additionalProperties": False}
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": CITY}} for name in ("weather", "time")]
 
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return seeded_model(tmp_path_factory.mktemp("model"))
-
-
-@pytest.fixture
-def model(folder):
-    with dunnock.Model(folder, **EXACT) as model:
-        yield model
+folder, model = package_support.folder, package_support.model
 
 
 @pytest.mark.parametrize("raw", [False, True])
@@ -37,7 +29,7 @@ def model(folder):
 )
 def test_a_reply_equals_the_commands(model, folder, options, raw):
     flags = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
-    expected = harness.dunnock_json("run", folder, "Hello", "-n", 30, *FLAGS, *flags, *["--raw"] * raw)
+    expected = harness.dunnock_json("run", folder, "Hello", "-n", 30, *EXACT_FLAGS, *flags, *["--raw"] * raw)
     speak, prompt = (model.complete, "Hello") if raw else (model.chat, user("Hello"))
     reply = speak(prompt, max_tokens=30, **options)
     assert reply == expected["text"]
@@ -51,12 +43,12 @@ def test_no_seed_gives_variety(model):
 
 
 def test_pieces_are_strings_of_whole_characters(tmp_path):
-    model = dunnock.Model(scripted_model(tmp_path, "Hi ", b"\xe4\xbd", b"\xa0", "a\0b", "😀"))
+    model = dunnock.Model(speaker_of(tmp_path, "Hi ", b"\xe4\xbd", b"\xa0", "a\0b", "😀"))
     stream = model.chat("Go", stream=True)
     pieces = list(stream)
     assert pieces == ["Hi ", "", "你", "a\0b", "😀", ""]
     assert [piece.finish_reason for piece in pieces] == [None] * 5 + ["stop"]
-    assert (pieces[-1].token, pieces[0].logprob, list(stream)) == (END, None, [])
+    assert (pieces[-1].token, pieces[0].logprob, list(stream)) == (END_ID, None, [])
     reply = pickle.loads(pickle.dumps(stream.reply))
     assert json.loads(json.dumps(reply)) == "Hi 你a\0b😀"
     assert reply.message == {"role": "assistant", "content": "Hi 你a\0b😀"}
@@ -72,7 +64,7 @@ def test_a_full_context_ends_the_reply_unless_it_shifts(model):
 
 
 def test_logprobs_biases_and_penalties_follow_their_formulas(model):
-    prompt, bias = model.encode("Hello"), {70: 5.0, END: -math.inf}
+    prompt, bias = model.encode("Hello"), {70: 5.0, END_ID: -math.inf}
     options = {"logit_bias": bias, "presence_penalty": -1.5, "frequency_penalty": 0.5, "top_logprobs": 3}
     reply = model.complete(prompt, temperature=0, max_tokens=40, **options)
     rows = model.sequence().score(prompt + reply.tokens)[len(prompt) - 1 : -1].astype(float)
@@ -135,7 +127,7 @@ def test_a_draft_changes_no_token(model, folder, tmp_path):
         assert model.chat("Hello", draft=guesser, **GREEDY).tokens == plain.tokens
     assert draft.chat("Hello", **GREEDY).cached_tokens > 0
     with pytest.raises(ValueError, match="another vocabulary"):
-        model.chat("Hello", draft=dunnock.Model(scripted_model(tmp_path, "word")))
+        model.chat("Hello", draft=dunnock.Model(speaker_of(tmp_path, "word")))
 
 
 @pytest.mark.parametrize("schema", [CITY, json.dumps(CITY)])
@@ -151,7 +143,7 @@ def test_reasoning_and_calls_leave_the_text(tmp_path):
     calls = [
         f'<tool_call>\n{{"name": "{n}", "arguments": {{"city": "北京"}}}}\n</tool_call>' for n in ("weather", "time")
     ]
-    model = dunnock.Model(scripted_model(tmp_path, "<think>\n", "Hmm.", "\n</think>\n\n", "Wait.", *calls))
+    model = dunnock.Model(speaker_of(tmp_path, "<think>\n", "Hmm.", "\n</think>\n\n", "Wait.", *calls))
     messages = user("Is it raining?")
     reply = model.chat(messages, tools=TOOLS)
     assert (reply, reply.reasoning, reply.finish_reason) == ("Wait.", "Hmm.", "tool_calls")

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT
-from server_harness import CHAT, PATIENCE, Server, random_model, receive, serve, wait_for
+from server_harness import CHAT, PATIENCE, Server, receive, serve, wait_for
+from small_llamas import random_model
 
 NGINX = shutil.which("nginx") or shutil.which("nginx", path=os.environ["DUNNOCK_NGINX_PATH"])
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not NGINX, reason="nginx is not installed")]

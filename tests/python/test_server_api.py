@@ -7,7 +7,8 @@ import openai
 import pytest
 
 from harness import dunnock, dunnock_json
-from server_harness import CHAT, COMPLETIONS, END, END_ID, START, random_model, scripted_model, serve
+from server_harness import CHAT, COMPLETIONS, serve
+from small_llamas import END, END_ID, START, random_model, scripted_model
 
 SCRIPT = ["Hello", " there", ",", b" \xe4\xbd", b"\xa0\xf0\x9f", b"\x98\x80", ' "x"\n\n', END]
 TEXT = 'Hello there, 你😀 "x"\n\n'

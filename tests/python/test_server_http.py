@@ -12,7 +12,8 @@ import openai
 import pytest
 
 from harness import BUILD, ROOT, dunnock, run
-from server_harness import CHAT, COMPLETIONS, END, receive, scripted_model, serve, wait_for
+from server_harness import CHAT, COMPLETIONS, receive, serve, wait_for
+from small_llamas import END, scripted_model
 
 HI = {"messages": [{"role": "user", "content": "Hi"}]}
 FRONT_END = "http://app.example:3000"

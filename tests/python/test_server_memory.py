@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, dunnock, dunnock_json
-from server_harness import COMPLETIONS, random_model, serve
+from harness import dunnock, dunnock_json, sanitizers
+from server_harness import COMPLETIONS, serve
+from small_llamas import random_model
 
 EXACT = ("--weights", "f32", "--kv", "f32")
 TOKEN_BYTES = 2 * 2 * 64 * 4  # Keys and values, layers, channels, a float.
@@ -51,7 +52,7 @@ def test_a_slot_holds_no_more_than_its_share(model, limit, shift):
 
 @pytest.mark.slow
 def test_full_slots_stay_within_the_limit(model, limit):
-    if "DNK_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text():
+    if sanitizers():
         pytest.skip("sanitizers add memory of their own")
     roomy = limit + 1_000_000
     with serve(model, "--memory", f"{roomy}B", *EXACT) as server:

@@ -11,9 +11,10 @@ import openai
 import pytest
 from tokenizers import Tokenizer, decoders, models
 
-from harness import BUILD, dunnock, hub_model
+from harness import dunnock, hub_model, sanitizers
 from onnx_decoders import VOCABULARY, Decoder, write_decoder
-from server_harness import CHAT, COMPLETIONS, END, random_model, receive, scripted_model, serve, wait_for
+from server_harness import CHAT, COMPLETIONS, receive, serve, wait_for
+from small_llamas import END, random_model, scripted_model
 
 EXACT = ("--weights", "f32", "--kv", "f32")
 VAST = ("--context", 1_000_000)
@@ -276,5 +277,5 @@ def test_memory_descriptors_and_threads_stay_flat(tmp_path, count):
         load(server, count)
         wait_for(lambda: list(usage(server)[1:]) == idle)
         growth = usage(server)[0] - before
-    if "DNK_SANITIZE:STRING=\n" in (BUILD / "CMakeCache.txt").read_text():  # Sanitizers hold freed memory back.
+    if not sanitizers():  # Sanitizers hold freed memory back.
         assert growth < 1500, "KiB"

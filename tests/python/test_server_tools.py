@@ -10,7 +10,8 @@ import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from harness import shared_data
-from server_harness import CHAT, END, END_ID, START, random_model, scripted_model, serve
+from server_harness import CHAT, serve
+from small_llamas import END, END_ID, START, random_model, scripted_model
 
 TEMPLATE = """\
 {% for tool in tools or [] %}You may answer <tool_call> for {{ tool.function | tojson }}
