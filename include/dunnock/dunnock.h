@@ -192,6 +192,12 @@ enum {
 DNK_API dnk_status dnk_tokenizer_encode(const dnk_tokenizer *tokenizer, const char *text, size_t size, uint32_t flags,
                                         int32_t **out_ids, size_t *out_count, dnk_error *err);
 
+/* The same for a prompt, which gives DNK_CONTEXT_FULL if it has more than `context` tokens, unless that is 0. A very
+ * long one is refused without being encoded to its end. */
+DNK_API dnk_status dnk_tokenizer_encode_within(const dnk_tokenizer *tokenizer, const char *text, size_t size,
+                                               uint32_t flags, size_t context, int32_t **out_ids, size_t *out_count,
+                                               dnk_error *err);
+
 /* Release *out_text, which ends in a NUL, with dnk_free. Bytes that form no character become U+FFFD. */
 DNK_API dnk_status dnk_tokenizer_decode(const dnk_tokenizer *tokenizer, const int32_t *ids, size_t count,
                                         char **out_text, size_t *out_size, dnk_error *err);
@@ -218,6 +224,7 @@ typedef struct dnk_chat {
     /* Give the template the tools, past calls and their results in the shape that it reads, which transformers leaves
      * to its caller. Special-token text in a past call then stays text too, unless parse_special is set. */
     bool fit_tools;
+    size_t context; /* As for dnk_tokenizer_encode_within. */
 } dnk_chat;
 
 /* Renders a conversation, ready for the assistant's reply, and encodes it. Release both results with dnk_free.
@@ -332,7 +339,7 @@ typedef struct dnk_reply_options {
     size_t bias_count;
     float presence_penalty;  /* Taken from the logit of each token that the reply has used: once, */
     float frequency_penalty; /* and for every use. */
-    uint32_t top_logprobs;   /* Each piece lists this many of the likeliest tokens, at most 20. Implies `logprobs`. */
+    uint32_t top_logprobs;   /* Each piece lists this many of the likeliest tokens, at most 100. Implies `logprobs`. */
     bool logprobs;           /* Each piece gives its token's log probability. */
 
     /* JSON Schema, as text. The reply's text is JSON that satisfies it, unless a limit or a stop string cuts it short.

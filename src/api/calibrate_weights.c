@@ -127,7 +127,7 @@ static dnk_status calibrate(dnk_packer *packer, const dnk_weights_calibration *c
     const dnk_status status = dnk_calibrate(imported->graph, &options, &result, err);
     imported->mappings[imported->mapping_count++] = result.scratch;
     if (calibration->tokens) {
-        *calibration->tokens = (dnk_ids){result.tokens, result.token_count, result.token_count};
+        *calibration->tokens = (dnk_ids){result.tokens, result.token_count, .capacity = result.token_count};
     } else {
         free(result.tokens);
     }

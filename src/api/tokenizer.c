@@ -219,7 +219,12 @@ static void hand_over_text(dnk_status status, dnk_buffer text, char **out_text, 
 
 dnk_status dnk_tokenizer_encode(const dnk_tokenizer *tokenizer, const char *text, size_t size, uint32_t flags,
                                 int32_t **out_ids, size_t *out_count, dnk_error *err) {
-    dnk_ids ids = {0};
+    return dnk_tokenizer_encode_within(tokenizer, text, size, flags, 0, out_ids, out_count, err);
+}
+
+dnk_status dnk_tokenizer_encode_within(const dnk_tokenizer *tokenizer, const char *text, size_t size, uint32_t flags,
+                                       size_t context, int32_t **out_ids, size_t *out_count, dnk_error *err) {
+    dnk_ids ids = {.context = context};
     dnk_status status = DNK_OK;
     if (!tokenizer || (!text && size > 0) || !out_ids || !out_count) {
         status = dnk_fail(err, DNK_INVALID_ARGUMENT, "tokenizer, text, out_ids or out_count is NULL");

@@ -33,26 +33,17 @@ static dnk_status from_structs(const dnk_chat *chat, json_t **out, dnk_error *er
     return DNK_OK;
 }
 
-bool dnk_json_nests_within(json_t *value, size_t depth) {
-    if (depth == 0) return !json_is_array(value) && !json_is_object(value);
-    for (size_t i = 0; i < json_array_size(value); i++) {
-        if (!dnk_json_nests_within(json_array_get(value, i), depth - 1)) return false;
-    }
-    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
-        if (!dnk_json_nests_within(json_object_iter_value(at), depth - 1)) return false;
-    }
-    return true;
-}
-
 static dnk_status from_json(const char *text, json_t **out, dnk_error *err) {
     const dnk_bytes bytes = {(const uint8_t *)text, strlen(text)};
     DNK_TRY(check_count("bytes of JSON", bytes.size, DNK_CHAT_JSON_BYTES, err));
-    dnk_status status = dnk_json_parse(bytes, 0, out, err);
+    static const dnk_json_cap caps[] = {{"messages", .limit = DNK_MAX_MESSAGES},
+                                        {"messages", DNK_MAX_MESSAGES, .path = {"messages"}},
+                                        {"tools", DNK_MAX_TOOLS, .path = {"tools"}},
+                                        {0}};
+    dnk_status status = dnk_json_check_caps(bytes, caps, err);
+    if (status == DNK_OK) status = dnk_json_parse_limited(bytes, 0, out, err);
     if (status == DNK_INVALID_MODEL) status = DNK_INVALID_ARGUMENT;
     if (status != DNK_OK) return dnk_annotate(err, status, "the chat");
-    if (!dnk_json_nests_within(*out, DNK_MAX_CHAT_NESTING)) {
-        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the chat is over the JSON nesting limit of %d", DNK_MAX_CHAT_NESTING);
-    }
     if (json_is_object(*out)) return DNK_OK;
     json_t *messages = *out;
     *out = json_object();

@@ -4,13 +4,10 @@
 
 #include "chat/settings.h"
 
-enum { DNK_MAX_MESSAGES = 65536, DNK_MAX_TOOLS = 512, DNK_MAX_CHAT_NESTING = 128, DNK_CHAT_JSON_BYTES = 64 << 20 };
+enum { DNK_MAX_MESSAGES = 65536, DNK_MAX_TOOLS = 512, DNK_CHAT_JSON_BYTES = 64 << 20 };
 
 /* Gives an object that shares nothing with `settings`, and holds at least `messages`, `tools`, `documents` and
  * `add_generation_prompt`. Release it with json_decref, after a failure too. */
 dnk_status dnk_conversation_read(const dnk_chat *chat, const dnk_chat_settings *settings, json_t **out, dnk_error *err);
-
-/* Whether arrays and objects lie no more than `depth` deep in the value. */
-bool dnk_json_nests_within(json_t *value, size_t depth);
 
 #endif

@@ -1,6 +1,6 @@
 #include "chat/json_scan.h"
 
-#include <jansson.h>
+#include "formats/json.h"
 
 enum {
     VALUE,
@@ -125,12 +125,8 @@ bool dnk_json_is_value(dnk_str text) {
     return dnk_json_scan(&scanner, text, true, &at) == DNK_SCAN_DONE && at == text.size;
 }
 
-static int append_text(const char *text, size_t size, void *buffer) {
-    return dnk_buffer_append(buffer, text, size) ? 0 : -1;
-}
-
 void dnk_json_quote(dnk_str text, dnk_buffer *out) {
     json_t *string = json_stringn_nocheck(text.data, text.size);
-    if (!string || json_dump_callback(string, append_text, out, JSON_ENCODE_ANY) != 0) out->failed = true;
+    if (!string || !dnk_json_write(string, out)) out->failed = true;
     json_decref(string);
 }

@@ -1,5 +1,5 @@
-/* Checks a JSON value as its bytes arrive, and finds its end. Jansson needs the whole text, gives no places in it, and
- * refuses numbers that it cannot hold. */
+/* Checks a JSON value as its bytes arrive, and finds its end. dnk_json_parse needs the whole text, gives no places in
+ * it, and refuses numbers that it cannot hold. */
 #ifndef DNK_CHAT_JSON_SCAN_H
 #define DNK_CHAT_JSON_SCAN_H
 

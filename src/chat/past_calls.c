@@ -5,7 +5,6 @@
 
 #include "base/map.h"
 #include "chat/call_formats.h"
-#include "chat/conversation.h"
 #include "chat/markers.h"
 
 enum { ID_LENGTH = 9 }; /* What Mistral's templates insist on. */
@@ -111,10 +110,9 @@ static dnk_status adapt_arguments(adapter *a, json_t *function) {
     if (!json_is_string(arguments) || a->takes_text) return DNK_OK;
     json_t *parsed = NULL;
     const dnk_str text = text_of(arguments);
-    dnk_status status = dnk_json_parse((dnk_bytes){(const uint8_t *)text.data, text.size}, 0, &parsed, NULL);
+    dnk_status status = dnk_json_parse_limited((dnk_bytes){(const uint8_t *)text.data, text.size}, 0, &parsed, NULL);
     if (status == DNK_OUT_OF_MEMORY) return dnk_fail_memory(a->err);
-    const bool fits = json_is_object(parsed) && dnk_json_nests_within(parsed, DNK_MAX_CHAT_NESTING);
-    status = fits ? set_new(a, function, "arguments", json_incref(parsed)) : DNK_OK;
+    status = json_is_object(parsed) ? set_new(a, function, "arguments", json_incref(parsed)) : DNK_OK;
     json_decref(parsed);
     return status;
 }

@@ -64,6 +64,7 @@ dnk_status dnk_prompt_build(const dnk_chat *chat, const dnk_chat_settings *setti
                             dnk_buffer *text, dnk_ids *ids, dnk_error *err) {
     dnk_buffer disguised = {0};
     dnk_prompt prompt;
+    ids->context = chat->context;
     dnk_status status = dnk_prompt_open(chat, settings, vocabulary, &prompt, err);
     if (status == DNK_OK) status = render(&prompt, text, &disguised, err);
     if (status == DNK_OK) status = dnk_vocabulary_encode(vocabulary, dnk_buffer_str(text), disguised.data, 0, ids, err);

@@ -7,13 +7,19 @@
 
 dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, size_t flags, json_t **out,
                          dnk_error *err) {
+    return dnk_json_load_capped(folder, name, limit, flags, NULL, out, err);
+}
+
+dnk_status dnk_json_load_capped(const char *folder, const char *name, uint64_t limit, size_t flags,
+                                const dnk_json_cap *caps, json_t **out, dnk_error *err) {
     *out = NULL;
     dnk_path path;
     dnk_bytes file;
     DNK_TRY(dnk_path_join(folder, name, &path, err));
     DNK_TRY(dnk_file_map(path.text, limit, &file, err));
     dnk_status status = dnk_refuse_placeholder(file, err);
-    if (status == DNK_OK) status = dnk_json_parse_file(file, flags, out, err);
+    if (status == DNK_OK) status = dnk_json_check_caps(file, caps, err);
+    if (status == DNK_OK) status = dnk_json_parse_limited(file, flags, out, err);
     dnk_file_unmap(file);
     if (status == DNK_OK && !json_is_object(*out)) {
         json_decref(*out);
@@ -43,7 +49,7 @@ static int append_text(const char *text, size_t size, void *buffer) {
 }
 
 bool dnk_json_write(const json_t *value, dnk_buffer *out) {
-    return json_dump_callback(value, append_text, out, JSON_COMPACT) == 0 && !out->failed;
+    return json_dump_callback(value, append_text, out, JSON_COMPACT | JSON_ENCODE_ANY) == 0 && !out->failed;
 }
 
 json_t *dnk_json_with(json_t *object, const char *key, json_t *value) {

@@ -233,6 +233,6 @@ dnk_status dnk_json_parse(dnk_bytes text, size_t flags, json_t **out, dnk_error 
     return parse(text, flags, SIZE_MAX, out, err);
 }
 
-dnk_status dnk_json_parse_file(dnk_bytes text, size_t flags, json_t **out, dnk_error *err) {
+dnk_status dnk_json_parse_limited(dnk_bytes text, size_t flags, json_t **out, dnk_error *err) {
     return parse(text, flags, DNK_JSON_MAX_NESTING, out, err);
 }

@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "formats/placeholder.h"
 
+#define METADATA "__metadata__"
 #define INCOMPLETE "the download or copy may be incomplete"
 
 static dnk_status split(dnk_bytes file, dnk_bytes *header, dnk_bytes *body, dnk_error *err) {
@@ -78,21 +79,17 @@ static dnk_status read_metadata(json_t *metadata, dnk_safetensors *file, dnk_err
     for (void *at = json_object_iter(metadata); at && valid; at = json_object_iter_next(metadata, at)) {
         valid = json_is_string(json_object_iter_value(at));
     }
-    if (!valid) return dnk_fail(err, DNK_INVALID_MODEL, "__metadata__ is not an object of strings");
+    if (!valid) return dnk_fail(err, DNK_INVALID_MODEL, METADATA " is not an object of strings");
     file->metadata = metadata;
     return DNK_OK;
 }
 
 static dnk_status read_entries(dnk_safetensors *file, dnk_bytes body, dnk_error *err) {
-    const size_t count = json_object_size(file->header) - (json_object_get(file->header, "__metadata__") != NULL);
-    if (count > DNK_MAX_TENSORS) {
-        return dnk_fail(err, DNK_LIMIT_EXCEEDED, "%zu tensors are over the limit of %d", count, DNK_MAX_TENSORS);
-    }
-    file->tensors = calloc(count + 1, sizeof *file->tensors);
+    file->tensors = calloc(json_object_size(file->header) + 1, sizeof *file->tensors);
     if (!file->tensors) return dnk_fail_memory(err);
     for (void *at = json_object_iter(file->header); at; at = json_object_iter_next(file->header, at)) {
         const char *name = json_object_iter_key(at);
-        if (strcmp(name, "__metadata__") == 0) {
+        if (strcmp(name, METADATA) == 0) {
             DNK_TRY(read_metadata(json_object_iter_value(at), file, err));
             continue;
         }
@@ -134,7 +131,9 @@ dnk_status dnk_safetensors_open(dnk_bytes file, dnk_safetensors *out, dnk_error 
     dnk_bytes header;
     dnk_bytes body;
     DNK_TRY(split(file, &header, &body, err));
-    dnk_status status = dnk_json_parse_file(header, JSON_REJECT_DUPLICATES, &out->header, err);
+    static const dnk_json_cap caps[] = {{"tensors", DNK_MAX_TENSORS, .is_object = true, .uncounted = METADATA}, {0}};
+    dnk_status status = dnk_json_check_caps(header, caps, err);
+    if (status == DNK_OK) status = dnk_json_parse_limited(header, JSON_REJECT_DUPLICATES, &out->header, err);
     status = dnk_annotate(err, status, "in the header");
     if (status == DNK_OK) status = read_entries(out, body, err);
     if (status == DNK_OK) status = index_tensors(out, body, err);

@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-enum { DNK_MAX_TOP_LOGPROBS = 20 };
+enum { DNK_MAX_TOP_LOGPROBS = 100 };
 
 typedef struct dnk_logprobs {
     float picked;

@@ -305,7 +305,7 @@ dnk_status dnk_graph_section_read(const dnk_container *container, dnk_graph *gra
     dnk_bytes text;
     if (dnk_container_section(container, DNK_SECTION_GRAPH, &text, err) != DNK_OK) return DNK_INVALID_MODEL;
     json_t *root = NULL;
-    dnk_status status = dnk_json_parse_file(text, JSON_REJECT_DUPLICATES, &root, err);
+    dnk_status status = dnk_json_parse_limited(text, JSON_REJECT_DUPLICATES, &root, err);
     if (status == DNK_OK) {
         reader r = {.container = container, .graph = graph};
         read_graph(&r, root);

@@ -66,8 +66,9 @@ static bool lists(json_t *weight_map, const char *file) {
 
 /* `chosen` is the file that the user named, or NULL. A shard stands for all of them; any other file, for itself. */
 static dnk_status add_indexed(dnk_source *source, const char *chosen, dnk_error *err) {
+    static const dnk_json_cap caps[] = {{"tensors", DNK_MAX_TENSORS, {"weight_map"}, .is_object = true}, {0}};
     json_t *index = NULL;
-    DNK_TRY(dnk_json_load(source->path.text, INDEX, DNK_JSON_CONFIG_BYTES, 0, &index, err));
+    DNK_TRY(dnk_json_load_capped(source->path.text, INDEX, DNK_JSON_CONFIG_BYTES, 0, caps, &index, err));
     json_t *weight_map = json_object_get(index, "weight_map");
     const dnk_status status =
         chosen && !lists(weight_map, chosen) ? add_file(source, chosen, err) : add_shards(source, weight_map, err);

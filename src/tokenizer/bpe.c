@@ -59,6 +59,24 @@ static int32_t next_character_id(const dnk_vocabulary *vocabulary, dnk_str word,
     return dnk_image_find(&vocabulary->image, (dnk_str){word.data + start, *at - start});
 }
 
+/* Unknown characters may be dropped or fused, so only the others count. */
+size_t dnk_word_least_tokens(const dnk_vocabulary *vocabulary, dnk_str word, size_t enough) {
+    const dnk_image *image = &vocabulary->image;
+    size_t tokens = 0;
+    for (size_t at = 0, bytes = 0; at < word.size && tokens < enough;) {
+        const size_t start = at;
+        const int32_t id = next_character_id(vocabulary, word, &at);
+        const uint32_t flags = id < 0 ? 0 : image->tokens[id].flags & (DNK_TOKEN_SCORED | DNK_TOKEN_UNUSED);
+        const bool is_token = image->scores ? flags == DNK_TOKEN_SCORED : id >= 0;
+        if (!is_token && !has_bytes(vocabulary, (dnk_str){word.data + start, at - start})) continue;
+        bytes += at - start;
+        if (bytes < vocabulary->longest_spelling) continue;
+        bytes -= vocabulary->longest_spelling;
+        tokens++;
+    }
+    return tokens;
+}
+
 static bool add_bytes(dnk_bpe *bpe, const dnk_vocabulary *vocabulary, dnk_str character) {
     if (!has_bytes(vocabulary, character)) return false;
     for (size_t i = 0; i < character.size; i++) add_symbol(bpe, vocabulary->byte_ids[(uint8_t)character.data[i]]);

@@ -18,6 +18,9 @@ typedef struct dnk_bpe {
 dnk_status dnk_bpe_encode(dnk_bpe *bpe, const dnk_vocabulary *vocabulary, dnk_str word, dnk_ids *ids, dnk_error *err);
 void dnk_bpe_free(dnk_bpe *bpe);
 
+/* A count of tokens that the word is sure to reach, under BPE or Unigram. The search ends once it is `enough`. */
+size_t dnk_word_least_tokens(const dnk_vocabulary *vocabulary, dnk_str word, size_t enough);
+
 dnk_status dnk_ids_append(dnk_ids *ids, int32_t id, dnk_error *err);
 
 /* For a scored vocabulary: appends the byte tokens of a character that has no token, or else the unknown token, which

@@ -1,11 +1,18 @@
 #include "tokenizer/config.h"
 
 #include "base/size.h"
+#include "tokenizer/image.h"
+
+static const dnk_json_cap caps[] = {{"added tokens", DNK_MAX_ADDED, {"added_tokens_decoder"}, .is_object = true},
+                                    {"added tokens", DNK_MAX_ADDED, .path = {"extra_special_tokens"}},
+                                    {"added tokens", DNK_MAX_ADDED, .path = {"additional_special_tokens"}},
+                                    {0}};
 
 static dnk_status update_from(json_t *config, const char *folder, const char *name, dnk_error *err) {
     json_t *root = NULL;
     /* Transformers saves an unlimited model_max_length as an integer of 31 digits. */
-    dnk_status status = dnk_json_load(folder, name, DNK_JSON_CONFIG_BYTES, JSON_DECODE_INT_AS_REAL, &root, err);
+    dnk_status status =
+        dnk_json_load_capped(folder, name, DNK_JSON_CONFIG_BYTES, JSON_DECODE_INT_AS_REAL, caps, &root, err);
     if (status == DNK_OK && json_object_update(config, root) != 0) status = dnk_fail_memory(err);
     json_decref(root);
     return status == DNK_NOT_FOUND ? DNK_OK : status;

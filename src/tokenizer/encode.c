@@ -10,6 +10,9 @@
 /* What one step may write in all. NFKC alone can make a text 11 times as long. */
 enum { GROWTH = 64, BASE_ROOM = 1 << 20, MOST_ROOM = 1 << 30 };
 
+/* So much text is encoded even past the context, so that the error can give a true count. */
+enum { COUNTED_BYTES = 2 << 20 };
+
 typedef struct encoder {
     const dnk_vocabulary *vocabulary;
     dnk_ids *ids;
@@ -19,6 +22,7 @@ typedef struct encoder {
     dnk_unigram unigram;
     dnk_buffer word; /* As a scored vocabulary spells it. */
     size_t word_room;
+    size_t bytes_met; /* In words and added tokens. */
     size_t room[DNK_MAX_STEPS];
     dnk_buffer scratch[DNK_MAX_STEPS];
     dnk_buffer disguised_scratch[DNK_MAX_STEPS];
@@ -75,6 +79,21 @@ static dnk_status split(encoder *e, size_t index, dnk_fragment fragment) {
     return close_piece(e, &c);
 }
 
+static dnk_status fail_context(encoder *e, const char *bound, size_t count) {
+    return dnk_fail(e->err, DNK_CONTEXT_FULL, "the prompt has %s%zu tokens, but the context holds %zu", bound, count,
+                    e->ids->context);
+}
+
+/* Comes before each word and added token. A word may be the whole text, and takes 32 times its size to merge. */
+static dnk_status check_context(encoder *e, dnk_str next, bool is_word) {
+    e->bytes_met += next.size;
+    const size_t context = e->ids->context;
+    if (!context || e->bytes_met <= COUNTED_BYTES) return DNK_OK;
+    size_t least = e->ids->count;
+    if (is_word && least <= context) least += dnk_word_least_tokens(e->vocabulary, next, context - least + 1);
+    return least > context ? fail_context(e, "at least ", least) : DNK_OK;
+}
+
 static dnk_status encode_word(encoder *e, dnk_fragment word) {
     const dnk_image *image = &e->vocabulary->image;
     if (image->scores) {
@@ -83,6 +102,7 @@ static dnk_status encode_word(encoder *e, dnk_fragment word) {
         e->word_room -= dnk_min(e->word_room, word.text.size);
     }
     if (word.text.size == 0) return DNK_OK;
+    DNK_TRY(check_context(e, word.text, true));
     if (image->scoring.options & DNK_SCORING_UNIGRAM) {
         return dnk_unigram_encode(&e->unigram, e->vocabulary, word.text, e->ids, e->err);
     }
@@ -183,7 +203,10 @@ static dnk_status extract_added(encoder *e, dnk_added_set set, passage in) {
             end = spaces_end = spaces_after(text, dnk_max(end, spaces_end), token->flags);
         }
         DNK_TRY(pass_on(e, set, in, done, start));
-        if (start < end) DNK_TRY(dnk_ids_append(e->ids, (int32_t)token->id, e->err));
+        if (start < end) {
+            DNK_TRY(check_context(e, slice(in.fragment, start, end).text, false));
+            DNK_TRY(dnk_ids_append(e->ids, (int32_t)token->id, e->err));
+        }
         done = end;
     }
     return pass_on(e, set, in, done, text.size);
@@ -201,7 +224,8 @@ static dnk_status encode(encoder *e, passage whole, bool framed) {
     DNK_TRY(dnk_matcher_init(&e->matcher, e->err));
     if (framed) DNK_TRY(append_frame(e, 0, header->frame_before));
     DNK_TRY(extract_added(e, DNK_ADDED_BEFORE, whole));
-    return framed ? append_frame(e, header->frame_before, header->counts[DNK_TABLE_FRAME]) : DNK_OK;
+    if (framed) DNK_TRY(append_frame(e, header->frame_before, header->counts[DNK_TABLE_FRAME]));
+    return e->ids->context && e->ids->count > e->ids->context ? fail_context(e, "", e->ids->count) : DNK_OK;
 }
 
 dnk_status dnk_vocabulary_encode(const dnk_vocabulary *vocabulary, dnk_str text, const char *disguised, uint32_t flags,

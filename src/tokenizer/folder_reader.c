@@ -8,8 +8,6 @@
 #include "tokenizer/config.h"
 #include "tokenizer/json_reader.h"
 
-enum { FILE_BYTES = 256 << 20 };
-
 typedef struct folder {
     const char *path;
     dnk_tokenizer_source *source;
@@ -36,7 +34,7 @@ static dnk_status load(folder *f, const char *name, dnk_bytes *out) {
     dnk_path path;
     dnk_bytes file;
     DNK_TRY(dnk_path_join(f->path, name, &path, f->err));
-    DNK_TRY(dnk_file_map(path.text, FILE_BYTES, &file, f->err));
+    DNK_TRY(dnk_file_map(path.text, DNK_TOKENIZER_FILE_BYTES, &file, f->err));
     dnk_status status = in_file(f, dnk_refuse_placeholder(file, f->err), name);
     if (status == DNK_OK) {
         *out = (dnk_bytes){dnk_arena_copy(&f->source->arena, file.data, file.size, 1), file.size};
@@ -51,7 +49,8 @@ static dnk_status load_companions(folder *f) {
         DNK_TRY(dnk_json_load(f->path, "config.json", DNK_JSON_CONFIG_BYTES, 0, &f->model, f->err));
     }
     if (has(f, "added_tokens.json") && !json_object_get(f->config, "added_tokens_decoder")) {
-        return dnk_json_load(f->path, "added_tokens.json", DNK_JSON_CONFIG_BYTES, 0, &f->listed, f->err);
+        static const dnk_json_cap caps[] = {{"added tokens", DNK_MAX_ADDED, .is_object = true}, {0}};
+        return dnk_json_load_capped(f->path, "added_tokens.json", DNK_JSON_CONFIG_BYTES, 0, caps, &f->listed, f->err);
     }
     f->listed = json_object();
     return f->listed ? DNK_OK : dnk_fail_memory(f->err);

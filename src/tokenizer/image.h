@@ -157,7 +157,7 @@ enum { DNK_DIRECT_CHARACTERS = 0x144 }; /* Covers the byte-level alphabet. */
 struct dnk_vocabulary {
     dnk_image image;
     dnk_step steps[DNK_MAX_STEPS];
-    size_t longest_piece;
+    size_t longest_piece, longest_spelling;
     int32_t character_ids[DNK_DIRECT_CHARACTERS]; /* -1 where there is no token, here and below. */
     int32_t byte_ids[256];
     bool starts_added[DNK_ADDED_SETS][256]; /* By first byte. */

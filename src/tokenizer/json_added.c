@@ -24,7 +24,6 @@ dnk_status dnk_reader_added(dnk_json_reader *reader, const json_t *list) {
         return dnk_fail(reader->err, DNK_INVALID_MODEL, "added_tokens must be a list");
     }
     source->added_count = json_array_size(list);
-    DNK_TRY(dnk_source_check_count("added tokens", source->added_count, DNK_MAX_ADDED, reader->err));
     source->added = dnk_arena_alloc(&source->arena, source->added_count, sizeof *source->added);
     if (!source->added) return dnk_fail_memory(reader->err);
     for (size_t i = 0; i < source->added_count; i++) {

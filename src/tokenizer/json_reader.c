@@ -5,10 +5,8 @@
 #include "formats/placeholder.h"
 #include "platform/file.h"
 
-enum { TOKENIZER_JSON_BYTES = 256 << 20 };
-
-/* Jansson refuses a NUL in a key, and SentencePiece-style vocabularies may have that token. So each \u0000 is parsed as
- * one of the 16 noncharacters from U+FDD0 on, one that the file does not use, and turned back afterwards. */
+/* The parser refuses a NUL in a key, and SentencePiece-style vocabularies may have that token. So each \u0000 is parsed
+ * as one of the 16 noncharacters from U+FDD0 on, one that the file does not use, and turned back afterwards. */
 static void write_stand_ins(dnk_buffer *text, char digit) {
     for (size_t at = 0; at + 6 <= text->size; at += text->data[at] == '\\' ? 2 : 1) {
         if (memcmp(text->data + at, "\\u0000", 6) != 0) continue;
@@ -29,15 +27,16 @@ static dnk_status hide_nuls(dnk_json_reader *reader, dnk_buffer *text) {
     return dnk_fail(reader->err, DNK_UNSUPPORTED, "U+0000 beside all of U+FDD0 to U+FDDF is not supported");
 }
 
-static dnk_status parse(dnk_json_reader *reader, dnk_bytes file, json_t **out) {
+static dnk_status parse(dnk_json_reader *reader, dnk_bytes file, const dnk_json_cap *caps, json_t **out) {
     DNK_TRY(dnk_refuse_placeholder(file, reader->err));
-    if (file.size == 0 || !memmem(file.data, file.size, "\\u0000", 6)) {
-        return dnk_json_parse_file(file, 0, out, reader->err);
+    DNK_TRY(dnk_json_check_caps(file, caps, reader->err));
+    if (!memmem(file.data, file.size, "\\u0000", 6)) {
+        return dnk_json_parse_limited(file, 0, out, reader->err);
     }
     dnk_buffer copy = {0};
     dnk_status status =
         dnk_buffer_append(&copy, file.data, file.size) ? hide_nuls(reader, &copy) : dnk_fail_memory(reader->err);
-    if (status == DNK_OK) status = dnk_json_parse_file(dnk_buffer_bytes(&copy), 0, out, reader->err);
+    if (status == DNK_OK) status = dnk_json_parse_limited(dnk_buffer_bytes(&copy), 0, out, reader->err);
     dnk_buffer_free(&copy);
     return status;
 }
@@ -137,7 +136,6 @@ static dnk_status read_merge(dnk_json_reader *reader, const json_t *value, dnk_s
 static dnk_status read_merges(dnk_json_reader *reader, const json_t *merges) {
     dnk_tokenizer_source *source = reader->source;
     if (!json_is_array(merges)) return dnk_fail(reader->err, DNK_INVALID_MODEL, "merges must be a list");
-    DNK_TRY(dnk_source_check_count("merges", json_array_size(merges), DNK_MAX_MERGES, reader->err));
     source->merges = dnk_arena_alloc(&source->arena, json_array_size(merges), sizeof *source->merges);
     if (!source->merges) return dnk_fail_memory(reader->err);
     for (size_t i = 0; i < json_array_size(merges); i++) {
@@ -162,15 +160,16 @@ static dnk_status read_root(dnk_json_reader *reader, json_t *root) {
     return dnk_reader_added(reader, json_object_get(root, "added_tokens"));
 }
 
-static dnk_status read_file(const char *folder, const char *name, dnk_status (*read)(dnk_json_reader *, json_t *),
-                            dnk_tokenizer_source *source, dnk_error *err) {
+static dnk_status read_file(const char *folder, const char *name, const dnk_json_cap *caps,
+                            dnk_status (*read)(dnk_json_reader *, json_t *), dnk_tokenizer_source *source,
+                            dnk_error *err) {
     dnk_path path;
     dnk_bytes file;
     DNK_TRY(dnk_path_join(folder, name, &path, err));
-    DNK_TRY(dnk_file_map(path.text, TOKENIZER_JSON_BYTES, &file, err));
+    DNK_TRY(dnk_file_map(path.text, DNK_TOKENIZER_FILE_BYTES, &file, err));
     dnk_json_reader reader = {.source = source, .err = err};
     json_t *root = NULL;
-    dnk_status status = parse(&reader, file, &root);
+    dnk_status status = parse(&reader, file, caps, &root);
     dnk_file_unmap(file);
     if (status == DNK_OK) status = read(&reader, root);
     json_decref(root);
@@ -178,9 +177,14 @@ static dnk_status read_file(const char *folder, const char *name, dnk_status (*r
 }
 
 dnk_status dnk_source_read_json(const char *folder, dnk_tokenizer_source *source, dnk_error *err) {
-    return read_file(folder, "tokenizer.json", read_root, source, err);
+    static const dnk_json_cap caps[] = {{"tokens", DNK_MAX_TOKENS, {"model", "vocab"}, .is_object = true},
+                                        {"merges", DNK_MAX_MERGES, .path = {"model", "merges"}},
+                                        {"added tokens", DNK_MAX_ADDED, .path = {"added_tokens"}},
+                                        {0}};
+    return read_file(folder, "tokenizer.json", caps, read_root, source, err);
 }
 
 dnk_status dnk_source_read_vocab(const char *folder, dnk_tokenizer_source *source, dnk_error *err) {
-    return read_file(folder, "vocab.json", read_tokens, source, err);
+    static const dnk_json_cap caps[] = {{"tokens", DNK_MAX_TOKENS, .is_object = true}, {0}};
+    return read_file(folder, "vocab.json", caps, read_tokens, source, err);
 }

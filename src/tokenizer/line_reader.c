@@ -37,9 +37,9 @@ static size_t count_lines(dnk_str text) {
 }
 
 dnk_status dnk_source_read_merges(dnk_str text, dnk_tokenizer_source *source, dnk_error *err) {
-    if (dnk_unicode_check(text, err) != DNK_OK) return DNK_INVALID_MODEL;
     const size_t count = count_lines(text);
     DNK_TRY(dnk_source_check_count("merges", count, DNK_MAX_MERGES, err));
+    if (dnk_unicode_check(text, err) != DNK_OK) return DNK_INVALID_MODEL;
     source->merges = dnk_arena_alloc(&source->arena, count, sizeof *source->merges);
     if (!source->merges) return dnk_fail_memory(err);
     lines in = {text, 0};

@@ -8,6 +8,8 @@
 #include "formats/json.h"
 #include "tokenizer/image.h"
 
+enum { DNK_TOKENIZER_FILE_BYTES = 256 << 20 }; /* The limit for a file that lists tokens or merges. */
+
 typedef struct dnk_source_token {
     dnk_str spelling;
     uint32_t id;

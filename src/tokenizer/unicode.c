@@ -58,8 +58,13 @@ static const int32_t inert[][2] = {
     {0x1FBF0, 0x1FBF9},
 };
 
+static size_t skip_ascii(dnk_str text, size_t at) {
+    while (at < text.size && (uint8_t)text.data[at] < 0x80) at++;
+    return at;
+}
+
 dnk_status dnk_unicode_check(dnk_str text, dnk_error *err) {
-    for (size_t at = 0; at < text.size;) {
+    for (size_t at = skip_ascii(text, 0); at < text.size; at = skip_ascii(text, at)) {
         int32_t character = 0;
         const utf8proc_ssize_t length =
             utf8proc_iterate((const uint8_t *)text.data + at, (utf8proc_ssize_t)dnk_min(text.size - at, 4), &character);
@@ -178,6 +183,12 @@ void dnk_unicode_normalize(dnk_str text, bool compatibility, bool compose, dnk_b
     const utf8proc_option_t options = UTF8PROC_DECOMPOSE | (compatibility ? UTF8PROC_COMPAT : 0);
     cluster pending = {0};
     for (size_t at = 0; at < text.size && !out->failed;) {
+        const size_t run = skip_ascii(text, at) - at;
+        if (run > 1) { /* Only its last character can join anything. */
+            flush(&pending, compose, out);
+            dnk_buffer_append(out, text.data + at, run - 1);
+            at += run - 1;
+        }
         const int32_t character = dnk_unicode_next(text.data, &at);
         const bool apart = is_inert(character);
         if (apart || character < 0x80) flush(&pending, compose, out); /* ASCII never joins what precedes it. */

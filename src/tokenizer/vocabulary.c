@@ -30,6 +30,7 @@ static void fill_shortcuts(dnk_vocabulary *vocabulary) {
     const dnk_image *image = &vocabulary->image;
     for (size_t id = 0; id < dnk_vocabulary_size(vocabulary); id++) {
         vocabulary->longest_piece = dnk_max(vocabulary->longest_piece, image->tokens[id].piece.size);
+        vocabulary->longest_spelling = dnk_max(vocabulary->longest_spelling, image->tokens[id].spelling.size);
     }
     char text[8];
     for (int32_t character = 0; character < DNK_DIRECT_CHARACTERS; character++) {

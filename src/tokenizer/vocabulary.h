@@ -39,6 +39,7 @@ typedef struct dnk_ids {
     int32_t *items;
     size_t count;
     size_t capacity;
+    size_t context; /* Unless it is 0, encoding more ids than this gives DNK_CONTEXT_FULL. */
 } dnk_ids;
 
 enum { DNK_TEXT_BYTES = 256 << 20 }; /* The longest text that is encoded. */

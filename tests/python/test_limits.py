@@ -215,7 +215,7 @@ HI = {"role": "user", "content": "Hi"}
         ("messages", 65536, lambda count: [HI] * count),
         ("tools", 512, lambda count: [{"type": "function", "function": {"name": f"f{i}"}} for i in range(count)]),
         ("stop", 64, lambda count: ["x"] * count),
-        ("top_logprobs", 20, int),
+        ("top_logprobs", 100, int),
     ],
 )
 def test_a_request(server, name, limit, make):

@@ -177,7 +177,7 @@ def test_failures_are_ours_and_built_in(model, folder, tmp_path):
         (lambda: dunnock.Model(folder, weights="q3"), dunnock.InvalidArgumentError, ValueError, "q3"),
         (lambda: dunnock.Model(folder, device="reference", kv="q8"), dunnock.UnsupportedError, RuntimeError, "q8"),
         (lambda: model.chat("Hi", template="{{ raise_exception('No') }}"), dunnock.TemplateError, ValueError, "No"),
-        (lambda: model.chat("Hi", top_logprobs=21), dunnock.LimitError, ValueError, "top_logprobs"),
+        (lambda: model.chat("Hi", top_logprobs=101), dunnock.LimitError, ValueError, "top_logprobs"),
         (lambda: model.chat("x" * 9000), dunnock.ContextFullError, ValueError, "8192"),
     ]:
         with pytest.raises(ours, match=cause) as caught:

@@ -242,7 +242,7 @@ REFUSALS = [
         ("presence_penalty", 3), ("frequency_penalty", -3), ("stream", 1), ("stream_options", True), ("model", 1),
         ("stop", ""), ("stop", [1]), ("stop", ["a"] * 65), ("stop", "a" * 1025), ("stop", "a\0"),
         ("logit_bias", []), ("logit_bias", {"-1": 1}), ("logit_bias", {"999": 1}), ("logit_bias", {"1": 101}),
-        ("logit_bias", {"é" * 30 + "a": 1}), ("logprobs", 1), ("top_logprobs", 1), ("top_logprobs", 21),
+        ("logit_bias", {"é" * 30 + "a": 1}), ("logprobs", 1), ("top_logprobs", 1), ("top_logprobs", 101),
         ("response_format", {"type": "yaml"}), ("response_format", {"type": "json_schema"}), ("response_format", "x"),
         ("tools", {}), ("tools", [TOOL]), ("tools", [TOOL] * 513), ("tool_choice", "required"), ("tool_choice", TOOL),
         ("parallel_tool_calls", "no"), ("chat_template_kwargs", {"eos_token": END}),

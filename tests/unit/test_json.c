@@ -100,9 +100,29 @@ TEST(an_error_gives_its_place_in_characters_and_its_cause) {
     }
 }
 
+static dnk_status check_caps(const char *text) {
+    static const dnk_json_cap caps[] = {
+        {"keys", 2, .is_object = true, .uncounted = "free"}, {"items", 3, .path = {"a", "b"}}, {0}};
+    return dnk_json_check_caps((dnk_bytes){(const uint8_t *)text, strlen(text)}, caps, &test_error);
+}
+
+TEST(a_cap_counts_only_the_items_at_its_path) {
+    static const char *const within[] = {"{\"x\": 1, \"y\": 2, \"free\": 3}",
+                                         "{\"x\": \"\\\":1,:1,:\", \"y\\\\\": {\"p\": 1, \"q\": 2, \"r\": 3}}",
+                                         "{\"a\": {\"b\": [[1, 2, 3, 4], {\"c\": 1, \"d\": 2}, \",,,\"]}}",
+                                         "{\"a\": {\"c\": [1, 2, 3, 4], \"b\": [1]}, \"b\": [1, 2, 3, 4]}",
+                                         "{\"a\": [\"b\", [1, 2, 3, 4]], \"x\": {\"a\": {\"b\": [1, 2, 3, 4]}}}",
+                                         "[1, 2, 3, 4]",
+                                         "]]}},,,::: \"\\"};
+    for (size_t i = 0; i < DNK_COUNT_OF(within); i++) assert_ok(check_caps(within[i]));
+    assert_fails(check_caps("{\"free\": 0, \"x\": {}, \"y\": \"}\", \"z\": 3}"), DNK_LIMIT_EXCEEDED, "limit of 2 keys");
+    assert_fails(check_caps("{\"x\": [[]], \"a\": {\"c\": {}, \"b\": [1, [2], 3, 4"), DNK_LIMIT_EXCEEDED, "of 3 items");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(edited_texts_give_the_same_tree_or_are_refused_by_both),
+        cmocka_unit_test(a_cap_counts_only_the_items_at_its_path),
         cmocka_unit_test(an_error_gives_its_place_in_characters_and_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

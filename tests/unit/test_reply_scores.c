@@ -49,7 +49,7 @@ TEST(greedy_tokens_follow_the_adjusted_logits_and_log_probabilities_the_raw_ones
                                        .bias_count = 4,
                                        .presence_penalty = 1.5F,
                                        .frequency_penalty = 0.75F,
-                                       .top_logprobs = 20};
+                                       .top_logprobs = 100};
     dnk_sequence *sequence = start();
     dnk_reply *reply = NULL;
     assert_ok(dnk_reply_create(sequence, &options, &reply, &test_error));
@@ -66,7 +66,7 @@ TEST(greedy_tokens_follow_the_adjusted_logits_and_log_probabilities_the_raw_ones
         }
         for (size_t id = 0; id < TINY_VOCABULARY; id++) assert_true(adjusted[id] <= adjusted[piece.token] + 1e-5);
         uses[piece.token]++;
-        assert_int_equal(piece.top_count, 20);
+        assert_int_equal(piece.top_count, 100);
         check_logprobs(&piece, logits);
     }
     assert_in_range(uses[40], 3, 20);
@@ -108,7 +108,7 @@ TEST(wrong_values_are_refused) {
     refuse((dnk_reply_options){.biases = &(dnk_token_value){1, INFINITY}, .bias_count = 1}, wrong, "a bias is inf");
     refuse((dnk_reply_options){.presence_penalty = NAN}, wrong, "presence_penalty");
     refuse((dnk_reply_options){.frequency_penalty = 2e6F}, wrong, "frequency_penalty");
-    refuse((dnk_reply_options){.top_logprobs = 21}, DNK_LIMIT_EXCEEDED, "limit is 20");
+    refuse((dnk_reply_options){.top_logprobs = 101}, DNK_LIMIT_EXCEEDED, "limit is 100");
 }
 
 TEST(a_token_lends_its_bytes) {

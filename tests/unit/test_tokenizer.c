@@ -193,11 +193,44 @@ static dnk_status encode_sized_chat(const dnk_tokenizer *tokenizer, size_t messa
 
 TEST(limits_on_a_chat) {
     dnk_tokenizer *tokenizer = open_from(sample_tokenizer_create());
-    assert_ok(encode_sized_chat(tokenizer, DNK_MAX_MESSAGES, DNK_MAX_TOOLS, DNK_MAX_CHAT_NESTING));
+    assert_ok(encode_sized_chat(tokenizer, DNK_MAX_MESSAGES, DNK_MAX_TOOLS, DNK_JSON_MAX_NESTING));
     assert_fails(encode_sized_chat(tokenizer, DNK_MAX_MESSAGES + 1, 0, 2), DNK_LIMIT_EXCEEDED,
-                 "messages; the limit is 65536");
-    assert_fails(encode_sized_chat(tokenizer, 1, DNK_MAX_TOOLS + 1, 2), DNK_LIMIT_EXCEEDED, "tools; the limit is 512");
-    assert_fails(encode_sized_chat(tokenizer, 1, 0, DNK_MAX_CHAT_NESTING + 1), DNK_LIMIT_EXCEEDED, "128");
+                 "limit of 65536 messages");
+    assert_fails(encode_sized_chat(tokenizer, 1, DNK_MAX_TOOLS + 1, 2), DNK_LIMIT_EXCEEDED, "limit of 512 tools");
+    assert_fails(encode_sized_chat(tokenizer, 1, 0, DNK_JSON_MAX_NESTING + 1), DNK_LIMIT_EXCEEDED, "128");
+    dnk_tokenizer_close(tokenizer);
+}
+
+static dnk_status encode_repeated(const dnk_tokenizer *tokenizer, const char *unit, size_t times, size_t context) {
+    dnk_buffer text = {0};
+    for (size_t i = 0; i < times; i++) require(dnk_buffer_append(&text, unit, strlen(unit)));
+    int32_t *ids = NULL;
+    size_t count = 0;
+    const dnk_status status =
+        dnk_tokenizer_encode_within(tokenizer, text.data, text.size, 0, context, &ids, &count, &test_error);
+    assert_true(status == DNK_OK ? count <= context : !ids);
+    dnk_free(ids);
+    dnk_buffer_free(&text);
+    return status;
+}
+
+TEST(a_prompt_past_the_context_is_counted_while_that_is_cheap) {
+    dnk_tokenizer *tokenizer = open_from(sample_tokenizer_create());
+    assert_ok(encode_repeated(tokenizer, " ab", 100, 100));
+    assert_fails(encode_repeated(tokenizer, " ab", 101, 100), DNK_CONTEXT_FULL,
+                 "has 101 tokens, but the context holds 100");
+    assert_fails(encode_repeated(tokenizer, " ab", 1000, 100), DNK_CONTEXT_FULL, "has 1000 tokens");
+    const dnk_chat chat = {
+        .json = "[{\"role\": \"user\", \"content\": \"ab ab\"}]", .template_source = template_source, .context = 2};
+    assert_fails(encode_chat(tokenizer, chat, NULL), DNK_CONTEXT_FULL, "has 3 tokens");
+
+    static const char *const units[] = {" ab", "ab", "\xC3\xA9", "<|end|>"}; /* Many words, one, bytes, and none. */
+    for (size_t i = 0; i < DNK_COUNT_OF(units); i++) {
+        const size_t times = (3 << 20) / strlen(units[i]);
+        assert_fails(encode_repeated(tokenizer, units[i], times, 100), DNK_CONTEXT_FULL, "has at least ");
+    }
+    assert_ok(encode_repeated(tokenizer, " ab", 1 << 20, 1 << 20));
+    assert_ok(encode_repeated(tokenizer, "z", 3 << 20, 2)); /* Unknown characters fuse into one token. */
     dnk_tokenizer_close(tokenizer);
 }
 
@@ -210,6 +243,7 @@ int main(void) {
         cmocka_unit_test(chats_from_a_dnk_file),
         cmocka_unit_test(a_bad_chat_is_named),
         cmocka_unit_test(limits_on_a_chat),
+        cmocka_unit_test(a_prompt_past_the_context_is_counted_while_that_is_cheap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

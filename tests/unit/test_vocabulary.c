@@ -92,7 +92,7 @@ TEST(limits_on_tokens) {
     append_repeated(&text, "{\"content\": \"a\"},", DNK_MAX_ADDED - 3);
     assert_ok(compile_changed("[", text.data, &image));
     append_repeated(&text, "{\"content\": \"a\"},", 1);
-    assert_fails(compile_changed("[", text.data, &image), DNK_LIMIT_EXCEEDED, "added tokens; the limit is 131072");
+    assert_fails(compile_changed("[", text.data, &image), DNK_LIMIT_EXCEEDED, "limit of 131072 added tokens");
     dnk_buffer_free(&text);
     dnk_buffer_free(&image);
 }

@@ -1,6 +1,7 @@
 #include "cli/input.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { MAX_INPUT_MIB = 256, MAX_INPUT_BYTES = MAX_INPUT_MIB << 20, FIRST_READ_BYTES = 1 << 16 };
 
@@ -16,7 +17,14 @@ static bool starts_with(const dnk_cli_text *text, const char *mark) {
     return strncmp(text->data, mark, strlen(mark)) == 0;
 }
 
+static dnk_status fail_size(const char *name, dnk_error *err) {
+    return dnk_cli_fail(err, DNK_LIMIT_EXCEEDED, "%s is over the input limit of %d MiB", name, MAX_INPUT_MIB);
+}
+
 static dnk_status read_stream(FILE *stream, const char *name, dnk_cli_text *text, dnk_error *err) {
+    struct stat file;
+    if (stream != stdin && fstat(fileno(stream), &file) == 0 && file.st_size > MAX_INPUT_BYTES)
+        return fail_size(name, err);
     /* Asks for one byte more than `capacity`: if it comes, there is more to read; if not, the NUL has its place. */
     for (size_t capacity = FIRST_READ_BYTES; capacity <= MAX_INPUT_BYTES; capacity *= 2) {
         char *grown = realloc(text->data, capacity + 1);
@@ -31,7 +39,7 @@ static dnk_status read_stream(FILE *stream, const char *name, dnk_cli_text *text
         }
         return DNK_OK;
     }
-    return dnk_cli_fail(err, DNK_LIMIT_EXCEEDED, "%s is over the input limit of %d MiB", name, MAX_INPUT_MIB);
+    return fail_size(name, err);
 }
 
 static dnk_status discard(dnk_cli_text *text, dnk_status status) {

@@ -138,12 +138,27 @@ dnk_status dnk_cli_speaker_resume(dnk_cli_speaker *speaker, const char *path, dn
     return DNK_OK;
 }
 
+/* 0 if a prompt may be of any length. */
+static size_t room_of(const dnk_cli_speaker *speaker) {
+    return speaker->model.shifts ? 0 : speaker->model.info.context;
+}
+
+static dnk_status name_the_flag(dnk_status status, dnk_error *err) {
+    if (status != DNK_CONTEXT_FULL) return status;
+    const dnk_error cause = *err;
+    return dnk_cli_fail(err, status, "%s (--context)", cause.message);
+}
+
 static dnk_status answer_conversation(dnk_cli_speaker *speaker, dnk_cli_answer *out, dnk_error *err) {
     const dnk_cli_conversation *talk = &speaker->talk;
-    const dnk_chat chat = {.struct_size = sizeof chat, .messages = talk->messages, .message_count = talk->count};
+    const dnk_chat chat = {.struct_size = sizeof chat,
+                           .messages = talk->messages,
+                           .message_count = talk->count,
+                           .context = room_of(speaker)};
     int32_t *ids = NULL;
     size_t count = 0;
-    DNK_CLI_TRY(dnk_tokenizer_encode_chat(speaker->tokenizer, &chat, &ids, &count, NULL, NULL, err));
+    DNK_CLI_TRY(
+        name_the_flag(dnk_tokenizer_encode_chat(speaker->tokenizer, &chat, &ids, &count, NULL, NULL, err), err));
     const dnk_status status = speak(speaker, ids, count, out, err);
     dnk_free(ids);
     return status;
@@ -182,7 +197,9 @@ dnk_status dnk_cli_speaker_continue(dnk_cli_speaker *speaker, const char *text, 
     int32_t *ids = NULL;
     size_t count = 0;
     const uint32_t flags = dnk_sequence_length(speaker->model.sequence) ? 0 : DNK_ENCODE_ADD_SPECIAL;
-    DNK_CLI_TRY(dnk_tokenizer_encode(speaker->tokenizer, text, strlen(text), flags, &ids, &count, err));
+    DNK_CLI_TRY(name_the_flag(
+        dnk_tokenizer_encode_within(speaker->tokenizer, text, strlen(text), flags, room_of(speaker), &ids, &count, err),
+        err));
     const dnk_status status = speak_after(speaker, ids, count, out, err);
     dnk_free(ids);
     return status;

@@ -23,6 +23,10 @@ void dnk_server_problem_set(dnk_server_problem *problem, unsigned status, const 
 bool dnk_server_check(dnk_status status, const dnk_error *err, const char *param, dnk_server_problem *problem) {
     if (status == DNK_OK) return true;
     if (status == DNK_OUT_OF_MEMORY) return dnk_server_fail(problem, 503, "out_of_memory", "%s", err->message);
+    if (param && status == DNK_CONTEXT_FULL) {
+        dnk_server_problem_set(problem, 400, "context_length_exceeded", param, "%s", err->message);
+        return false;
+    }
     if (param && status == DNK_UNSUPPORTED) return dnk_server_unsupported(problem, param, "%s", err->message);
     if (param && (status == DNK_INVALID_ARGUMENT || status == DNK_LIMIT_EXCEEDED || status == DNK_TEMPLATE_ERROR)) {
         return dnk_server_invalid(problem, param, "%s", err->message);

@@ -5,6 +5,11 @@
 #include "server/fields.h"
 #include "server/request.h"
 
+/* 0 if a prompt may be of any length. */
+static size_t room_of(const dnk_server_model *model) {
+    return model->shifts ? 0 : model->info.context;
+}
+
 /* Takes over ids that the library made. */
 static bool adopt(int32_t *ids, size_t count, dnk_server_request *request, dnk_server_problem *problem) {
     request->prompt = calloc(count + 1, sizeof *ids);
@@ -44,8 +49,8 @@ static bool read_completion(const dnk_server_model *model, json_t *body, dnk_ser
     int32_t *ids = NULL;
     size_t count = 0;
     const dnk_status status =
-        dnk_tokenizer_encode(model->tokenizer, json_string_value(prompt), json_string_length(prompt),
-                             DNK_ENCODE_ADD_SPECIAL, &ids, &count, &err);
+        dnk_tokenizer_encode_within(model->tokenizer, json_string_value(prompt), json_string_length(prompt),
+                                    DNK_ENCODE_ADD_SPECIAL, room_of(model), &ids, &count, &err);
     return dnk_server_check(status, &err, "prompt", problem) && adopt(ids, count, request, problem);
 }
 
@@ -83,7 +88,8 @@ static bool encode(const dnk_server_model *model, const json_t *variables, dnk_s
                    dnk_server_problem *problem) {
     request->chat_json = json_dumps(variables, JSON_COMPACT);
     if (!request->chat_json) return dnk_server_fail_memory(problem);
-    request->chat = (dnk_chat){.struct_size = sizeof request->chat, .json = request->chat_json, .fit_tools = true};
+    request->chat = (dnk_chat){
+        .struct_size = sizeof request->chat, .json = request->chat_json, .fit_tools = true, .context = room_of(model)};
     dnk_error err;
     int32_t *ids = NULL;
     size_t count = 0;

@@ -5,6 +5,8 @@
 
 #include "server/fields.h"
 
+enum { MAX_VALUES = 1 << 20 }; /* In all of a body's lists and objects. An empty one counts as holding one. */
+
 /* Parameters of this API and of its usual extensions that would change a reply, and that we cannot honour. */
 static const struct {
     const char *name;
@@ -126,11 +128,29 @@ static bool try_reply(dnk_server_model *model, const json_t *body, const dnk_ser
     return false;
 }
 
+/* A tree takes up to seventy times the memory of its text, so the values are counted before there is one. */
+static bool check_values(const char *body, size_t size, dnk_server_problem *problem) {
+    size_t count = 0;
+    bool quoted = false;
+    for (size_t at = 0; at < size; at++) {
+        if (quoted && body[at] == '\\') {
+            at++;
+        } else if (body[at] == '"') {
+            quoted = !quoted;
+        } else if (!quoted && (body[at] == ',' || body[at] == '[' || body[at] == '{') && ++count > MAX_VALUES) {
+            return dnk_server_fail(problem, 413, "body_too_large", "the body is over the limit of %d JSON values",
+                                   MAX_VALUES);
+        }
+    }
+    return true;
+}
+
 bool dnk_server_request_read(dnk_server_model *model, bool is_chat, const char *body, size_t size,
                              dnk_server_request *request, dnk_server_problem *problem) {
     request->is_chat = is_chat;
     request->reply.struct_size = sizeof request->reply;
     const size_t mark = size >= 3 && memcmp(body, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    if (!check_values(body, size, problem)) return false;
     json_error_t error;
     json_t *root = json_loadb(size ? body + mark : "", size - mark, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
     if (!root) {

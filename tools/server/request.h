@@ -7,7 +7,7 @@
 
 #include "server/problem.h"
 
-enum { DNK_SERVER_MAX_STOPS = 64, DNK_SERVER_MAX_TOP_LOGPROBS = 20 };
+enum { DNK_SERVER_MAX_STOPS = 64, DNK_SERVER_MAX_TOP_LOGPROBS = 100 };
 
 /* What requests are judged against. Threads may share it. */
 typedef struct dnk_server_model {

@@ -93,6 +93,7 @@ class dnk_chat(_Sized):
         json=c_char_p,
         template_source=c_char_p,
         fit_tools=c_bool,
+        context=c_size_t,
     )
 
 
