@@ -33,7 +33,7 @@ static bool runs_on(const contender *side, const char *kind) {
 
 static precision precision_of(const contender *side) {
     const dnk_static_model *graphs = dnk_model_graphs(side->model);
-    const bool is_quantized = side->info.weights[0] != 'f';
+    const bool is_quantized = side->info.group || strchr(side->info.weights, '+'); /* A mix may be mostly floats. */
     if (graphs ? strcmp(graphs->pipeline.activations, "float") != 0 : is_quantized && runs_on(side, "cpu")) {
         return INTEGERS;
     }

@@ -5,9 +5,12 @@ import shutil
 
 import onnx
 import pytest
+from gguf import GGMLQuantizationType as Type
 
+import gguf_files
 from harness import dunnock, dunnock_json
 from onnx_decoders import Decoder, write_decoder
+from tiny_families import tiny_family
 from tiny_models import tiny_model
 
 
@@ -47,3 +50,10 @@ def test_the_cpu_does_not_judge_through_its_q8_cache() -> None:
     words = ("verify", tiny_model(), "--device", "reference", "--weights", "q8")
     kv = dunnock_json("inspect", *words[1:])["decoder"]["kv"]
     assert kv != "q8" and dunnock_json(*words) == dunnock_json(*words, "--kv", kv)
+
+
+def test_a_mix_that_is_mostly_floats_is_judged_as_quantized(tmp_path) -> None:
+    source = gguf_files.from_folder("llama", tiny_family("llama"))
+    file = gguf_files.with_types(source, Type.F16, Type.F16, Type.F16, Type.Q4_0).write(tmp_path / "model.gguf")
+    assert dunnock_json("inspect", file)["decoder"]["weights"].startswith("f16+")
+    assert dunnock_json("verify", file, "--device", "cpu", "--kv", "f16")["tolerance"] == pytest.approx(0.35)
