@@ -106,17 +106,12 @@ static dnk_status choose_q4(dnk_imported *imported, size_t group, dnk_error *err
 static dnk_status calibrate(dnk_packer *packer, const dnk_weights_calibration *calibration, const texts *t,
                             dnk_error *err) {
     dnk_imported *imported = &packer->imported;
-    const dnk_model_options *given = &packer->settings->options;
-    if (!calibration->only_tokens) DNK_TRY(choose_q4(imported, given->group, err));
+    if (!calibration->only_tokens) DNK_TRY(choose_q4(imported, packer->settings->options.group, err));
     if (!DNK_RESERVE(imported->mappings, imported->mapping_capacity, imported->mapping_count + 1)) {
         return dnk_fail_memory(err);
     }
     const dnk_calibrating options = {.backend = &dnk_backend_cpu,
-                                     .packing = {.mappings = imported->mappings,
-                                                 .mapping_count = imported->mapping_count,
-                                                 .threads = given->threads,
-                                                 .progress = given->progress,
-                                                 .user_data = given->user_data},
+                                     .packing = dnk_packer_export_options(packer),
                                      .folder = calibration->folder,
                                      .for_npu = calibration->for_npu,
                                      .only_tokens = calibration->only_tokens,

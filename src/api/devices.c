@@ -1,4 +1,4 @@
-/* The only place that names concrete back ends. */
+/* The table of back ends, and the choice among them. */
 #include "api/devices.h"
 
 #include "api/sized.h"

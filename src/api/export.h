@@ -5,7 +5,7 @@
 #include "api/packer.h"
 #include "api/tooling.h"
 #include "export/windows/windows.h"
-#include "formats/onnx.h"
+#include "import/onnx/onnx.h"
 
 typedef struct dnk_export_job {
     const dnk_tool_exporting *exporting;
@@ -29,6 +29,9 @@ dnk_status dnk_export_compile(dnk_export_job *job, dnk_error *err);
 /* Exports an ONNX file that is no language model, or that has sizes given. Otherwise it leaves *out_taken false. */
 dnk_status dnk_export_if_plain(dnk_export_job *job, bool *out_taken, dnk_error *err);
 
+/* The sizes, as the importer takes them. NULL when memory runs out. */
+dnk_onnx_size *dnk_tool_sizes_copy(const dnk_tool_size *sizes, size_t count, dnk_arena *arena);
+
 /* Exports a plain graph into `folder` or, if that is NULL, only finds out what doing so would do. Adds to `report`,
  * after a failure too:
  *
@@ -39,8 +42,8 @@ dnk_status dnk_export_if_plain(dnk_export_job *job, bool *out_taken, dnk_error *
  *     padded     {output: the output that has its shape}
  *
  * `node` is the file's name for a node, or its first result's, and `op` its type there; or a port's name, and "input"
- * or "output". Any refusal is a failure. Missing or contradictory sizes are one with no refusal. `notes` may be NULL.
- */
+ * or "output". Any refusal is a failure. Missing or contradictory sizes are one with no refusal.
+ * `notes` may be NULL. */
 dnk_status dnk_export_plain_graph(const dnk_onnx_model *model, const dnk_tool_size *sizes, size_t size_count,
                                   const char *folder, json_t *report, dnk_buffer *notes, dnk_error *err);
 

@@ -24,7 +24,7 @@ static dnk_status compile(dnk_export_job *job, dnk_pipeline *pipeline, dnk_error
 static dnk_status save(dnk_pipeline *pipeline, const char *folder, dnk_error *err) {
     dnk_tokenizer *tokenizer = NULL;
     if (pipeline->flavour != DNK_FLAVOUR_NATIVE) {
-        DNK_TRY(dnk_fail_only_for_memory(dnk_tokenizer_open(folder, &tokenizer, NULL), err));
+        DNK_TRY(dnk_fail_only_for_memory(dnk_text_open_pipeline(folder, &tokenizer, NULL), err));
     }
     if (tokenizer) pipeline->end_tokens = dnk_text_end_ids(tokenizer, &pipeline->end_token_count);
     const dnk_status status = dnk_pipeline_save(pipeline, folder, err);

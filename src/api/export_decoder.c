@@ -135,11 +135,7 @@ static dnk_status write_pipeline(dnk_export_job *job, dnk_windows_options *optio
     options->soc = given->soc || !job->exporting->compile ? given->soc : DNK_SIMULATED_CHIP;
     options->stage_bytes = job->exporting->stage_bytes;
     options->notes = &imported->notes;
-    options->packing = (dnk_export_options){.mappings = imported->mappings,
-                                            .mapping_count = imported->mapping_count,
-                                            .threads = given->threads,
-                                            .progress = given->progress,
-                                            .user_data = given->user_data};
+    options->packing = dnk_packer_export_options(&job->packer);
     dnk_pipeline pipeline;
     dnk_status status = dnk_export_windows(imported->graph, options, job->folder, &pipeline, err);
     if (status == DNK_OK) status = report(job, &pipeline, err);

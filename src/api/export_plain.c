@@ -93,15 +93,18 @@ static void note_caveats(plain_job *p) {
 
 /* ---- Exporting ---- */
 
+dnk_onnx_size *dnk_tool_sizes_copy(const dnk_tool_size *sizes, size_t count, dnk_arena *arena) {
+    dnk_onnx_size *copy = dnk_arena_alloc(arena, count, sizeof *copy);
+    for (size_t i = 0; copy && i < count; i++) copy[i] = (dnk_onnx_size){sizes[i].symbol, sizes[i].value};
+    return copy;
+}
+
 static dnk_status fix_sizes(plain_job *p, const dnk_onnx_model *model, const dnk_tool_size *sizes, size_t count,
                             dnk_onnx_sizes *out, dnk_error *err) {
     json_t *dims = json_object_get(p->report, "dims");
-    dnk_onnx_size *given = dnk_arena_alloc(&p->arena, count, sizeof *given);
+    const dnk_onnx_size *given = dnk_tool_sizes_copy(sizes, count, &p->arena);
     if (!given) return dnk_fail_memory(err);
-    for (size_t i = 0; i < count; i++) {
-        given[i] = (dnk_onnx_size){sizes[i].symbol, sizes[i].value};
-        put(p, dims, sizes[i].symbol, json_integer(sizes[i].value));
-    }
+    for (size_t i = 0; i < count; i++) put(p, dims, sizes[i].symbol, json_integer(sizes[i].value));
     DNK_TRY(dnk_onnx_derive_sizes(model, given, count, &p->arena, out, err));
     for (const dnk_onnx_size *size = out->items + out->given_count; size < out->items + out->count; size++) {
         put(p, dims, size->symbol, json_integer(size->value));

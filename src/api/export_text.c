@@ -77,8 +77,7 @@ dnk_status dnk_export_text(dnk_export_job *job, dnk_tokenizer **out, dnk_error *
     if (text->status != DNK_OK) {
         dnk_buffer_printf(&packer->imported.notes, "the export takes only token ids: %s\n", text->error.message);
     }
-    if (!packed && !packer->source.kind->holds_text) {
-        return copy_files(packer->source.path.text, job->folder, *out, err);
-    }
+    const char *folder = dnk_text_folder(&packer->source);
+    if (folder) return copy_files(folder, job->folder, *out, err);
     return *out ? save_sections(text, job->folder, err) : DNK_OK;
 }

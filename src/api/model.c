@@ -9,7 +9,8 @@
 #include "api/sized.h"
 #include "api/tokenizer.h"
 #include "backend/layers.h"
-#include "generate/history.h"
+#include "backend/static/static.h"
+#include "generate/shifting.h"
 #include "passes/identity.h"
 #include "passes/passes.h"
 
@@ -18,12 +19,11 @@ struct dnk_model {
     dnk_turn turn;
     dnk_imported packed;      /* Its text.status and text.error say why `tokenizer` is NULL. */
     dnk_static_model *graphs; /* If set, it owns the program, and `packed` has only notes and text. */
-    dnk_model_info facts;     /* About the weights. */
+    dnk_model_info facts;     /* About the weights and the cache. */
     char weights_name[DNK_WEIGHTS_NAME_BYTES];
     dnk_program *program;
     dnk_tokenizer *tokenizer;
     size_t context;
-    dnk_dtype kv;
 };
 
 static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, dnk_error *err) {
@@ -39,36 +39,41 @@ static dnk_status compile(dnk_model *model, const dnk_model_settings *settings, 
     memcpy(model->weights_name, weights.name, sizeof weights.name);
     DNK_TRY(dnk_model_program_create(&model->packed, settings, &options, &model->program, err));
     model->context = options.context;
-    model->kv = options.kv;
+    model->facts.kv = dnk_kv_option_name(options.kv);
     model->program->identity = graph->identity;
     model->program->rotation = dnk_graph_rotation(graph);
     return dnk_program_learn_layers(model->program, model->packed.graph, err);
 }
 
-static dnk_status open_static(dnk_model *model, const char *path, const dnk_model_settings *settings, dnk_error *err) {
+static dnk_status open_static(dnk_model *model, const char *path, bool is_pipeline, const dnk_model_settings *settings,
+                              dnk_error *err) {
     model->graphs = calloc(1, sizeof *model->graphs);
     if (!model->graphs) return dnk_fail_memory(err);
-    DNK_TRY(dnk_static_model_open(path, settings, model->graphs, &model->packed.notes, err));
+    DNK_TRY(dnk_static_model_open(path, is_pipeline, settings, model->graphs, &model->packed.notes, err));
     const dnk_pipeline *pipeline = &model->graphs->pipeline;
     model->program = model->graphs->program;
     model->program->identity = pipeline->identity;
     model->program->rotation = pipeline->rotation;
     model->context = model->graphs->context;
-    model->kv = model->graphs->kv;
     model->facts = (dnk_model_info){.group = (uint32_t)pipeline->group,
                                     .parameters = pipeline->parameters,
                                     .weight_bytes = pipeline->weight_bytes,
                                     .architecture = pipeline->architecture,
-                                    .weights = pipeline->weights[0] ? pipeline->weights : "unknown"};
-    const char *home = settings->range ? model->graphs->folder.text : path; /* An export has a copy. */
-    model->packed.text.status = dnk_tokenizer_open(home, &model->tokenizer, &model->packed.text.error);
+                                    .weights = pipeline->weights[0] ? pipeline->weights : "unknown",
+                                    .kv = dnk_kv_name(model->graphs->kv)};
+    dnk_stored_text *text = &model->packed.text;
+    text->status = is_pipeline || settings->range /* A range has no path, but its export has a copy. */
+                       ? dnk_text_open_pipeline(model->graphs->folder.text, &model->tokenizer, &text->error)
+                       : dnk_tokenizer_open(path, &model->tokenizer, &text->error);
     return DNK_OK;
 }
 
 static dnk_status open_program(dnk_model *model, const char *path, const dnk_model_settings *settings, dnk_error *err) {
-    bool is_static = false;
-    DNK_TRY(dnk_static_model_wanted(path, settings, &is_static, err));
-    if (is_static) return open_static(model, path, settings, err);
+    bool is_pipeline = false;
+    DNK_TRY(dnk_model_is_pipeline(path, settings, &is_pipeline, err));
+    if (is_pipeline || settings->backend == &dnk_backend_static) {
+        return open_static(model, path, is_pipeline, settings, err);
+    }
     DNK_TRY(dnk_model_load_packed(path, settings, &model->packed, err));
     return compile(model, settings, err);
 }
@@ -193,20 +198,15 @@ const dnk_static_model *dnk_model_graphs(const dnk_model *model) {
 dnk_status dnk_model_describe(const dnk_model *model, dnk_model_info *info, dnk_error *err) {
     if (!model) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model is NULL");
     DNK_TRY(dnk_sized_check(info, "dnk_model_info", err));
-    const dnk_model_info ours = {.vocabulary = (uint32_t)model->program->vocabulary,
-                                 .context = (uint32_t)model->context,
-                                 .chunk = (uint32_t)model->program->chunk,
-                                 .threads = (uint32_t)model->program->threads,
-                                 .group = model->facts.group,
-                                 .parameters = model->facts.parameters,
-                                 .weight_bytes = model->facts.weight_bytes,
-                                 .architecture = model->facts.architecture,
-                                 .device = model->program->device,
-                                 .weights = model->facts.weights,
-                                 .kv = model->graphs ? dnk_kv_name(model->kv) : dnk_kv_option_name(model->kv),
-                                 .notes = dnk_buffer_str(&model->packed.notes).data,
-                                 .shifts_in_place = dnk_shift_is_in_place(model->program, model->context,
-                                                                          dnk_shift_default_keep(model->context))};
+    dnk_model_info ours = model->facts;
+    ours.vocabulary = (uint32_t)model->program->vocabulary;
+    ours.context = (uint32_t)model->context;
+    ours.chunk = (uint32_t)model->program->chunk;
+    ours.threads = (uint32_t)model->program->threads;
+    ours.device = model->program->device;
+    ours.notes = dnk_buffer_str(&model->packed.notes).data;
+    ours.shifts_in_place =
+        dnk_shift_is_in_place(model->program, model->context, dnk_shift_default_keep(model->context));
     dnk_sized_write(info, &ours, sizeof ours);
     return DNK_OK;
 }

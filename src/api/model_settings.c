@@ -121,6 +121,14 @@ dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, 
                     settings->options.context, limit);
 }
 
+dnk_status dnk_model_refuse_pipeline(const char *path, const dnk_model_settings *settings, dnk_error *err) {
+    bool is_pipeline = false;
+    DNK_TRY(dnk_model_is_pipeline(path, settings, &is_pipeline, err));
+    if (!is_pipeline) return DNK_OK;
+    return dnk_fail(err, DNK_INVALID_ARGUMENT,
+                    "%s holds static graphs, which run as they are; give the model that they came from", path);
+}
+
 dnk_status dnk_model_settings_program(const dnk_model_settings *settings, size_t limit, const dnk_format *weights,
                                       dnk_program_options *out, dnk_error *err) {
     const dnk_model_options *given = &settings->options;

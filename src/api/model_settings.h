@@ -22,14 +22,16 @@ const char *dnk_kv_option_name(dnk_dtype kv);
 
 dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err);
 
-/* Whether the model is a folder of static graphs. */
+/* Whether the model is a folder of static graphs. This may parse its manifest. */
 dnk_status dnk_model_is_pipeline(const char *path, const dnk_model_settings *settings, bool *out, dnk_error *err);
+
+/* Fails if it is, for a caller that needs a source. */
+dnk_status dnk_model_refuse_pipeline(const char *path, const dnk_model_settings *settings, dnk_error *err);
 
 /* Fails if the context that was asked for is above the model's `limit`. */
 dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, size_t limit, dnk_error *err);
 
-/* The same check; then fills in what the options leave open. `weights` is the model's format, or NULL if it has none.
- */
+/* The same check; then fills in what the options leave open. `weights` is the model's format, or NULL. */
 dnk_status dnk_model_settings_program(const dnk_model_settings *settings, size_t limit, const dnk_format *weights,
                                       dnk_program_options *out, dnk_error *err);
 

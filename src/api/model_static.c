@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "api/model_export.h"
-#include "api/tokenizer.h"
+#include "api/text_sections.h"
 #include "backend/static/chips.h"
 #include "backend/static/static.h"
 #include "base/map.h"
@@ -14,11 +14,6 @@ const char *dnk_kv_name(dnk_dtype dtype) {
     static const char *const names[DNK_DTYPE_COUNT] = {
         [DNK_F32] = "f32", [DNK_F16] = "f16", [DNK_I8] = "i8", [DNK_I16] = "i16", [DNK_U8] = "u8", [DNK_U16] = "u16"};
     return names[dtype] ? names[dtype] : dnk_dtype_name(dtype);
-}
-
-dnk_status dnk_static_model_wanted(const char *path, const dnk_model_settings *settings, bool *out, dnk_error *err) {
-    *out = settings->backend == &dnk_backend_static;
-    return *out ? DNK_OK : dnk_model_is_pipeline(path, settings, out, err);
 }
 
 static dnk_status check_text(const char *option, const char *given, const char *fixed, dnk_error *err) {
@@ -77,8 +72,7 @@ static uint64_t file_bytes(const char *folder, const char *name) {
     return found ? info.size : 0;
 }
 
-/* Finds the cache's type. Where the manifest gives no size for the weights, they count as the stages' files, each once.
- */
+/* Finds the cache's type. If the manifest gives no size for the weights, they count as the stages' files. */
 static dnk_status read_stages(dnk_pipeline *pipeline, const char *folder, dnk_map *seen, dnk_demand *demand,
                               dnk_error *err) {
     bool has_cache = false;
@@ -135,19 +129,17 @@ static dnk_status start(dnk_static_model *model, const char *folder, const dnk_m
     return check_text("kv", settings->options.kv, dnk_kv_name(model->kv), err);
 }
 
-dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *settings, dnk_static_model *out,
-                                 dnk_buffer *notes, dnk_error *err) {
+dnk_status dnk_static_model_open(const char *path, bool is_pipeline, const dnk_model_settings *settings,
+                                 dnk_static_model *out, dnk_buffer *notes, dnk_error *err) {
     if (!path || !path[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the model's path is missing");
     const char *mode = NULL;
     DNK_TRY(dnk_npu_mode_find(settings->options.npu_mode, &mode, err)); /* A slip should not wait for an export. */
-    bool exported = false;
-    DNK_TRY(dnk_model_is_pipeline(path, settings, &exported, err));
     dnk_path *folder = &out->folder;
-    DNK_TRY(exported ? dnk_path_join("", path, folder, err)
-                     : dnk_model_export_find(path, settings, folder, &out->scratch, notes, err));
+    DNK_TRY(is_pipeline ? dnk_path_join("", path, folder, err)
+                        : dnk_model_export_find(path, settings, folder, &out->scratch, notes, err));
     DNK_TRY(dnk_pipeline_open(folder->text, &out->pipeline, err));
     DNK_TRY(dnk_static_find_sources(&out->pipeline, folder->text, err));
-    if (exported) DNK_TRY(check_settled(&settings->options, &out->pipeline, err));
+    if (is_pipeline) DNK_TRY(check_settled(&settings->options, &out->pipeline, err));
     return start(out, folder->text, settings, notes, err);
 }
 

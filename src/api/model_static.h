@@ -15,11 +15,9 @@ typedef struct dnk_static_model {
     dnk_path scratch; /* A temporary folder that holds the export, or empty. */
 } dnk_static_model;
 
-dnk_status dnk_static_model_wanted(const char *path, const dnk_model_settings *settings, bool *out, dnk_error *err);
-
 /* `out` starts zeroed, and is closed after a failure too. */
-dnk_status dnk_static_model_open(const char *path, const dnk_model_settings *settings, dnk_static_model *out,
-                                 dnk_buffer *notes, dnk_error *err);
+dnk_status dnk_static_model_open(const char *path, bool is_pipeline, const dnk_model_settings *settings,
+                                 dnk_static_model *out, dnk_buffer *notes, dnk_error *err);
 void dnk_static_model_close(dnk_static_model *model);
 
 /* The options under which a pipeline runs. */
@@ -33,7 +31,7 @@ void dnk_static_model_settle(dnk_pipeline *pipeline, size_t context);
 dnk_status dnk_static_model_fit(dnk_pipeline *pipeline, const char *folder, const dnk_model_settings *settings,
                                 dnk_fit *out, dnk_dtype *out_kv, dnk_error *err);
 
-/* As the `kv` option spells it: "f16", "u8". */
+/* The type of a pipeline's cache: "f16", "u8". */
 const char *dnk_kv_name(dnk_dtype dtype);
 
 #endif

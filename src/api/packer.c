@@ -1,9 +1,6 @@
 #include "api/packer.h"
 
-#include "api/calibrate_weights.h"
-#include "api/tooling.h"
 #include "base/size.h"
-#include "export/dnk.h"
 #include "passes/identity.h"
 #include "passes/passes.h"
 
@@ -25,19 +22,13 @@ dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model
         }
         return dnk_source_of_range(settings->range, &packer->source, err);
     }
-    bool is_pipeline = false;
-    DNK_TRY(dnk_model_is_pipeline(path, settings, &is_pipeline, err));
-    if (is_pipeline) {
-        return dnk_fail(err, DNK_INVALID_ARGUMENT,
-                        "%s holds static graphs, which run as they are; give the model that they came from", path);
-    }
     const dnk_source *source = &packer->source;
     DNK_TRY(dnk_source_locate(path, &packer->source, err));
     for (size_t i = 0; i < source->file_count; i++) add_version(packer, source->files[i]);
-    for (const char *const *name = dnk_text_files; *name && !source->kind->packed && !source->kind->holds_text;
-         name++) {
+    const char *folder = dnk_text_folder(source);
+    for (const char *const *name = dnk_text_files; folder && *name; name++) {
         dnk_path file;
-        DNK_TRY(dnk_path_join(source->path.text, *name, &file, err));
+        DNK_TRY(dnk_path_join(folder, *name, &file, err));
         add_version(packer, file.text);
     }
     return packer->versions.failed ? dnk_fail_memory(err) : DNK_OK;
@@ -45,8 +36,7 @@ dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model
 
 void dnk_packer_forget(dnk_packer *packer) {
     dnk_imported_free(&packer->imported);
-    dnk_buffer_free(&packer->text.vocabulary);
-    dnk_buffer_free(&packer->text.chat);
+    dnk_text_sections_free(&packer->text);
 }
 
 void dnk_packer_free(dnk_packer *packer) {
@@ -88,10 +78,6 @@ dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err) {
 
 dnk_status dnk_packer_read_text(dnk_packer *packer, dnk_error *err) {
     dnk_stored_text *text = &packer->imported.text;
-    if (packer->source.range && packer->source.kind == &dnk_source_onnx) {
-        text->status = dnk_fail(&text->error, DNK_NOT_FOUND, "the model has no tokenizer");
-        return DNK_OK;
-    }
     text->status = dnk_text_pack_source(&packer->source, &packer->text, &text->error);
     dnk_heap_trim(); /* Its JSON can leave hundreds of megabytes, to which the weights would add. */
     text->vocabulary = dnk_buffer_bytes(&packer->text.vocabulary);
@@ -131,6 +117,15 @@ static dnk_status copy_to(const dnk_packer *packer, dnk_sink *sink, dnk_error *e
     return DNK_OK;
 }
 
+dnk_export_options dnk_packer_export_options(const dnk_packer *packer) {
+    const dnk_model_options *given = &packer->settings->options;
+    return (dnk_export_options){.mappings = packer->imported.mappings,
+                                .mapping_count = packer->imported.mapping_count,
+                                .threads = given->threads,
+                                .progress = given->progress,
+                                .user_data = given->user_data};
+}
+
 static dnk_status write_to(const dnk_packer *packer, dnk_sink *sink, dnk_error *err) {
     const dnk_imported *imported = &packer->imported;
     const dnk_stored_text *text = &imported->text;
@@ -147,14 +142,9 @@ static dnk_status write_to(const dnk_packer *packer, dnk_sink *sink, dnk_error *
     if (imported->notes.size) {
         extras[count++] = (dnk_section){DNK_SECTION_NOTES, imported->notes.size, imported->notes.data};
     }
-    const dnk_model_options *given = &packer->settings->options;
-    const dnk_export_options options = {.extras = extras,
-                                        .extra_count = count,
-                                        .mappings = imported->mappings,
-                                        .mapping_count = imported->mapping_count,
-                                        .threads = given->threads,
-                                        .progress = given->progress,
-                                        .user_data = given->user_data};
+    dnk_export_options options = dnk_packer_export_options(packer);
+    options.extras = extras;
+    options.extra_count = count;
     const dnk_status status = dnk_export_dnk(imported->graph, &options, sink, err);
     if (status == DNK_INVALID_MODEL) dnk_error_prefix(err, "%s", packer->source.path.text);
     return status;
@@ -174,52 +164,4 @@ dnk_status dnk_packer_write_memory(const dnk_packer *packer, dnk_imported *out, 
     const dnk_status status = write_to(packer, &sink, err);
     out->region = sink.region;
     return status == DNK_OK ? dnk_import_region(out, err) : status;
-}
-
-static dnk_status refuse_own_file(const dnk_packer *packer, const char *output, dnk_error *err) {
-    dnk_file_info info;
-    if (dnk_file_stat(output, &info, NULL) != DNK_OK) return DNK_OK;
-    for (size_t offset = 0; offset < packer->versions.size; offset += sizeof info.version) {
-        if (memcmp(packer->versions.data + offset, &info.version, sizeof info.version) != 0) continue;
-        dnk_error_set(err, "it is a file of the model that is being converted; choose another name");
-        dnk_error_prefix(err, "cannot write %s", output);
-        return DNK_INVALID_ARGUMENT;
-    }
-    return DNK_OK;
-}
-
-static dnk_status calibrate(dnk_packer *packer, const char *output, dnk_error *err) {
-    dnk_file_writer *trial = NULL; /* A bad output should not wait minutes to be refused. */
-    DNK_TRY(dnk_file_writer_create(output, &trial, err));
-    dnk_file_writer_destroy(trial);
-    dnk_path folder;
-    DNK_TRY(dnk_path_folder(output, &folder, err));
-    const dnk_weights_calibration calibration = {.text = dnk_str_of(packer->settings->options.calibration),
-                                                 .least_tokens = DNK_CALIBRATION_LEAST_TOKENS,
-                                                 .folder = folder.text};
-    return dnk_weights_calibrate(packer, &calibration, err);
-}
-
-dnk_status dnk_tool_convert(const char *path, const dnk_model_options *options, const char *output, char **out_notes,
-                            dnk_error *err) {
-    if (out_notes) *out_notes = NULL;
-    if (!output || !output[0]) return dnk_fail(err, DNK_INVALID_ARGUMENT, "the output's path is missing");
-    dnk_model_settings settings;
-    DNK_TRY(dnk_model_settings_read(options, &settings, err));
-    dnk_packer packer;
-    dnk_status status = dnk_packer_init(&packer, path, &settings, err);
-    if (status == DNK_OK) status = refuse_own_file(&packer, output, err);
-    if (status == DNK_OK) status = dnk_packer_import(&packer, err);
-    if (status == DNK_OK && settings.options.calibration) status = calibrate(&packer, output, err);
-    if (status == DNK_OK) status = dnk_packer_write_file(&packer, output, err);
-    if (status == DNK_OK && out_notes) {
-        *out_notes = packer.imported.notes.data;
-        packer.imported.notes = (dnk_buffer){0};
-    }
-    dnk_packer_free(&packer);
-    return status;
-}
-
-dnk_status dnk_model_convert(const char *path, const dnk_model_options *options, const char *output, dnk_error *err) {
-    return dnk_tool_convert(path, options, output, NULL, err);
 }

@@ -4,6 +4,7 @@
 
 #include "api/model_settings.h"
 #include "api/tokenizer.h"
+#include "export/dnk.h"
 #include "import/import.h"
 
 typedef struct dnk_packer {
@@ -15,7 +16,7 @@ typedef struct dnk_packer {
     bool repack; /* Set by the import: the weights cannot be used as they lie. */
 } dnk_packer;
 
-/* Finds the model's files. Free the packer after a failure too. */
+/* Finds the files of a model that is no pipeline. Free the packer after a failure too. */
 dnk_status dnk_packer_init(dnk_packer *packer, const char *path, const dnk_model_settings *settings, dnk_error *err);
 void dnk_packer_free(dnk_packer *packer);
 
@@ -31,6 +32,9 @@ dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err);
 /* The tokenizer alone, for a source that is not packed. One that cannot be read does not stop the model: the reason is
  * kept in `imported.text` for whoever asks for it. */
 dnk_status dnk_packer_read_text(dnk_packer *packer, dnk_error *err);
+
+/* For whatever reads the imported weights. It has no `extras`. */
+dnk_export_options dnk_packer_export_options(const dnk_packer *packer);
 
 /* Both follow the import. The file appears whole or not at all. */
 dnk_status dnk_packer_write_file(const dnk_packer *packer, const char *path, dnk_error *err);

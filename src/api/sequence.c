@@ -4,7 +4,9 @@
 
 #include "api/model.h"
 #include "api/sized.h"
+#include "formats/sequence_file.h"
 #include "generate/saving.h"
+#include "generate/shifting.h"
 
 static dnk_status start(dnk_sequence *sequence, dnk_model_runtime runtime, const dnk_sequence_options *options,
                         dnk_error *err) {

@@ -6,85 +6,14 @@
 #include "chat/prompt.h"
 #include "formats/dnk_file.h"
 #include "formats/pipeline.h"
-#include "import/import.h"
 
 struct dnk_tokenizer {
     dnk_vocabulary *vocabulary;
     dnk_chat_settings settings;
-    /* What the sections lie in, if dnk_tokenizer_open made this: one or the other. */
+    /* What the sections lie in, unless they are borrowed: one or the other. */
     dnk_text_sections packed;
     dnk_bytes mapping;
 };
-
-const char *const dnk_text_files[] = {"tokenizer.json",
-                                      "tokenizer.model",
-                                      "vocab.json",
-                                      "merges.txt",
-                                      "added_tokens.json",
-                                      "tokenizer_config.json",
-                                      "special_tokens_map.json",
-                                      "chat_template.jinja",
-                                      "chat_template.json",
-                                      "additional_chat_templates/tool_use.jinja",
-                                      "config.json",
-                                      "generation_config.json",
-                                      "genai_config.json",
-                                      NULL};
-
-static dnk_status copy_section(const dnk_container *container, const char *name, dnk_buffer *out, dnk_error *err) {
-    dnk_bytes section;
-    DNK_TRY(dnk_container_section(container, name, &section, err));
-    return dnk_buffer_append(out, section.data, section.size) ? DNK_OK : dnk_fail_memory(err);
-}
-
-static dnk_status copy_sections(const char *path, dnk_text_sections *out, dnk_error *err) {
-    dnk_bytes file;
-    DNK_TRY(dnk_file_map(path, UINT64_MAX, &file, err));
-    dnk_container container = {0};
-    dnk_status status = dnk_container_open(file, &container, err);
-    if (status == DNK_OK) status = copy_section(&container, DNK_SECTION_VOCABULARY, &out->vocabulary, err);
-    if (status == DNK_OK) status = copy_section(&container, DNK_SECTION_CHAT, &out->chat, err);
-    dnk_container_close(&container);
-    dnk_file_unmap(file);
-    return dnk_annotate(err, status, "%s", path);
-}
-
-dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *err) {
-    *out = (dnk_text_sections){0};
-    dnk_path path;
-    dnk_file_info info;
-    DNK_TRY(dnk_path_join(folder, DNK_TEXT_PACKED, &path, err));
-    bool is_pipeline = false;
-    if (dnk_file_stat(path.text, &info, NULL) == DNK_OK) DNK_TRY(dnk_pipeline_claims(folder, &is_pipeline, err));
-    if (is_pipeline) return copy_sections(path.text, out, err);
-    json_t *implied = json_object();
-    dnk_status status = implied ? dnk_vocabulary_compile(folder, &out->vocabulary, implied, err) : dnk_fail_memory(err);
-    if (status == DNK_OK) status = dnk_chat_settings_pack(folder, implied, &out->chat, err);
-    json_decref(implied);
-    return status;
-}
-
-static dnk_status pack_gguf(const dnk_gguf *file, dnk_text_sections *out, dnk_error *err) {
-    json_t *implied = json_object();
-    dnk_status status =
-        implied ? dnk_vocabulary_compile_gguf(file, &out->vocabulary, implied, err) : dnk_fail_memory(err);
-    if (status == DNK_OK) status = dnk_chat_settings_pack(NULL, implied, &out->chat, err);
-    json_decref(implied);
-    return status;
-}
-
-dnk_status dnk_text_pack_source(const dnk_source *source, dnk_text_sections *out, dnk_error *err) {
-    if (!source->kind->holds_text) return dnk_text_pack(source->path.text, out, err);
-    *out = (dnk_text_sections){0};
-    dnk_bytes bytes;
-    DNK_TRY(dnk_source_map(source, 0, &bytes, err));
-    dnk_gguf file;
-    dnk_status status = dnk_gguf_open(bytes, &file, err);
-    if (status == DNK_OK) status = pack_gguf(&file, out, err);
-    dnk_gguf_close(&file);
-    dnk_file_unmap(bytes);
-    return dnk_annotate(err, status, "%s", source->path.text);
-}
 
 static dnk_status attach(dnk_tokenizer *tokenizer, dnk_bytes vocabulary, dnk_bytes chat, dnk_error *err) {
     DNK_TRY(dnk_vocabulary_open(vocabulary, &tokenizer->vocabulary, err));
@@ -136,12 +65,6 @@ static dnk_status attach_container(dnk_tokenizer *tokenizer, const dnk_container
     return attach(tokenizer, vocabulary, chat, err);
 }
 
-static dnk_status load_folder(dnk_tokenizer *tokenizer, const char *folder, dnk_error *err) {
-    dnk_text_sections *packed = &tokenizer->packed;
-    DNK_TRY(dnk_text_pack(folder, packed, err));
-    return attach(tokenizer, dnk_buffer_bytes(&packed->vocabulary), dnk_buffer_bytes(&packed->chat), err);
-}
-
 static dnk_status load_packed(dnk_tokenizer *tokenizer, const char *path, dnk_error *err) {
     DNK_TRY(dnk_file_map(path, UINT64_MAX, &tokenizer->mapping, err));
     dnk_container container = {0};
@@ -151,11 +74,20 @@ static dnk_status load_packed(dnk_tokenizer *tokenizer, const char *path, dnk_er
     return dnk_annotate(err, status, "%s", path);
 }
 
+/* Attaches the sections that the tokenizer owns, unless `packing` them has failed. */
+static dnk_status attach_own(dnk_tokenizer *tokenizer, dnk_status packing, dnk_error *err) {
+    DNK_TRY(packing);
+    const dnk_text_sections *packed = &tokenizer->packed;
+    return attach(tokenizer, dnk_buffer_bytes(&packed->vocabulary), dnk_buffer_bytes(&packed->chat), err);
+}
+
+static dnk_status load_pipeline(dnk_tokenizer *tokenizer, const char *folder, dnk_error *err) {
+    return attach_own(tokenizer, dnk_text_pack_pipeline(folder, &tokenizer->packed, err), err);
+}
+
 static dnk_status load_source(dnk_tokenizer *tokenizer, const dnk_source *source, dnk_error *err) {
     if (source->kind->packed) return load_packed(tokenizer, source->path.text, err);
-    dnk_text_sections *packed = &tokenizer->packed;
-    DNK_TRY(dnk_text_pack_source(source, packed, err));
-    return attach(tokenizer, dnk_buffer_bytes(&packed->vocabulary), dnk_buffer_bytes(&packed->chat), err);
+    return attach_own(tokenizer, dnk_text_pack_source(source, &tokenizer->packed, err), err);
 }
 
 /* Looks where dnk_model_open would, except that a folder need not hold a model. */
@@ -167,14 +99,14 @@ static dnk_status load(dnk_tokenizer *tokenizer, const char *path, dnk_error *er
     }
     bool is_pipeline = false;
     if (info.is_folder) DNK_TRY(dnk_pipeline_claims(path, &is_pipeline, err));
-    if (is_pipeline) return load_folder(tokenizer, path, err);
+    if (is_pipeline) return load_pipeline(tokenizer, path, err);
     dnk_source source;
     dnk_status status = dnk_source_locate(path, &source, err);
     if (status == DNK_OK) {
         status = load_source(tokenizer, &source, err);
     } else if (info.is_folder && status != DNK_OUT_OF_MEMORY) {
         dnk_error cause;
-        const dnk_status loaded = load_folder(tokenizer, path, &cause);
+        const dnk_status loaded = attach_own(tokenizer, dnk_text_pack(path, &tokenizer->packed, &cause), &cause);
         /* With several GGUF models and no other tokenizer, the user must be asked to choose. */
         const bool undecided = loaded == DNK_NOT_FOUND && source.kind && source.kind->holds_text;
         if (!undecided) status = loaded == DNK_OK ? DNK_OK : dnk_fail(err, loaded, "%s", cause.message);
@@ -191,12 +123,17 @@ dnk_status dnk_tokenizer_open(const char *path, dnk_tokenizer **out, dnk_error *
     return close_on_failure(load(*out, path, err), out);
 }
 
+dnk_status dnk_text_open_pipeline(const char *folder, dnk_tokenizer **out, dnk_error *err) {
+    *out = calloc(1, sizeof **out);
+    if (!*out) return dnk_fail_memory(err);
+    return close_on_failure(load_pipeline(*out, folder, err), out);
+}
+
 void dnk_tokenizer_close(dnk_tokenizer *tokenizer) {
     if (!tokenizer) return;
     dnk_chat_settings_close(&tokenizer->settings);
     dnk_vocabulary_close(tokenizer->vocabulary);
-    dnk_buffer_free(&tokenizer->packed.vocabulary);
-    dnk_buffer_free(&tokenizer->packed.chat);
+    dnk_text_sections_free(&tokenizer->packed);
     dnk_file_unmap(tokenizer->mapping);
     free(tokenizer);
 }

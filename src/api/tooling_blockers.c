@@ -122,11 +122,8 @@ static dnk_status list(const dnk_blocker *found, const advice *advised, json_t *
 
 static dnk_status find(const dnk_blocked_model *model, dnk_arena *arena, dnk_blocker **out, dnk_error *err) {
     const size_t count = model->inspection->size_count;
-    dnk_onnx_size *sizes = dnk_arena_alloc(arena, count, sizeof *sizes);
+    const dnk_onnx_size *sizes = dnk_tool_sizes_copy(model->inspection->sizes, count, arena);
     if (!sizes) return dnk_fail_memory(err);
-    for (size_t i = 0; i < count; i++) {
-        sizes[i] = (dnk_onnx_size){model->inspection->sizes[i].symbol, model->inspection->sizes[i].value};
-    }
     const dnk_status status = dnk_qnn_find_blockers(model->file, sizes, count, arena, out, err);
     return dnk_annotate(err, status, "%s", model->file->files[0].path);
 }

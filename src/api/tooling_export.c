@@ -41,6 +41,7 @@ dnk_status dnk_tool_export(const char *path, const dnk_model_options *options, c
     settings.range = exporting->range;
     const dnk_backend *compiler = NULL; /* Its absence should not wait for the export. */
     if (exporting->compile) DNK_TRY(dnk_device_choose("npu", NULL, &compiler, err));
+    DNK_TRY(dnk_model_refuse_pipeline(path, &settings, err));
     dnk_folder_writer writer = {0};
     dnk_export_job job = {.exporting = exporting, .folder = writer.draft.text, .report = json_object()};
     dnk_status status = job.report ? dnk_packer_init(&job.packer, path, &settings, err) : dnk_fail_memory(err);

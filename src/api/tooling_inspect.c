@@ -1,6 +1,7 @@
 /* Imports a model a stage at a time, and describes each as JSON. */
 #include <stdlib.h>
 
+#include "api/export.h"
 #include "api/inspect_pipeline.h"
 #include "api/model_cache.h"
 #include "api/tooling.h"
@@ -139,11 +140,8 @@ static dnk_status import_plain(inspector *in) {
     DNK_TRY(begin_graph(in));
     dnk_graph *graph = in->packer.imported.graph;
     const size_t size_count = in->options->size_count;
-    dnk_onnx_size *sizes = dnk_graph_alloc(graph, size_count, sizeof *sizes);
+    const dnk_onnx_size *sizes = dnk_tool_sizes_copy(in->options->sizes, size_count, &in->names);
     if (!sizes) return dnk_fail_memory(in->err);
-    for (size_t i = 0; i < size_count; i++) {
-        sizes[i] = (dnk_onnx_size){in->options->sizes[i].symbol, in->options->sizes[i].value};
-    }
     dnk_onnx_plain plain = {.sizes = sizes, .size_count = size_count, .watch = {.node = saw_node, .context = in}};
     const dnk_status status = dnk_onnx_import_plain(&in->model, &plain, graph, in->err);
     if (status != DNK_OK && graph->needs_constant) dnk_error_prefix(in->err, "without --dim or a run's inputs");

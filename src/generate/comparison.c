@@ -6,6 +6,7 @@
 
 #include "base/size.h"
 #include "generate/sampler.h"
+#include "generate/shifting.h"
 
 enum { SHORT_WINDOW = 3, DECODE_STEPS = 2, MAX_ROWS = 64, TOP_K = 40 };
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/size.h"
+#include "generate/shifting.h"
 
 enum { FIRST_PAUSE = 2, LONGEST_PAUSE = 64 };
 

@@ -1,7 +1,6 @@
 /* RoPE multiplies each pair of a key by a complex number z(position), so the key moves by z(new) / z(old). That holds
  * for any scaling of the frequencies or of the result, since the quotient cancels a factor instead of applying it
- * twice.
- */
+ * twice. */
 #include "generate/mover.h"
 
 #include <math.h>

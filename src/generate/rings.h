@@ -4,7 +4,7 @@
 #define DNK_GENERATE_RINGS_H
 
 #include "backend/backend.h"
-#include "formats/sequence_file.h"
+#include "base/window.h"
 
 /* The floor once positions have been written up to `end`. */
 size_t dnk_ring_floor(const dnk_program *program, size_t end);

@@ -6,6 +6,7 @@
 
 #include "base/size.h"
 #include "formats/sequence_file.h"
+#include "generate/shifting.h"
 
 /* Rows on their way between a file and a state. */
 typedef struct transfer {
@@ -99,9 +100,8 @@ static const char *find_obstacle(const dnk_history *history, const dnk_sequence_
     const dnk_program *program = history->program;
     const dnk_sequence_header *header = &front->header;
     if (!header->identity || !program->identity) {
-        return "the sequence may be of a different model, since the model's files, here or where it was saved, carry "
-               "no "
-               "identity";
+        return "the sequence may be of a different model, since the model's files, here or where it was saved, "
+               "carry no identity";
     }
     if (header->rotation != program->rotation) {
         return "this model's RoPE frequencies depend on the context, and the file's cache was made with others";

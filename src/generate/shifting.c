@@ -1,8 +1,7 @@
-/* How a text that may be longer than the context maps onto a history: what is dropped, when, and how it is known again.
- */
+#include "generate/shifting.h"
+
 #include "base/map.h"
 #include "base/size.h"
-#include "generate/history.h"
 
 static size_t stride_of(size_t capacity, size_t keep) {
     return dnk_divide_up(capacity - keep, 2);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "generate/shifting.h"
 
 dnk_status dnk_speculator_init(dnk_speculator *speculator, dnk_history *history, dnk_draft draft,
                                const dnk_reply_options *options, dnk_error *err) {

@@ -1,7 +1,7 @@
 /* Which steps a sequence asks for, and what it does when one fails, seen through a back end that wraps a real one. */
 #include "api/model.h"
 #include "base/size.h"
-#include "generate/history.h"
+#include "generate/shifting.h"
 #include "support/check.h"
 #include "support/folder.h"
 #include "support/judge.h"

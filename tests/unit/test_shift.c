@@ -3,7 +3,7 @@
 #include "api/model.h"
 #include "base/random.h"
 #include "base/size.h"
-#include "generate/history.h"
+#include "generate/shifting.h"
 #include "support/check.h"
 #include "support/folder.h"
 #include "support/judge.h"

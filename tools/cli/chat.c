@@ -7,7 +7,7 @@
 #include "cli/console.h"
 #include "cli/editor.h"
 
-/* What Ctrl-C cancels. A signal handler takes no user data, so this is the program's one mutable global. */
+/* What Ctrl-C cancels. It is a global because a signal handler takes no user data. */
 static _Atomic(dnk_sequence *) interruptible;
 
 static void interrupt(int signal_number) {
