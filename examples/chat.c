@@ -1,7 +1,7 @@
 /* Streams a model's reply to one message.
  *
  *     cc chat.c $(pkg-config --cflags --libs dunnock) -o chat
- *     ./chat MODEL_FOLDER "Why is the sky blue?" */
+ *     ./chat model.dnk "Why is the sky blue?" */
 #include <dunnock/dunnock.h>
 
 #include <stdio.h>

@@ -52,7 +52,8 @@ def test_named_paths_exist(page):
 
 def test_the_readme_lists_every_page():
     manual = read(README).partition("\n## Manual\n")[2].partition("\n## ")[0]
-    assert sorted(re.findall(r"\]\(docs/([\w-]+\.md)\)", manual)) == [page.name for page in PAGES]
+    rows = re.findall(r"^\| \[.*?\]\(docs/([\w-]+\.md)\)", manual, re.MULTILINE)
+    assert sorted(rows) == sorted(page.name for page in PAGES)
 
 
 def test_the_reference_has_the_whole_api():
