@@ -95,6 +95,9 @@ typedef struct dnk_model_options {
     /* For dnk_model_convert alone: a UTF-8 text on which to calibrate q4 weights, or "self" for one that the model
      * writes. It takes minutes, and room for a scratch file beside the output. NULL: no calibration. */
     const char *calibration;
+    /* The open model keeps no file mapped, so truncating one cannot crash it. Its weights are then memory that the
+     * system cannot evict. Static graphs are DNK_UNSUPPORTED. */
+    bool no_mmap;
 } dnk_model_options;
 
 /* `path` is a safetensors folder, a GGUF or ONNX file or folder, a .dnk file or a folder of static graphs. The

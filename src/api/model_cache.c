@@ -65,7 +65,8 @@ static bool runs_as_it_lies(const dnk_packer *packer) {
 
 static dnk_status fit_packed(const dnk_packer *packer, bool in_file, dnk_fit *out, dnk_error *err) {
     const dnk_imported *imported = &packer->imported;
-    dnk_demand demand = dnk_demand_of(imported, packer->settings, in_file || runs_as_it_lies(packer));
+    const bool mapped = !packer->settings->options.no_mmap && (in_file || runs_as_it_lies(packer));
+    dnk_demand demand = dnk_demand_of(imported, packer->settings, mapped);
     for (size_t i = 0; i < imported->mapping_count && !demand.mapped; i++) demand.source += imported->mappings[i].size;
     return dnk_fit_find_on_best(&demand, out, err);
 }
@@ -107,6 +108,15 @@ static dnk_status pack_in_memory(dnk_packer *packer, dnk_imported *out, dnk_erro
     return dnk_packer_write_memory(packer, out, err);
 }
 
+/* Replaces a model that is mapped from the cache with its copy. */
+static dnk_status move_to_memory(dnk_packer *packer, dnk_imported *model, dnk_error *err) {
+    dnk_packer_forget(packer);
+    packer->imported = *model;
+    packer->repack = false;
+    *model = (dnk_imported){0};
+    return pack_in_memory(packer, model, err);
+}
+
 /* Whether a failure to store a model is the cache's fault, so that packing in memory can still work. */
 static bool blames_cache(dnk_status status) {
     return status == DNK_IO_ERROR || status == DNK_NOT_FOUND || status == DNK_LIMIT_EXCEEDED;
@@ -145,9 +155,11 @@ static dnk_status load_through_cache(dnk_packer *packer, dnk_imported *out, dnk_
 }
 
 static dnk_status load(dnk_packer *packer, dnk_imported *out, dnk_error *err) {
+    const dnk_model_options *options = &packer->settings->options;
     bool only_misaligned = false;
     if (packer->source.kind->packed) {
         DNK_TRY(dnk_packer_import(packer, err));
+        if (options->no_mmap && !packer->repack) return pack_in_memory(packer, out, err);
         if (runs_as_it_lies(packer)) {
             *out = packer->imported;
             packer->imported = (dnk_imported){0};
@@ -156,8 +168,8 @@ static dnk_status load(dnk_packer *packer, dnk_imported *out, dnk_error *err) {
         only_misaligned = !packer->repack;
     }
     dnk_error remark = {""};
-    DNK_TRY(packer->settings->options.cache_dir ? load_through_cache(packer, out, &remark, err)
-                                                : pack_in_memory(packer, out, err));
+    DNK_TRY(options->cache_dir ? load_through_cache(packer, out, &remark, err) : pack_in_memory(packer, out, err));
+    if (options->no_mmap && out->mapping_count) DNK_TRY(move_to_memory(packer, out, err));
     if (remark.message[0]) dnk_buffer_printf(&out->notes, "%s\n", remark.message);
     if (only_misaligned) {
         dnk_buffer_printf(

@@ -86,6 +86,11 @@ static dnk_status read_pacing(dnk_model_settings *settings, dnk_error *err) {
                     options->priority);
 }
 
+static dnk_status check_mapping(const dnk_model_settings *settings, bool is_static, dnk_error *err) {
+    if (!is_static || !settings->options.no_mmap) return DNK_OK;
+    return dnk_fail(err, DNK_UNSUPPORTED, "no_mmap cannot apply to static graphs, whose weights ONNX Runtime maps");
+}
+
 dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_settings *out, dnk_error *err) {
     *out = (dnk_model_settings){.budget = dnk_budget_read("")};
     dnk_model_options *ours = &out->options;
@@ -106,13 +111,15 @@ dnk_status dnk_model_settings_read(const dnk_model_options *options, dnk_model_s
     DNK_TRY(read_weights(out, err));
     DNK_TRY(read_kv(out, err));
     DNK_TRY(read_pacing(out, err));
+    DNK_TRY(check_mapping(out, ours->device && strcmp(ours->device, "npu") == 0, err));
     DNK_TRY(dnk_device_choose(ours->device, ours->variant, &out->backend, err));
     return check_kv(out, err);
 }
 
 dnk_status dnk_model_is_pipeline(const char *path, const dnk_model_settings *settings, bool *out, dnk_error *err) {
     *out = false;
-    return !settings->range && path && path[0] ? dnk_pipeline_claims(path, out, err) : DNK_OK;
+    if (!settings->range && path && path[0]) DNK_TRY(dnk_pipeline_claims(path, out, err));
+    return check_mapping(settings, *out, err);
 }
 
 dnk_status dnk_model_settings_check_context(const dnk_model_settings *settings, size_t limit, dnk_error *err) {

@@ -100,12 +100,12 @@ dnk_status dnk_packer_import(dnk_packer *packer, dnk_error *err) {
 
 /* ---- Writing ---- */
 
-/* A file that only lies at the wrong offset keeps its bytes. */
+/* A file that only lies at the wrong offset, or must not stay mapped, keeps its bytes. */
 static dnk_status copy_to(const dnk_packer *packer, dnk_sink *sink, dnk_error *err) {
     enum { BATCH_BYTES = 4 << 20 };
     const dnk_model_options *given = &packer->settings->options;
-    const dnk_bytes file = packer->imported.misaligned;
-    if (!sink->file) DNK_TRY(dnk_region_create(file.size, "an aligned copy of the model", &sink->region, err));
+    const dnk_bytes file = packer->imported.mappings[0];
+    if (!sink->file) DNK_TRY(dnk_region_create(file.size, "a copy of the model", &sink->region, err));
     while (sink->written < file.size) {
         const size_t done = (size_t)sink->written;
         DNK_TRY(dnk_sink_append(sink, file.data + done, dnk_min(BATCH_BYTES, file.size - done), err));
@@ -129,7 +129,7 @@ dnk_export_options dnk_packer_export_options(const dnk_packer *packer) {
 static dnk_status write_to(const dnk_packer *packer, dnk_sink *sink, dnk_error *err) {
     const dnk_imported *imported = &packer->imported;
     const dnk_stored_text *text = &imported->text;
-    if (imported->misaligned.size && !packer->repack) return copy_to(packer, sink, err);
+    if (!packer->repack && (imported->misaligned.size || !sink->file)) return copy_to(packer, sink, err);
     dnk_import_dnk_matrices(imported);
     dnk_section extras[3];
     size_t count = 0;

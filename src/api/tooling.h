@@ -1,4 +1,4 @@
-/* What the dunnock program needs beyond the public header. This one is not installed, and any release may change it. */
+/* What the tools need beyond the public header. This one is not installed, and any release may change it. */
 #ifndef DNK_API_TOOLING_H
 #define DNK_API_TOOLING_H
 
@@ -7,6 +7,15 @@
 #include <jansson.h>
 
 enum { DNK_TOOL_MAX_RANK = 8 };
+
+/* ---- JSON: when an allocation fails, json_loadb corrupts the heap and json_dumps can leave out a key ---- */
+
+/* Any value, after a byte-order mark if there is one. Strings may hold NULs. Bad text is DNK_INVALID_MODEL. Release
+ * *out with json_decref. */
+dnk_status dnk_tool_json_parse(const char *text, size_t size, json_t **out, dnk_error *err);
+
+/* Takes json_dumps's flags. NULL when memory runs out, and for NULL. Release it with free. */
+char *dnk_tool_json_text(const json_t *value, size_t flags);
 
 /* ---- Running a plain graph ---- */
 

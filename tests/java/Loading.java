@@ -64,6 +64,7 @@ final class Loading extends Checks {
         MemoryPrediction tight = Model.predict(file("endless"), exact().memoryLimit(1000));
         holds(!tight.fits && tight.availableBytes == 1000 && !tight.note.isEmpty(), tight.note);
         fails(Status.OUT_OF_MEMORY, "", () -> Model.open(file("endless"), exact().memoryLimit(1000)));
+        fails(Status.UNSUPPORTED, "no_mmap", () -> Model.predict(file("endless"), exact().device("npu").noMmap(true)));
     }
 
     static void listsAndVerifiesDevices() {

@@ -1,4 +1,5 @@
 /* Each kind of OpenCL call fails in turn. That must give a clear error or the right logits, and release everything. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "backend/opencl/opencl.h"
@@ -151,6 +152,29 @@ TEST(a_verdict_is_kept_for_its_driver_and_format) {
     folder_remove(&cache);
 }
 
+static void spoil(const void *context, const char *name, size_t rows, size_t columns, float *values) {
+    (void)context, (void)name;
+    for (size_t i = 0; i < rows * columns; i++) values[i] = NAN;
+}
+
+/* Such weights pass whatever the kernels do with them. */
+TEST(a_verdict_on_weights_of_nan_does_not_cover_a_sound_model) {
+    const dnk_path cache = folder_create();
+    const dnk_path damaged = tiny_model_create((tiny_model){.context = 512, .edit = spoil});
+    const dnk_model_options options = {
+        .struct_size = sizeof options, .device = "gpu", .weights = "f32", .context = 64, .cache_dir = cache.text};
+    dnk_model *model = NULL;
+    layer_use((layer_device){PHONE});
+    assert_ok(dnk_model_open(damaged.text, &options, &model, &test_error));
+    dnk_model_close(model);
+    const opencl_layer *layer = layer_use((layer_device){PHONE});
+    assert_ok(steering_open(options, &model));
+    assert_true(layer->record.calls[CALL_EnqueueNDRangeKernel] > 0);
+    dnk_model_close(model);
+    folder_remove(&damaged);
+    folder_remove(&cache);
+}
+
 static bool is_checked(const dnk_path *cache, bool biased) {
     const opencl_layer *layer = layer_use((layer_device){PHONE});
     sketch s = sketch_begin(NULL, 0);
@@ -210,6 +234,7 @@ int main(void) {
         cmocka_unit_test(a_device_lost_during_a_shift_stays_lost),
         cmocka_unit_test(the_self_check_sees_a_driver_drop_global_offsets),
         cmocka_unit_test(a_verdict_is_kept_for_its_driver_and_format),
+        cmocka_unit_test(a_verdict_on_weights_of_nan_does_not_cover_a_sound_model),
         cmocka_unit_test(a_verdict_does_not_cover_a_bias_that_it_never_met),
         cmocka_unit_test(a_binary_that_the_driver_rejects_is_built_again),
     };

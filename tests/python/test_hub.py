@@ -326,6 +326,15 @@ def test_index_may_name_only_safetensors_files_in_the_folder(hub, shard):
     assert hub.requests[-1].name == INDEX
 
 
+@pytest.mark.slow
+def test_the_index_has_a_limit(hub):
+    index = index_of("one.safetensors").ljust(64 << 20)
+    hub.publish(SMALL | {INDEX: index, "one.safetensors": b"1"})
+    assert contents(fetch())["one.safetensors"] == b"1"
+    hub.publish(SMALL | {INDEX: index + b" "}, "larger")
+    assert f"{INDEX} is over the limit of {64 << 20} bytes" in error(fetch(f"{ID}@larger"))
+
+
 # ---- Refusals and outages ----
 
 
@@ -356,7 +365,7 @@ def test_each_refusal_has_its_own_error(hub, reply, message, attempts):
     [
         (SMALL | {"pytorch_model.bin": b"bin"}, "no safetensors weights"),
         (SMALL | {INDEX: index_of("lost.safetensors")}, "repository has no lost.safetensors"),
-        (SMALL | {INDEX: b"{"}, f"{INDEX}, line 1"),
+        (SMALL | {INDEX: b"{"}, f"{INDEX}: invalid JSON at line 1"),
         (SMALL | {INDEX: b"{}"}, "no weight_map"),
     ],
 )

@@ -203,6 +203,16 @@ def test_limit_on_address_space(packed, tmp_path):
     assert done.returncode == 1 and re.search(r"needs 2.00 GB .* only [\d.]+ MB", done.stderr)
 
 
+@unsanitized
+def test_a_copy_of_the_weights_needs_room_beside_their_mapping(packed):
+    mapped, copied = (
+        json.loads(within_addresses(1000 * MB, "inspect", packed, "--json", *flags).stdout)
+        for flags in ((), ("--no-mmap",))
+    )
+    assert mapped["memory_bytes"] == copied["memory_bytes"]
+    assert mapped["available_bytes"] - copied["available_bytes"] == pytest.approx(packed.stat().st_size, rel=0.3)
+
+
 # ---- Measured peaks ----
 
 

@@ -47,6 +47,13 @@ def test_options_reach_the_library(folder):
         dunnock.Model(folder, memory_limit=1000)
 
 
+def test_without_a_mapping_the_cached_file_may_be_emptied(folder, tmp_path):
+    with dunnock.Model(folder, cache=tmp_path, no_mmap=True) as model:
+        assert list(tmp_path.glob("*.dnk")) and str(tmp_path) not in Path("/proc/self/maps").read_text()
+        next(tmp_path.glob("*.dnk")).write_bytes(b"")
+        assert len(model.complete("a", max_tokens=2).tokens) == 2
+
+
 def test_version_and_devices_are_the_commands():
     assert harness.dunnock("--version").stdout == f"dunnock {dunnock.__version__}\n"
     listed = harness.dunnock_json("devices")["devices"]

@@ -212,6 +212,16 @@ def test_it_serves_on_after_its_output_is_closed_and_its_model_replaced(tmp_path
         assert server.ask(CHAT, HI).json()["choices"][0]["message"]["content"] == "Old"
 
 
+def test_with_no_mmap_it_serves_on_after_its_model_is_truncated(model, tmp_path):
+    dunnock("convert", model, "-o", tmp_path / "model.dnk")
+    with serve(tmp_path / "model.dnk", "--no-mmap") as server:
+        (tmp_path / "model.dnk").write_bytes(b"")
+        assert server.ask(CHAT, HI).json()["choices"][0]["message"]["content"] == "Hello"
+    dunnock("export", model, "-o", tmp_path / "static", "--window", 4, "--context", 16, "--threads", 1)
+    for words in (("serve", tmp_path / "static", "--port", 0), ("inspect", model, "--device", "npu")):
+        assert "no_mmap cannot apply to static graphs" in dunnock(*words, "--no-mmap", check=False).stderr
+
+
 def test_json_gives_the_address(model):
     command = [BUILD / "dunnock", "serve", ".", "--port", "0", "--threads", "1", "--json"]
     with subprocess.Popen(command, cwd=model, stdout=subprocess.PIPE) as process:

@@ -103,6 +103,16 @@ def test_a_streamed_tool_round_trip(tmp_path, name):
         server.assert_prompt({"messages": messages, "tools": TOOLS}, expected)
 
 
+@pytest.mark.parametrize(("script", "content"), [(CALL, None), ([], ""), (["Hm.", *CALL], "Hm.")])
+def test_the_client_joins_a_stream_to_the_content_of_the_whole_reply(tmp_path, script, content):
+    with serve(scripted_model(tmp_path / "model", [*script, END], TEMPLATE)) as server:
+        create, state = server.client().chat.completions.create, ChatCompletionStreamState()
+        for chunk in create(model="m", messages=ASK, tools=TOOLS, stream=True):
+            state.handle_chunk(chunk)
+        for reply in (state.get_final_completion(), create(model="m", messages=ASK, tools=TOOLS)):
+            assert reply.choices[0].message.content == content
+
+
 def test_r56_a_reply_with_null_content_can_be_sent_back_unchanged(tmp_path):
     with serve(scripted_model(tmp_path / "model", [*CALL, END], TEMPLATE)) as server:
         message = server.ask(CHAT, {"messages": ASK, "tools": TOOLS}).json()["choices"][0]["message"]

@@ -1,5 +1,6 @@
 /* Opening and converting models through the public header. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/size.h"
 #include "support/check.h"
@@ -152,6 +153,49 @@ TEST(a_sequence_outlives_its_model_and_the_models_file) {
     assert_memory_equal(before, after, sizeof before);
 }
 
+static void empty_file(const char *name, void *folder) {
+    require(truncate(folder_path(folder, name).text, 0) == 0);
+}
+
+/* The source is packed into the cache, or found there, or is a .dnk file, or one that is packed again. */
+TEST(with_no_mmap_every_file_may_be_truncated_under_the_model) {
+    enum { FILLS_CACHE, FINDS_CACHE, PACKED, REPACKED, WAYS };
+    for (int way = 0; way < WAYS; way++) {
+        dnk_path folder = tiny_model_create((tiny_model){0});
+        dnk_path cache = folder_create();
+        const dnk_path path = way < PACKED ? folder : folder_path(&folder, "model.dnk");
+        if (way >= PACKED) assert_ok(dnk_model_convert(folder.text, NULL, path.text, &test_error));
+        dnk_model_options options = {.device = "cpu",
+                                     .weights = way == REPACKED ? "q4" : "q8",
+                                     .cache_dir = way == FINDS_CACHE ? cache.text : NULL};
+        dnk_model *model = NULL;
+        dnk_sequence *sequence = NULL;
+        float mapped[TINY_VOCABULARY];
+        float copied[TINY_VOCABULARY];
+        assert_ok(open_with(path.text, options, &model));
+        assert_ok(dnk_sequence_create(model, NULL, &sequence, &test_error));
+        score(sequence, mapped);
+        dnk_model_close(model);
+
+        options.no_mmap = true;
+        options.cache_dir = cache.text;
+        assert_ok(open_with(path.text, options, &model));
+        assert_int_equal(folder_count(&cache), way != PACKED);
+        assert_ok(dnk_folder_list(folder.text, empty_file, &folder, &test_error));
+        assert_ok(dnk_folder_list(cache.text, empty_file, &cache, &test_error));
+        assert_ok(dnk_sequence_create(model, NULL, &sequence, &test_error));
+        score(sequence, copied);
+        assert_memory_equal(mapped, copied, sizeof mapped);
+        const dnk_tokenizer *tokenizer = NULL;
+        size_t size = 0;
+        assert_ok(dnk_model_tokenizer(model, &tokenizer, &test_error));
+        assert_true(dnk_tokenizer_token(tokenizer, 'a', &size)[0] && size == 1);
+        dnk_model_close(model);
+        folder_remove(&cache);
+        folder_remove(&folder);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_options_are_refused_before_any_file_is_read),
@@ -159,6 +203,7 @@ int main(void) {
         cmocka_unit_test(devices_say_why_they_cannot_run),
         cmocka_unit_test(packing_reports_progress_and_can_be_cancelled_at_any_point),
         cmocka_unit_test(a_sequence_outlives_its_model_and_the_models_file),
+        cmocka_unit_test(with_no_mmap_every_file_may_be_truncated_under_the_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "api/tooling.h"
+
 /* Controls become \u001b and the like, so that JSON still means the same. A carriage return, which could overwrite
  * the line, is dropped: it is common before a line feed, and JSON has none. */
 static void put_text(FILE *stream, const char *text, size_t size) {
@@ -56,7 +58,7 @@ dnk_status dnk_cli_print_json(dnk_error *err, const char *format, ...) {
     json_t *object = json_vpack_ex(&cause, 0, format, values);
     va_end(values);
     if (!object) return dnk_cli_fail(err, DNK_INVALID_ARGUMENT, "cannot give the result as JSON: %s", cause.text);
-    char *text = json_dumps(object, JSON_REAL_PRECISION(10));
+    char *text = dnk_tool_json_text(object, JSON_REAL_PRECISION(10));
     json_decref(object);
     const dnk_status status = text ? dnk_cli_print(err, "%s\n", text) : dnk_cli_fail_memory(err);
     free(text);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "api/tooling.h"
 #include "cli/console.h"
 
 void dnk_cli_conversation_free(dnk_cli_conversation *talk) {
@@ -41,7 +42,7 @@ static char *write_json(const dnk_cli_conversation *talk) {
         whole = json_array_append_new(messages, message) == 0;
     }
     json_t *root = json_pack("{so si}", "messages", messages, "next", talk->has_next ? talk->next : -1);
-    char *text = whole ? json_dumps(root, JSON_COMPACT) : NULL;
+    char *text = whole ? dnk_tool_json_text(root, JSON_COMPACT) : NULL;
     json_decref(root);
     return text;
 }
@@ -69,15 +70,21 @@ static const char *known_role(const char *name) {
     return NULL;
 }
 
+/* NULL unless the member is a string with no NUL. */
+static const char *text_of(const json_t *message, const char *key) {
+    const json_t *value = json_object_get(message, key);
+    const char *text = json_string_value(value);
+    return text && strlen(text) == json_string_length(value) ? text : NULL;
+}
+
 static dnk_status read_messages(dnk_cli_conversation *talk, const json_t *messages, dnk_error *err) {
     if (json_array_size(messages) > MAX_MESSAGES) {
         return dnk_cli_fail(err, DNK_LIMIT_EXCEEDED, "it has more than %d messages", MAX_MESSAGES);
     }
     for (size_t i = 0; i < json_array_size(messages); i++) {
-        const char *role = NULL;
-        const char *content = NULL;
-        if (json_unpack(json_array_get(messages, i), "{ss ss}", "role", &role, "content", &content) != 0 ||
-            !known_role(role)) {
+        const char *role = text_of(json_array_get(messages, i), "role");
+        const char *content = text_of(json_array_get(messages, i), "content");
+        if (!role || !content || !known_role(role)) {
             return dnk_cli_fail(err, DNK_INVALID_ARGUMENT,
                                 "message %zu is not a text of the system, the user or the assistant", i + 1);
         }
@@ -98,12 +105,19 @@ static dnk_status read_json(dnk_cli_conversation *talk, const json_t *root, bool
     return read_messages(talk, messages, err);
 }
 
-dnk_status dnk_cli_conversation_read(dnk_cli_conversation *talk, const char *path, bool raw, dnk_error *err) {
+/* An app's own data may be anything, and *out is NULL unless it is JSON. */
+static dnk_status load_json(const char *path, json_t **out, size_t *out_size, dnk_error *err) {
     char *data = NULL;
-    size_t size = 0;
-    DNK_CLI_TRY(dnk_saved_data(path, &data, &size, err));
-    json_t *root = json_loadb(data, size, 0, NULL); /* An app's own data may be anything. */
+    DNK_CLI_TRY(dnk_saved_data(path, &data, out_size, err));
+    const dnk_status status = dnk_tool_json_parse(data, *out_size, out, err);
     dnk_free(data);
+    return status == DNK_OUT_OF_MEMORY ? status : DNK_OK;
+}
+
+dnk_status dnk_cli_conversation_read(dnk_cli_conversation *talk, const char *path, bool raw, dnk_error *err) {
+    json_t *root = NULL;
+    size_t size = 0;
+    DNK_CLI_TRY(load_json(path, &root, &size, err));
     const dnk_status status = read_json(talk, root, raw, err);
     json_decref(root);
     if (status != DNK_OK) dnk_cli_error_prefix(err, path);
@@ -116,13 +130,12 @@ dnk_status dnk_cli_conversation_check_raw_save(const char *resume, const char *s
     if (stat(resume, &from) != 0 || stat(save, &to) != 0 || from.st_dev != to.st_dev || from.st_ino != to.st_ino) {
         return DNK_OK;
     }
-    char *data = NULL;
+    json_t *root = NULL;
     size_t size = 0;
-    DNK_CLI_TRY(dnk_saved_data(resume, &data, &size, err));
-    json_t *root = json_loadb(data, size, 0, NULL);
-    dnk_free(data);
-    int next = 0;
-    const bool is_text = size == 0 || json_unpack(root, "{s[!] si !}", "messages", "next", &next) == 0;
+    DNK_CLI_TRY(load_json(resume, &root, &size, err));
+    const json_t *messages = json_object_get(root, "messages");
+    const bool is_text = size == 0 || (json_object_size(root) == 2 && json_is_integer(json_object_get(root, "next")) &&
+                                       json_is_array(messages) && json_array_size(messages) == 0);
     json_decref(root);
     if (is_text) return DNK_OK;
     dnk_cli_error_set(err, "it holds a chat's messages or an app's data, which --raw would drop; --save another file");

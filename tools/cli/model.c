@@ -120,6 +120,10 @@ const dnk_cli_flag dnk_cli_model_flags[] = {
      .type = DNK_CLI_SWITCH,
      .offset = FIELD(no_cache),
      .help = "Pack the weights in memory, and keep no copy on disk"},
+    {.name = "--no-mmap",
+     .type = DNK_CLI_SWITCH,
+     .offset = FIELD(options.no_mmap),
+     .help = "Copy the weights into memory, so that their file may change"},
     {0},
 };
 

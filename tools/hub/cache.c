@@ -2,12 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "api/tooling.h"
+
+enum { MAX_JSON_BYTES = 64 << 20 };
 
 _Static_assert(sizeof(dnk_hub_cache) + DNK_HUB_MAX_NAME + 128 < PATH_MAX, "every path in the cache fits");
 
@@ -46,6 +50,28 @@ dnk_status dnk_hub_open_file(const dnk_hub_path *path, int *out_descriptor, dnk_
     if (status != DNK_OK) return status;
     *out_descriptor = open(path->text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     return *out_descriptor < 0 ? dnk_hub_fail_file(err, "create", path) : DNK_OK;
+}
+
+static dnk_status parse_file(FILE *file, size_t size, const char *name, json_t **out, dnk_error *err) {
+    char *text = malloc(size + 1);
+    if (!text) return dnk_hub_fail_memory(err);
+    dnk_error cause;
+    const dnk_status status = dnk_tool_json_parse(text, fread(text, 1, size, file), out, &cause);
+    free(text);
+    return status == DNK_OK ? status : dnk_hub_fail(err, status, "%s: %s", name, cause.message);
+}
+
+dnk_status dnk_hub_read_json(const dnk_hub_path *path, const char *name, json_t **out, dnk_error *err) {
+    *out = NULL;
+    struct stat info;
+    FILE *file = stat(path->text, &info) == 0 ? fopen(path->text, "rbe") : NULL;
+    if (!file) return dnk_hub_fail_file(err, "read", path);
+    const dnk_status status =
+        info.st_size > MAX_JSON_BYTES
+            ? dnk_hub_fail(err, DNK_LIMIT_EXCEEDED, "%s is over the limit of %d bytes", name, MAX_JSON_BYTES)
+            : parse_file(file, (size_t)info.st_size, name, out, err);
+    fclose(file);
+    return status;
 }
 
 bool dnk_hub_cache_read_ref(const dnk_hub_cache *cache, const char *revision, char out[DNK_HUB_SHA1_DIGITS + 1]) {
@@ -87,7 +113,8 @@ dnk_status dnk_hub_cache_write_ref(const dnk_hub_cache *cache, const char *revis
 
 static bool is_left_out_of_tree(const dnk_hub_cache *cache, const char *commit, const char *name) {
     const dnk_hub_path path = dnk_hub_cache_path(cache, "trees/%s.json", commit);
-    json_t *tree = json_load_file(path.text, 0, NULL);
+    json_t *tree = NULL;
+    dnk_hub_read_json(&path, "", &tree, NULL);
     const json_t *files = json_object_get(tree, "files");
     const bool left_out = json_integer_value(json_object_get(tree, "format_version")) == 1 && json_is_object(files) &&
                           !json_object_get(files, name);

@@ -16,6 +16,7 @@
 #include "report.h"
 #include "settings.h"
 
+#include <jansson.h>
 #include <limits.h>
 
 typedef struct dnk_hub_cache {
@@ -60,6 +61,9 @@ dnk_status dnk_hub_cache_link(const dnk_hub_cache *cache, const char *hash, cons
 
 /* Opens a file to read and write, creating it and its folders if need be. */
 dnk_status dnk_hub_open_file(const dnk_hub_path *path, int *out_descriptor, dnk_error *err);
+
+/* Reads a file of up to 64 MiB. *out is NULL after a failure, whose message calls the file `name`. */
+dnk_status dnk_hub_read_json(const dnk_hub_path *path, const char *name, json_t **out, dnk_error *err);
 
 /* Reports errno. */
 dnk_status dnk_hub_fail_file(dnk_error *err, const char *action, const dnk_hub_path *path);

@@ -4,31 +4,10 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-
-enum { MAX_INDEX_BYTES = 64 << 20 };
 
 /* The one small file without which the others are of no use. */
 static const char *main_file(const dnk_hub_snapshot *s) {
     return s->reporter.options.files == DNK_HUB_TOKENIZER ? "tokenizer.json" : "config.json";
-}
-
-static dnk_status load_index(const dnk_hub_snapshot *s, json_t **out, dnk_error *err) {
-    const dnk_hub_path path = dnk_hub_cache_path(&s->cache, "snapshots/%s/" DNK_HUB_SHARD_INDEX, s->commit);
-    struct stat info;
-    if (stat(path.text, &info) == 0 && info.st_size > MAX_INDEX_BYTES) {
-        return dnk_hub_fail(err, DNK_LIMIT_EXCEEDED, DNK_HUB_SHARD_INDEX " is over the limit of %d bytes",
-                            MAX_INDEX_BYTES);
-    }
-    FILE *file = fopen(path.text, "rbe");
-    if (!file) return dnk_hub_fail_file(err, "read", &path);
-    char start[3];
-    if (fread(start, 1, sizeof start, file) != sizeof start || memcmp(start, "\xEF\xBB\xBF", 3) != 0) rewind(file);
-    json_error_t error;
-    *out = json_loadf(file, 0, &error);
-    fclose(file);
-    return *out ? DNK_OK
-                : dnk_hub_fail(err, DNK_INVALID_MODEL, DNK_HUB_SHARD_INDEX ", line %d: %s", error.line, error.text);
 }
 
 /* Makes each shard's name a key of `shards`. All are checked before any is fetched. */
@@ -46,15 +25,16 @@ static dnk_status list_shards(const json_t *index, json_t *shards, dnk_error *er
                                 " names '%s', which is not a safetensors file inside the model's folder",
                                 name ? name : "");
         }
-        if (json_object_set(shards, name, json_null()) != 0) return dnk_hub_fail_memory(err);
+        if (json_object_set_nocheck(shards, name, json_null()) != 0) return dnk_hub_fail_memory(err);
     }
     return DNK_OK;
 }
 
 static dnk_status require_shards(dnk_hub_snapshot *s, dnk_error *err) {
+    const dnk_hub_path path = dnk_hub_cache_path(&s->cache, "snapshots/%s/" DNK_HUB_SHARD_INDEX, s->commit);
     json_t *index = NULL;
     json_t *shards = json_object();
-    dnk_status status = shards ? load_index(s, &index, err) : dnk_hub_fail_memory(err);
+    dnk_status status = shards ? dnk_hub_read_json(&path, DNK_HUB_SHARD_INDEX, &index, err) : dnk_hub_fail_memory(err);
     if (status == DNK_OK) status = list_shards(index, shards, err);
     json_decref(index);
     for (void *entry = json_object_iter(shards); entry; entry = json_object_iter_next(shards, entry)) {

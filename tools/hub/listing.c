@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "api/tooling.h"
+
 /* A name that could not be a file of the cache is left out. False when memory runs out. */
 static bool add_name(json_t *listing, const char *name) {
     return !name || !dnk_hub_is_safe_name(name) || json_array_append_new(listing, json_string_nocheck(name)) == 0;
@@ -40,9 +42,10 @@ static dnk_status ask(dnk_hub_remote *remote, dnk_hub_reply *reply, json_t **out
     if (!body) return dnk_hub_fail_memory(err);
     const dnk_hub_request request = {.body = collect, .user_data = body};
     const dnk_status status = dnk_hub_remote_send(remote, remote->id.revision, NULL, request, reply, err);
-    if (fclose(body) == 0 && status == DNK_OK) *out = json_loadb(text, size, JSON_ALLOW_NUL, NULL);
+    const bool lacks_memory =
+        fclose(body) != 0 || (status == DNK_OK && dnk_tool_json_parse(text, size, out, NULL) == DNK_OUT_OF_MEMORY);
     free(text);
-    return status;
+    return lacks_memory ? dnk_hub_fail_memory(err) : status;
 }
 
 static dnk_hub_path kept_path(const dnk_hub_cache *cache, const char *commit) {
@@ -52,7 +55,7 @@ static dnk_hub_path kept_path(const dnk_hub_cache *cache, const char *commit) {
 /* A cache that cannot be written to costs one more request next time. */
 static void keep(const dnk_hub_cache *cache, const char *commit, const json_t *model) {
     json_t *part = json_pack("{sO}", "siblings", json_object_get(model, "siblings"));
-    char *text = part ? json_dumps(part, JSON_COMPACT) : NULL;
+    char *text = dnk_tool_json_text(part, JSON_COMPACT);
     const dnk_hub_path path = kept_path(cache, commit);
     if (text) dnk_hub_cache_save(cache, &path, text, NULL);
     free(text);
@@ -72,22 +75,23 @@ dnk_status dnk_hub_listing_fetch(dnk_hub_remote *remote, const dnk_hub_cache *ca
     }
     const char *revision = remote->id.revision;
     const char *commit = json_string_value(json_object_get(model, "sha"));
-    const bool valid =
-        commit && dnk_hub_is_commit(commit) && (!dnk_hub_is_commit(revision) || strcmp(commit, revision) == 0);
+    const bool valid = json_is_array(json_object_get(model, "siblings")) && commit && dnk_hub_is_commit(commit) &&
+                       (!dnk_hub_is_commit(revision) || strcmp(commit, revision) == 0);
     *out = valid ? names_of(model) : NULL;
     if (*out) {
         memcpy(out_commit, commit, DNK_HUB_SHA1_DIGITS + 1);
         keep(cache, commit, model);
     }
     json_decref(model);
-    if (*out) return DNK_OK;
+    if (valid) return *out ? DNK_OK : dnk_hub_fail_memory(err);
     return dnk_hub_fail(err, DNK_IO_ERROR, "%s gave no valid list of files; a proxy or a login page may be in the way",
                         remote->http.origin);
 }
 
 json_t *dnk_hub_listing_recall(const dnk_hub_cache *cache, const char *commit) {
     const dnk_hub_path path = kept_path(cache, commit);
-    json_t *model = json_load_file(path.text, 0, NULL);
+    json_t *model = NULL;
+    dnk_hub_read_json(&path, "", &model, NULL);
     json_t *listing = names_of(model);
     json_decref(model);
     return listing;

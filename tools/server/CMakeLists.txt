@@ -11,6 +11,7 @@ endif()
 file(GLOB server_sources CONFIGURE_DEPENDS *.c)
 list(FILTER server_sources EXCLUDE REGEX "/absent.c$")
 target_sources(dunnock_server PRIVATE ${server_sources})
+target_include_directories(dunnock_server PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(dunnock_server PRIVATE PkgConfig::SERVER_DEPS Threads::Threads m)
 
 set(page_folder ${CMAKE_CURRENT_SOURCE_DIR}/page)

@@ -74,7 +74,8 @@ void dnk_server_answer_start(dnk_server_answer *answer, const dnk_server_model *
     write_member(head, ",\"created\":", json_integer(time(NULL)));
     write_member(head, ",\"model\":", dnk_server_json_spelling(model->name, strlen(model->name)));
     if (request->streams && request->is_chat) {
-        write_chunk(answer, json_pack("{ss ss}", "role", "assistant", "content", ""), out);
+        /* Clients join the deltas, and a reply of calls alone must end up with a content of null. */
+        write_chunk(answer, json_pack("{ss ss*}", "role", "assistant", "content", request->may_call ? NULL : ""), out);
     }
 }
 
@@ -101,7 +102,10 @@ static void stream_text(dnk_server_answer *answer, const dnk_piece *piece, dnk_s
     if (piece->reasoning_size) {
         write_chunk(answer, json_pack("{ss%}", "reasoning_content", piece->reasoning, piece->reasoning_size), out);
     }
-    if (piece->size == 0) return;
+    const bool ends_empty = answer->request->may_call && piece->finish != DNK_FINISH_NONE && !answer->has_content &&
+                            answer->call_count + piece->call_count == 0;
+    if (piece->size == 0 && !ends_empty) return;
+    answer->has_content = true;
     json_t *text = json_stringn(piece->text, piece->size);
     write_chunk(answer, answer->request->is_chat ? json_pack("{so}", "content", text) : text, out);
 }

@@ -17,6 +17,7 @@ typedef struct dnk_server_answer {
     dnk_server_text head; /* The members that every object of this answer starts with. */
     uint64_t random;      /* For the ids of calls. */
     size_t call_count;
+    bool has_content;
     dnk_server_logprobs logprobs;
     dnk_server_text content, reasoning, calls; /* So far, unless it streams. The calls are JSON, joined by commas. */
 } dnk_server_answer;

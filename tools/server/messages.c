@@ -2,6 +2,7 @@
  * assistant and tool, and a call's arguments are an object. Nothing else of a message reaches the template. */
 #include <stdio.h>
 
+#include "api/tooling.h"
 #include "server/fields.h"
 #include "server/request.h"
 #include "server/text.h"
@@ -71,21 +72,23 @@ static bool copy_string(reader *r, const json_t *message, const char *name, json
     return !value || put(r, out, name, json_incref(value));
 }
 
-/* A model can write an object that Jansson cannot hold, as with an integer past 64 bits. That one stays text, so that
- * any call which we gave can come back. NULL if the text is not in braces. */
-static json_t *parse_object(json_t *string) {
-    const char *text = json_string_value(string);
-    const size_t size = json_string_length(string);
-    json_t *parsed = json_loadb(text, size, JSON_ALLOW_NUL, NULL);
-    if (json_is_object(parsed)) return parsed;
-    json_decref(parsed);
-    return size && text[0] == '{' && text[size - 1] == '}' ? json_incref(string) : NULL;
-}
-
-static json_t *parse_arguments(json_t *arguments) {
-    if (!arguments || dnk_server_is(arguments, "")) return json_object();
-    if (json_is_string(arguments)) return parse_object(arguments);
-    return json_is_object(arguments) ? json_incref(arguments) : NULL;
+/* A model can write an object that Jansson cannot hold, as with an integer past 64 bits. Text in braces that does not
+ * parse stays text, so that any call which we gave can come back. *out is NULL for anything else but an object. */
+static bool parse_arguments(reader *r, json_t *arguments, json_t **out) {
+    if (arguments && !json_is_string(arguments)) {
+        *out = json_is_object(arguments) ? json_incref(arguments) : NULL;
+        return true;
+    }
+    const char *text = json_string_value(arguments);
+    const size_t size = json_string_length(arguments);
+    if (size == 0) *out = json_object();
+    if (size ? dnk_tool_json_parse(text, size, out, NULL) == DNK_OUT_OF_MEMORY : !*out) {
+        return dnk_server_fail_memory(r->problem);
+    }
+    if (json_is_object(*out)) return true;
+    json_decref(*out);
+    *out = size && text[0] == '{' && text[size - 1] == '}' ? json_incref(arguments) : NULL;
+    return true;
 }
 
 static bool read_call(reader *r, const json_t *call, json_t *out) {
@@ -95,7 +98,8 @@ static bool read_call(reader *r, const json_t *call, json_t *out) {
     if (!json_is_string(name) || (id && !json_is_string(id))) {
         return dnk_server_invalid(r->problem, param(r, "tool_calls"), "a call's id and function.name are strings");
     }
-    json_t *arguments = parse_arguments(dnk_server_field(function, "arguments"));
+    json_t *arguments = NULL;
+    if (!parse_arguments(r, dnk_server_field(function, "arguments"), &arguments)) return false;
     if (!arguments) {
         return dnk_server_invalid(r->problem, param(r, "tool_calls"), "the arguments of '%.64s' are no JSON object",
                                   json_string_value(name));

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/tooling.h"
 #include "server/fields.h"
 #include "server/request.h"
 
@@ -86,7 +87,7 @@ static bool read_variables(const json_t *body, json_t *variables, dnk_server_pro
 
 static bool encode(const dnk_server_model *model, const json_t *variables, dnk_server_request *request,
                    dnk_server_problem *problem) {
-    request->chat_json = json_dumps(variables, JSON_COMPACT);
+    request->chat_json = dnk_tool_json_text(variables, JSON_COMPACT);
     if (!request->chat_json) return dnk_server_fail_memory(problem);
     request->chat = (dnk_chat){
         .struct_size = sizeof request->chat, .json = request->chat_json, .fit_tools = true, .context = room_of(model)};
@@ -98,19 +99,16 @@ static bool encode(const dnk_server_model *model, const json_t *variables, dnk_s
     return dnk_server_check(status, &err, "messages", problem) && adopt(ids, count, request, problem);
 }
 
-/* A template passes over a variable that it does not know. That shows as the same prompt without the variable. */
+/* A template passes over a variable that it does not know. That shows as the same prompt once it is removed. */
 static bool check_used(const dnk_server_model *model, json_t *variables, const char *name,
                        const dnk_server_request *request, dnk_server_problem *problem) {
-    if (!json_object_get(variables, name)) return true;
-    json_t *others = json_copy(variables);
-    if (!others) return dnk_server_fail_memory(problem);
-    json_object_del(others, name);
+    if (json_object_del(variables, name) != 0) return true;
     dnk_server_request without = {0};
-    dnk_server_problem unused;
-    const bool same = encode(model, others, &without, &unused) && without.prompt_count == request->prompt_count &&
+    dnk_server_problem refusal = {0};
+    const bool same = encode(model, variables, &without, &refusal) && without.prompt_count == request->prompt_count &&
                       memcmp(without.prompt, request->prompt, without.prompt_count * sizeof *without.prompt) == 0;
     dnk_server_request_free(&without);
-    json_decref(others);
+    if (refusal.status == 503) return dnk_server_fail_memory(problem);
     return !same || dnk_server_unsupported(problem, name, "this model's chat template has no place for it");
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/tooling.h"
 #include "server/fields.h"
 
 enum { MAX_VALUES = 1 << 20 }; /* In all of a body's lists and objects. An empty one counts as holding one. */
@@ -59,19 +60,19 @@ static const struct {
 static const char *const chat_only[] = {"messages",         "tools",       "tool_choice", "chat_template_kwargs",
                                         "reasoning_effort", "top_logprobs"};
 
-static bool equals(const json_t *value, const char *json) {
-    json_t *other = json_loads(json, JSON_DECODE_ANY, NULL);
+static bool check_harmless(const json_t *value, const char *name, const char *harmless, dnk_server_problem *problem) {
+    json_t *other = NULL;
+    if (dnk_tool_json_parse(harmless, strlen(harmless), &other, NULL) != DNK_OK) return dnk_server_fail_memory(problem);
     const bool numbers = json_is_number(value) && json_is_number(other);
     const bool equal = numbers ? json_number_value(value) == json_number_value(other) : json_equal(value, other);
     json_decref(other);
-    return equal;
+    return equal || dnk_server_unsupported(problem, name, "only %s is supported", harmless);
 }
 
 static bool check_refused(const json_t *body, bool is_chat, dnk_server_problem *problem) {
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++) {
         const json_t *value = dnk_server_field(body, refused[i].name);
-        if (!value || equals(value, refused[i].harmless)) continue;
-        return dnk_server_unsupported(problem, refused[i].name, "only %s is supported", refused[i].harmless);
+        if (value && !check_harmless(value, refused[i].name, refused[i].harmless, problem)) return false;
     }
     for (size_t i = 0; !is_chat && i < sizeof chat_only / sizeof *chat_only; i++) {
         if (!dnk_server_field(body, chat_only[i])) continue;
@@ -101,7 +102,8 @@ static bool read_format(const json_t *body, dnk_server_request *request, dnk_ser
     /* llama.cpp's clients put a schema beside the type json_object. */
     const json_t *schema = dnk_server_field(has_schema ? dnk_server_field(format, "json_schema") : format, "schema");
     if (has_schema && !schema) return dnk_server_invalid(problem, "response_format", "json_schema.schema is missing");
-    request->schema = schema ? json_dumps(schema, JSON_COMPACT | JSON_ENCODE_ANY) : strdup("{\"type\":\"object\"}");
+    request->schema =
+        schema ? dnk_tool_json_text(schema, JSON_COMPACT | JSON_ENCODE_ANY) : strdup("{\"type\":\"object\"}");
     request->reply.json_schema = request->schema;
     return request->schema || dnk_server_fail_memory(problem);
 }
@@ -149,14 +151,12 @@ bool dnk_server_request_read(dnk_server_model *model, bool is_chat, const char *
                              dnk_server_request *request, dnk_server_problem *problem) {
     request->is_chat = is_chat;
     request->reply.struct_size = sizeof request->reply;
-    const size_t mark = size >= 3 && memcmp(body, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     if (!check_values(body, size, problem)) return false;
-    json_error_t error;
-    json_t *root = json_loadb(size ? body + mark : "", size - mark, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
-    if (!root) {
-        return dnk_server_fail(problem, 400, "invalid_json", "the body is not JSON: line %d, column %d: %s", error.line,
-                               error.column, error.text);
-    }
+    dnk_error err;
+    json_t *root = NULL;
+    const dnk_status status = dnk_tool_json_parse(body, size, &root, &err);
+    if (status == DNK_OUT_OF_MEMORY) return dnk_server_fail_memory(problem);
+    if (status != DNK_OK) return dnk_server_fail(problem, 400, "invalid_json", "the body is %s", err.message);
     const bool ok = (json_is_object(root) || dnk_server_fail(problem, 400, "invalid_json", "the body is no object")) &&
                     check_refused(root, is_chat, problem) && read_delivery(root, request, problem) &&
                     dnk_server_read_sampling(model, root, request, problem) && read_format(root, request, problem) &&

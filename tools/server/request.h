@@ -25,6 +25,7 @@ typedef struct dnk_server_request {
     bool is_chat;
     bool streams;
     bool streams_usage;
+    bool may_call;
     int32_t *prompt;
     size_t prompt_count;
     dnk_reply_options reply;

@@ -77,6 +77,7 @@ bool dnk_server_read_tools(json_t *body, json_t *variables, dnk_server_request *
     /* A model that is shown no tools calls none. */
     if (json_array_size(tools) == 0 || dnk_server_is(choice, "none")) return true;
     if (!check_strict(tools, &request->reply, problem)) return false;
+    request->may_call = true;
     request->reply.single_call = !parallel;
     /* A forced call has no text for a response_format to shape. */
     if (request->reply.tool_name || request->reply.tool_required) request->reply.json_schema = NULL;

@@ -55,6 +55,7 @@ class Model(Speaker):
         responsiveness: float | None = None,
         soc: int | None = None,
         npu_mode: str | None = None,
+        no_mmap: bool = False,
         cache: bool | arguments.Path = True,
         progress: bool = True,
     ) -> None:
@@ -72,6 +73,7 @@ class Model(Speaker):
             responsiveness=0 if responsiveness is None else arguments.positive("responsiveness", responsiveness),
             soc=arguments.count("soc", soc),
             npu_mode=arguments.optional_string("npu_mode", npu_mode),
+            no_mmap=arguments.switch("no_mmap", no_mmap),
             cache_dir=_cache_folder(cache),
         )
         name, progress = arguments.path("the model", source), arguments.switch("progress", progress)

@@ -62,6 +62,8 @@ class dnk_model_options(_Sized):
         soc=c_uint32,
         responsiveness=c_float,
         memory_limit=c_uint64,
+        calibration=c_char_p,
+        no_mmap=c_bool,
     )
 
 

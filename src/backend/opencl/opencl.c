@@ -6,7 +6,6 @@
 #include "backend/footprint.h"
 #include "backend/opencl/cache.h"
 #include "backend/opencl/kernels/attention.h"
-#include "backend/opencl/probe.h"
 #include "backend/opencl/program.h"
 #include "backend/opencl/schedule.h"
 #include "backend/opencl/self_check.h"
@@ -77,12 +76,9 @@ static uint64_t measure_state(const dnk_graph *graph, const dnk_program_options 
     return total;
 }
 
-/* One kernel serves several formats and fusions, and a driver may get just one of them wrong. */
 static uint64_t verdict_key(const dnk_cl_context *context, const dnk_graph *graph, const dnk_program *program) {
-    uint64_t key = dnk_cl_program_key(program) + context->variant->features;
-    for (const dnk_node *node = graph->first; node; node = node->next) {
-        key = dnk_hash(&key, sizeof key, dnk_cl_probe_kind(graph, node));
-    }
+    const uint64_t parts[] = {dnk_cl_program_key(program), context->variant->features, dnk_cl_self_check_key(graph)};
+    const uint64_t key = dnk_hash(parts, sizeof parts, 0);
     return dnk_hash(dnk_cl_sources_digest, strlen(dnk_cl_sources_digest), key);
 }
 

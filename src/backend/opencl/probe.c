@@ -56,23 +56,35 @@ static dnk_value *seeded_vector(probe *p, size_t size, bool signs) {
     return dnk_graph_constant(p->graph, "", &(dnk_tensor){DNK_F32, 1, {size}, .data = values});
 }
 
-static dnk_value *first_channels(probe *p, const dnk_matrix *matrix) {
+static size_t channels_of(const dnk_node *node) {
+    size_t channels = MOST_CHANNELS;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const dnk_value *input = node->inputs[i];
+        if (input && input->matrix) channels = dnk_min(channels, input->matrix->channels);
+    }
+    return channels;
+}
+
+static dnk_matrix first_channels(const dnk_matrix *matrix, size_t channels) {
     dnk_matrix part = *matrix;
     if (matrix->layout == &dnk_layout_panels) {
-        const dnk_panels panels = dnk_panels_measure(matrix->format, matrix->group, p->channels, matrix->depth);
-        part.channels = p->channels;
+        const dnk_panels panels = dnk_panels_measure(matrix->format, matrix->group, channels, matrix->depth);
+        part.channels = channels;
         part.data.size = panels.count * panels.panel_bytes;
     } else if (matrix->layout->narrow) {
-        part = dnk_matrix_narrow(matrix, 0, p->channels);
+        part = dnk_matrix_narrow(matrix, 0, channels);
     }
-    return dnk_graph_matrix(p->graph, "", &part);
+    return part;
 }
 
 static dnk_value *stand_in(probe *p, size_t index, size_t model_heads) {
     const dnk_op *op = p->node->op;
     const dnk_value *original = dnk_input(p->node, index);
     if (!original) return NULL;
-    if (original->matrix) return first_channels(p, original->matrix);
+    if (original->matrix) {
+        const dnk_matrix part = first_channels(original->matrix, p->channels);
+        return dnk_graph_matrix(p->graph, "", &part);
+    }
     if (original->type.dtype != DNK_F32) return op == &dnk_op_embedding ? p->ports.tokens : p->ports.positions;
 
     size_t width = width_of(original);
@@ -86,13 +98,12 @@ dnk_status dnk_cl_probe_create(const dnk_graph *model, const dnk_node *node, dnk
                                dnk_error *err) {
     DNK_TRY(dnk_graph_create(out, err));
     const dnk_slot slot = slot_of(model, node);
-    probe p = {*out,          dnk_decoder_begin(*out),
-               {1},           node,
-               MOST_CHANNELS, {dnk_min(slot.heads, MOST_KV_HEADS), slot.head_size, dnk_min(slot.window, MOST_WINDOW)}};
-    for (size_t i = 0; i < node->input_count; i++) {
-        const dnk_value *input = node->inputs[i];
-        if (input && input->matrix) p.channels = dnk_min(p.channels, input->matrix->channels);
-    }
+    probe p = {*out,
+               dnk_decoder_begin(*out),
+               {1},
+               node,
+               channels_of(node),
+               {dnk_min(slot.heads, MOST_KV_HEADS), slot.head_size, dnk_min(slot.window, MOST_WINDOW)}};
     *out_tokens = node->op == &dnk_op_embedding ? dnk_min(TOKENS, p.channels) : TOKENS;
 
     dnk_value **inputs = dnk_graph_alloc(p.graph, node->input_count, sizeof *inputs);
@@ -143,4 +154,15 @@ uint64_t dnk_cl_probe_kind(const dnk_graph *model, const dnk_node *node) {
         kind = dnk_hash((const char *)node->attrs + field->offset, sizeof(int64_t), kind);
     }
     return kind;
+}
+
+uint64_t dnk_cl_probe_weights(const dnk_node *node) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i] || !node->inputs[i]->matrix) continue;
+        const dnk_matrix part = first_channels(node->inputs[i]->matrix, channels_of(node));
+        hash = dnk_hash(part.data.data, part.data.size, hash);
+        if (part.scales.size) hash = dnk_hash(part.scales.data, part.scales.size, hash);
+    }
+    return hash;
 }

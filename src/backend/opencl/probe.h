@@ -14,6 +14,9 @@ dnk_status dnk_cl_probe_create(const dnk_graph *model, const dnk_node *node, dnk
 /* A hash that is the same, in any process, for nodes whose probes would differ only in their weights' values. */
 uint64_t dnk_cl_probe_kind(const dnk_graph *model, const dnk_node *node);
 
+/* A hash of those values. */
+uint64_t dnk_cl_probe_weights(const dnk_node *node);
+
 /* Values in about [-1, 1] that int8 holds exactly in any span of 16, so that integer products of them lose nothing. */
 void dnk_cl_probe_fill(dnk_random *random, size_t rows, size_t width, float *out);
 

@@ -7,6 +7,7 @@
 #include "backend/opencl/kernels/attention.h"
 #include "backend/opencl/probe.h"
 #include "backend/opencl/program.h"
+#include "base/map.h"
 #include "base/size.h"
 #include "ops/model.h"
 
@@ -125,19 +126,42 @@ static dnk_status check_node(dnk_cl_context *context, const dnk_graph *graph, co
     return dnk_annotate(err, status, "the self-check of %s", node->op->name);
 }
 
-dnk_status dnk_cl_self_check(dnk_cl_context *context, const dnk_graph *graph, const dnk_program_options *options,
-                             bool *out_passed, dnk_error *err) {
-    /* Layers repeat, so a model has some ten kinds of node. The limit bounds the time that an odd graph takes. */
-    uint64_t kinds[64];
+/* Layers repeat, so a model has some ten kinds of node. The limit bounds the time that an odd graph takes. */
+enum { MOST_KINDS = 64 };
+
+/* The first node of each kind. */
+static size_t choose_nodes(const dnk_graph *graph, const dnk_node *out[MOST_KINDS]) {
+    uint64_t kinds[MOST_KINDS];
     size_t count = 0;
-    *out_passed = true;
-    for (const dnk_node *node = graph->first; node && *out_passed && count < DNK_COUNT_OF(kinds); node = node->next) {
+    for (const dnk_node *node = graph->first; node && count < MOST_KINDS; node = node->next) {
         const uint64_t kind = dnk_cl_probe_kind(graph, node);
         bool known = node->op == &dnk_op_select_rows; /* Every probe ends in one. */
         for (size_t i = 0; i < count && !known; i++) known = kinds[i] == kind;
         if (known) continue;
-        kinds[count++] = kind;
-        DNK_TRY(check_node(context, graph, node, options, out_passed, err));
+        kinds[count] = kind;
+        out[count++] = node;
+    }
+    return count;
+}
+
+uint64_t dnk_cl_self_check_key(const dnk_graph *graph) {
+    const dnk_node *nodes[MOST_KINDS];
+    const size_t count = choose_nodes(graph, nodes);
+    uint64_t key = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t facts[] = {dnk_cl_probe_kind(graph, nodes[i]), dnk_cl_probe_weights(nodes[i])};
+        key = dnk_hash(facts, sizeof facts, key);
+    }
+    return key;
+}
+
+dnk_status dnk_cl_self_check(dnk_cl_context *context, const dnk_graph *graph, const dnk_program_options *options,
+                             bool *out_passed, dnk_error *err) {
+    const dnk_node *nodes[MOST_KINDS];
+    const size_t count = choose_nodes(graph, nodes);
+    *out_passed = true;
+    for (size_t i = 0; i < count && *out_passed; i++) {
+        DNK_TRY(check_node(context, graph, nodes[i], options, out_passed, err));
     }
     return DNK_OK;
 }

@@ -9,4 +9,8 @@
 dnk_status dnk_cl_self_check(dnk_cl_context *context, const struct dnk_graph *graph, const dnk_program_options *options,
                              bool *out_passed, dnk_error *err);
 
+/* A hash of what the check would try. One kernel serves several formats and fusions, and a driver may get just one of
+ * them wrong. The weights count too, since damaged ones can hide a fault or feign one. */
+uint64_t dnk_cl_self_check_key(const struct dnk_graph *graph);
+
 #endif

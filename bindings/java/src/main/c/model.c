@@ -16,6 +16,7 @@ static const jni_field option_fields[] = {
     FIELD("responsiveness", FIELD_FLOAT, responsiveness),
     FIELD("npuMode", FIELD_STRING, npu_mode),
     FIELD("soc", FIELD_COUNT, soc),
+    FIELD("noMmap", FIELD_BOOL, no_mmap),
 };
 
 /* The arguments of a call that reads a model. */

@@ -14,6 +14,7 @@ public final class ModelOptions {
     private float responsiveness;
     private String npuMode;
     private int soc;
+    private boolean noMmap;
     private ProgressListener progress;
 
     /** "auto", "cpu", "gpu" or "npu". A named one that cannot run is an error. */
@@ -85,6 +86,12 @@ public final class ModelOptions {
     /** QNN's number for the chip. By default this one. */
     public ModelOptions soc(int value) {
         soc = value;
+        return this;
+    }
+
+    /** Copies the weights into memory, so that truncating their file cannot crash the app. */
+    public ModelOptions noMmap(boolean value) {
+        noMmap = value;
         return this;
     }
 
