@@ -146,6 +146,23 @@ def test_r47_an_npu_that_does_not_start_is_an_error_with_the_cause(tmp_path: Pat
     assert "'x' is F32 [4,8], but the graph takes F32 [1,4,8]" in dunnock(*wrong, *NPU, check=False).stderr
 
 
+@pytest.mark.parametrize("name", ["../elsewhere.bin", "{folder}/elsewhere.bin", "link.bin"])
+def test_a_binary_outside_its_graph_s_folder_is_refused(compiled: tuple[Path, dict], tmp_path: Path, name: str) -> None:
+    folder = Path(shutil.copytree(compiled[0], tmp_path / "model"))
+    path = folder / compiled[1]["compiled"]["graphs"][-1]
+    graph = onnx.load(path)
+    [binary] = [item for item in graph.graph.node[0].attribute if item.name == "ep_cache_context"]
+    (folder / "link.bin").symlink_to(shutil.copy(folder / binary.s.decode(), tmp_path / "elsewhere.bin"))
+    binary.s = name.format(folder=tmp_path).encode()
+    onnx.save(graph, path)
+    manifest = json.loads((folder / "pipeline.json").read_text())
+    manifest["compiled"]["shared"] = False  # Or the simulator would run the source graphs.
+    (folder / "pipeline.json").write_text(json.dumps(manifest))
+    for arguments in (("run", folder, "a", "--raw", "-n", 1), ("exec", path, "-o", tmp_path / "out")):
+        done = dunnock(*arguments, *NPU, check=False)
+        assert done.returncode == 1 and "the model's folder" in done.stderr, done.stderr
+
+
 def test_a_plain_graph_is_compiled_beside_its_source(tmp_path: Path) -> None:
     out = tmp_path / "exported"
     report = dunnock_json("export", doubling(tmp_path / "model.onnx"), "-o", out, "--compile", "--soc", 43)

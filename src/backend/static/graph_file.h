@@ -25,7 +25,7 @@ typedef struct dnk_graph_file {
     uint64_t version; /* Differs once the file or its external data does. */
 } dnk_graph_file;
 
-/* Errors name the file. */
+/* Refuses external data and context binaries that lie outside the file's folder. Errors name the file. */
 dnk_status dnk_graph_file_read(const char *path, dnk_arena *arena, dnk_graph_file *out, dnk_error *err);
 
 /* Whether the file and its external data are still those that were read. */
