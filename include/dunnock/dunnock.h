@@ -246,7 +246,7 @@ typedef struct dnk_sequence_options {
     uint32_t struct_size;
     uint32_t max_tokens; /* At most the model's context, which is the default. */
     uint32_t keep; /* Leading tokens that a shift keeps; fewer than max_tokens. 0: 4, or half of a smaller context. */
-    bool shift;    /* When tokens do not fit, drop the oldest but those, instead of failing. */
+    bool shift;    /* When tokens do not fit, drop the oldest but those. Without this, `keep` has no effect. */
 } dnk_sequence_options;
 
 DNK_API dnk_status dnk_sequence_create(const dnk_model *model, const dnk_sequence_options *options, dnk_sequence **out,

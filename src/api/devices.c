@@ -58,3 +58,19 @@ const dnk_backend *dnk_device_preferred(const dnk_model_options *options) {
     const bool open_choice = !options->device && !options->variant && options->threads == 0;
     return open_choice && dnk_opencl_has_gpu() ? &dnk_backend_opencl : NULL;
 }
+
+dnk_status dnk_device_note_unused(const dnk_model_options *options, dnk_buffer *notes, dnk_error *err) {
+    const struct {
+        const char *name;
+        bool given;
+        const char *devices;
+    } uses[] = {{"priority", options->priority != NULL, "gpu, npu"},
+                {"responsiveness", options->responsiveness > 0, "gpu"},
+                {"soc", options->soc != 0, "npu"},
+                {"npu_mode", options->npu_mode != NULL, "npu"}};
+    for (size_t i = 0; options->device && i < DNK_COUNT_OF(uses); i++) {
+        if (!uses[i].given || lists(uses[i].devices, options->device)) continue;
+        dnk_buffer_printf(notes, "%s has no effect on device '%s'\n", uses[i].name, options->device);
+    }
+    return notes->failed ? dnk_fail_memory(err) : DNK_OK;
+}

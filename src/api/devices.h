@@ -10,4 +10,8 @@ dnk_status dnk_device_choose(const char *name, const char *variant, const dnk_ba
  * CPU's. NULL for nothing. */
 const dnk_backend *dnk_device_preferred(const dnk_model_options *options);
 
+/* Adds a line for each option that the device which was named has no use for. Under "auto" there is none, since an app
+ * sets them for whichever device is found. */
+dnk_status dnk_device_note_unused(const dnk_model_options *options, dnk_buffer *notes, dnk_error *err);
+
 #endif

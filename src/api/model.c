@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "api/devices.h"
 #include "api/model_cache.h"
 #include "api/model_program.h"
 #include "api/model_static.h"
@@ -137,6 +138,7 @@ static dnk_status create(const char *path, const dnk_model_settings *settings, d
     atomic_init(&model->references, 1);
     dnk_status status = open_program(model, path, settings, err);
     if (status == DNK_OK) status = open_tokenizer(model, err);
+    if (status == DNK_OK) status = dnk_device_note_unused(&settings->options, &model->packed.notes, err);
     if (status != DNK_OK) {
         dnk_model_release(model);
         return status;

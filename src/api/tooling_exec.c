@@ -1,6 +1,7 @@
 /* Runs a plain ONNX graph once. */
 #include <stdlib.h>
 
+#include "api/devices.h"
 #include "api/model_settings.h"
 #include "api/tooling.h"
 #include "backend/static/static.h"
@@ -134,7 +135,7 @@ dnk_status dnk_tool_exec(const char *path, const dnk_model_options *options, con
     DNK_TRY(dnk_model_settings_read(options, &settings, err));
     plain_run *r = calloc(1, sizeof *r);
     dnk_onnx_input *given = calloc(input_count + 1, sizeof *given);
-    dnk_status status = r && given ? DNK_OK : dnk_fail_memory(err);
+    dnk_status status = r && given ? dnk_device_note_unused(&settings.options, &r->notes, err) : dnk_fail_memory(err);
     for (size_t i = 0; i < input_count && status == DNK_OK; i++) status = read_input(&inputs[i], &given[i], err);
     if (status == DNK_OK) {
         dnk_onnx_plain plain = {.inputs = given, .input_count = input_count, .notes = &r->notes};

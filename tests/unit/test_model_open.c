@@ -70,6 +70,21 @@ TEST(every_auto_is_resolved) {
     folder_remove(&folder);
 }
 
+TEST(options_that_a_named_device_cannot_use_get_a_note) {
+    const dnk_path folder = tiny_model_create((tiny_model){.architecture = TINY_QWEN2});
+    dnk_model_options options = {.threads = 1, .soc = 69, .npu_mode = "burst", .priority = "auto"};
+    dnk_model *model = NULL;
+    assert_ok(open_with(folder.text, options, &model));
+    assert_string_equal(describe(model).notes, "");
+    dnk_model_close(model);
+    options.device = "cpu";
+    assert_ok(open_with(folder.text, options, &model));
+    assert_string_equal(describe(model).notes,
+                        "soc has no effect on device 'cpu'\nnpu_mode has no effect on device 'cpu'\n");
+    dnk_model_close(model);
+    folder_remove(&folder);
+}
+
 TEST(devices_say_why_they_cannot_run) {
     require(setenv("DUNNOCK_OPENCL_LIBRARY", "/absent/libOpenCL.so", 1) == 0);
     dnk_device_info info = {.struct_size = sizeof info};
@@ -200,6 +215,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_options_are_refused_before_any_file_is_read),
         cmocka_unit_test(every_auto_is_resolved),
+        cmocka_unit_test(options_that_a_named_device_cannot_use_get_a_note),
         cmocka_unit_test(devices_say_why_they_cannot_run),
         cmocka_unit_test(packing_reports_progress_and_can_be_cancelled_at_any_point),
         cmocka_unit_test(a_sequence_outlives_its_model_and_the_models_file),
