@@ -68,6 +68,7 @@ static dnk_status fit_packed(const dnk_packer *packer, bool in_file, dnk_fit *ou
     const bool mapped = !packer->settings->options.no_mmap && (in_file || runs_as_it_lies(packer));
     dnk_demand demand = dnk_demand_of(imported, packer->settings, mapped);
     for (size_t i = 0; i < imported->mapping_count && !demand.mapped; i++) demand.source += imported->mappings[i].size;
+    demand.text_reading = packer->text_reading;
     return dnk_fit_find_on_best(&demand, out, err);
 }
 
@@ -171,6 +172,8 @@ static dnk_status load(dnk_packer *packer, dnk_imported *out, dnk_error *err) {
     DNK_TRY(options->cache_dir ? load_through_cache(packer, out, &remark, err) : pack_in_memory(packer, out, err));
     if (options->no_mmap && out->mapping_count) DNK_TRY(move_to_memory(packer, out, err));
     if (remark.message[0]) dnk_buffer_printf(&out->notes, "%s\n", remark.message);
+    const dnk_error reading = dnk_fit_reading_note(packer->settings, packer->text_reading);
+    if (reading.message[0]) dnk_buffer_printf(&out->notes, "%s\n", reading.message);
     if (only_misaligned) {
         dnk_buffer_printf(
             &out->notes,

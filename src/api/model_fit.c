@@ -20,16 +20,15 @@ typedef struct fitting {
     dnk_room available, obtainable, ceiling;
 } fitting;
 
+static dnk_room callers_room(const dnk_model_options *options) {
+    return (dnk_room){options->memory_limit ? options->memory_limit : UINT64_MAX, "the memory limit that was given"};
+}
+
 static fitting survey(const dnk_demand *demand, const dnk_needs *needs) {
     const dnk_model_options *options = &demand->settings->options;
     const dnk_budget *budget = &demand->settings->budget;
     const dnk_room unbounded = {UINT64_MAX, ""};
-    fitting f = {demand,
-                 options->memory_limit ? (dnk_room){options->memory_limit, "the memory limit that was given"}
-                                       : unbounded,
-                 budget->addresses,
-                 budget->available,
-                 budget->obtainable,
+    fitting f = {demand,         callers_room(options), budget->addresses, budget->available, budget->obtainable,
                  budget->ceiling};
     const size_t threads = options->threads ? options->threads : dnk_cpu_fast_cores();
     const uint64_t untouched = demand->source + (uint64_t)threads * DNK_WORKER_STACK_BYTES;
@@ -89,8 +88,20 @@ static bool is_refused(const fitting *f, dnk_fit *fit) {
            exceeds(start - evictable, f->obtainable, evictable ? "besides its mapped weights" : "to start", fit);
 }
 
+dnk_error dnk_fit_reading_note(const dnk_model_settings *settings, uint64_t bytes) {
+    const dnk_room system = dnk_room_least(settings->budget.available, settings->budget.addresses);
+    const dnk_room room = dnk_room_least(system, callers_room(&settings->options));
+    dnk_error note = {""};
+    if (bytes <= room.bytes) return note;
+    dnk_error_set(&note,
+                  "reading tokenizer.json takes up to %s of memory for a moment, and %s are available (%s); a .dnk "
+                  "file is spared that",
+                  dnk_amount_of(bytes).text, dnk_amount_of(room.bytes).text, room.bound);
+    return note;
+}
+
 dnk_status dnk_fit_find(const dnk_demand *demand, dnk_fit *out, dnk_error *err) {
-    *out = (dnk_fit){0};
+    *out = (dnk_fit){.reading = dnk_fit_reading_note(demand->settings, demand->text_reading)};
     dnk_needs *needs = &out->needs;
     DNK_TRY(dnk_needs_measure(demand, 0, needs, err));
     const dnk_needs wanted = *needs;
@@ -127,6 +138,8 @@ dnk_status dnk_fit_find_on_best(const dnk_demand *demand, dnk_fit *out, dnk_erro
 
 dnk_status dnk_fit_accept(const dnk_fit *fit, dnk_buffer *notes, dnk_error *err) {
     if (!fit->fits) return dnk_fail(err, DNK_OUT_OF_MEMORY, "%s", fit->remark.message);
-    if (!notes || !fit->remark.message[0]) return DNK_OK;
-    return dnk_buffer_printf(notes, "%s\n", fit->remark.message) ? DNK_OK : dnk_fail_memory(err);
+    if (!notes) return DNK_OK;
+    if (fit->reading.message[0]) dnk_buffer_printf(notes, "%s\n", fit->reading.message);
+    if (fit->remark.message[0]) dnk_buffer_printf(notes, "%s\n", fit->remark.message);
+    return notes->failed ? dnk_fail_memory(err) : DNK_OK;
 }

@@ -15,8 +15,9 @@ typedef struct dnk_demand {
     dnk_dtype pipeline_kv;
     uint64_t pipeline_weights;
     uint64_t tokenizer;
-    uint64_t source; /* Bytes of files that stay mapped while the weights are packed into memory. */
-    bool mapped;     /* The weights will be pages of a file. */
+    uint64_t text_reading; /* See dnk_text_reading_bytes. */
+    uint64_t source;       /* Bytes of files that stay mapped while the weights are packed into memory. */
+    bool mapped;           /* The weights will be pages of a file. */
 } dnk_demand;
 
 dnk_demand dnk_demand_of(const dnk_imported *imported, const dnk_model_settings *settings, bool mapped);

@@ -30,7 +30,7 @@ static dnk_status predict(const char *path, const dnk_model_settings *settings, 
                                   .available_bytes = fit.available,
                                   .fits = fit.fits,
                                   .lower_bound = needs->device.lower_bound};
-    snprintf(ours.note, sizeof ours.note, "%.255s", fit.remark.message);
+    snprintf(ours.note, sizeof ours.note, "%.255s", dnk_fit_note(&fit));
     dnk_sized_write(prediction, &ours, sizeof ours);
     return DNK_OK;
 }

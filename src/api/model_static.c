@@ -101,6 +101,7 @@ dnk_status dnk_static_model_fit(dnk_pipeline *pipeline, const char *folder, cons
     /* A tokenizer takes about as much as its files do. */
     demand.tokenizer = file_bytes(folder, DNK_TEXT_PACKED);
     for (const char *const *name = dnk_text_files; *name; name++) demand.tokenizer += file_bytes(folder, *name);
+    demand.text_reading = dnk_text_reading_bytes(folder);
     dnk_map seen = {0};
     const dnk_status status = read_stages(pipeline, folder, &seen, &demand, err);
     dnk_map_free(&seen);

@@ -78,6 +78,8 @@ dnk_status dnk_packer_choose_formats(dnk_packer *packer, dnk_error *err) {
 
 dnk_status dnk_packer_read_text(dnk_packer *packer, dnk_error *err) {
     dnk_stored_text *text = &packer->imported.text;
+    const char *folder = dnk_text_folder(&packer->source);
+    if (folder) packer->text_reading = dnk_text_reading_bytes(folder);
     text->status = dnk_text_pack_source(&packer->source, &packer->text, &text->error);
     dnk_heap_trim(); /* Its JSON can leave hundreds of megabytes, to which the weights would add. */
     text->vocabulary = dnk_buffer_bytes(&packer->text.vocabulary);

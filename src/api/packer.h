@@ -13,7 +13,8 @@ typedef struct dnk_packer {
     dnk_buffer versions; /* uint64_t: the dnk_file_info.version of each file that matters, or 0 if it is absent. */
     dnk_imported imported;
     dnk_text_sections text;
-    bool repack; /* Set by the import: the weights cannot be used as they lie. */
+    uint64_t text_reading; /* See dnk_text_reading_bytes. 0 until the text has been read. */
+    bool repack;           /* Set by the import: the weights cannot be used as they lie. */
 } dnk_packer;
 
 /* Finds the files of a model that is no pipeline. Free the packer after a failure too. */

@@ -31,6 +31,15 @@ void dnk_text_sections_free(dnk_text_sections *sections) {
 
 /* ---- From a folder ---- */
 
+uint64_t dnk_text_reading_bytes(const char *folder) {
+    enum { PARSED_PER_BYTE = 20 };
+    dnk_path path;
+    dnk_file_info info;
+    const bool found = dnk_path_join(folder, "tokenizer.json", &path, NULL) == DNK_OK &&
+                       dnk_file_stat(path.text, &info, NULL) == DNK_OK;
+    return found ? PARSED_PER_BYTE * info.size : 0;
+}
+
 static dnk_status copy_section(const dnk_container *container, const char *name, dnk_buffer *out, dnk_error *err) {
     dnk_bytes section;
     DNK_TRY(dnk_container_section(container, name, &section, err));

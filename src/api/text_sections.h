@@ -21,6 +21,9 @@ extern const char *const dnk_text_files[];
 /* Where a source has those files. NULL if it holds its own tokenizer, or has nothing beside it. */
 const char *dnk_text_folder(const dnk_source *source);
 
+/* The most that reading the folder's tokenizer takes for a moment, which is far more than the sections do. */
+uint64_t dnk_text_reading_bytes(const char *folder);
+
 /* From any folder, from one that is known to hold a pipeline, and from a source that is not packed. DNK_NOT_FOUND if
  * there is no tokenizer. Free the sections after a failure too. */
 dnk_status dnk_text_pack(const char *folder, dnk_text_sections *out, dnk_error *err);

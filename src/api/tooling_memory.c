@@ -19,7 +19,7 @@ dnk_status dnk_memory_report(const dnk_fit *fit, json_t *report, dnk_error *err)
                                 fit->available > INT64_MAX ? json_null() : json_integer((json_int_t)fit->available), //
                                 "fits", fit->fits,                                                                   //
                                 "lower_bound", needs->device.lower_bound,                                            //
-                                "memory_note", fit->remark.message[0] ? fit->remark.message : NULL,                  //
+                                "memory_note", dnk_fit_note(fit)[0] ? dnk_fit_note(fit) : NULL,                      //
                                 "unknown_symbols");
     return json_object_update_new(report, figures) != 0 ? dnk_fail_memory(err) : DNK_OK;
 }

@@ -4,6 +4,7 @@ import functools
 import json
 import re
 import resource
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -155,6 +156,18 @@ def test_default_context_is_the_largest_within_the_limit(folder, tmp_path):
     assert peaks[0] <= 25 * MB < peaks[1]
     done = dunnock("logits", folder, "--tokens", 1, "-o", tmp_path / "logits.npy", "--memory", "0.025G")
     assert f"the context is {context} tokens, since 8192 would need" in done.stderr and "25.0 MB" in done.stderr
+
+
+def test_a_tokenizer_whose_reading_is_over_the_limit_gets_a_note_until_it_is_cached(folder, tmp_path):
+    model, words = shutil.copytree(folder, tmp_path / "model"), "reading tokenizer.json takes up to 40"
+    (model / "tokenizer.json").write_bytes((folder / "tokenizer.json").read_bytes().ljust(2 * MB))
+    flags = (model, "--device", "cpu", "--context", 64, "--memory")
+    load = ("logits", "--tokens", 1, "-o", tmp_path / "logits.npy", *flags, "30MB")
+    assert dunnock_json("inspect", *flags, "50MB")["memory_note"] is None
+    report = dunnock_json("inspect", *flags, "30MB")
+    assert report["fits"] and words in report["memory_note"]
+    assert report["memory_note"] in dunnock(*load).stderr
+    assert dunnock(*load).stderr == ""
 
 
 @pytest.mark.parametrize("flags", [("--memory", "2MB"), ("--memory", "100MB", "--context", 100000)])
