@@ -13,7 +13,7 @@ static move consider(const dnk_subject *subjects, size_t count, size_t first, si
     move m = {first, first + 1, form, 0, 0};
     if (m.end < count && subjects[m.end].follows) m.end++;
     for (const dnk_subject *subject = subjects + first; subject < subjects + m.end; subject++) {
-        const dnk_form *now = &subject->forms[subject->chosen];
+        const dnk_subject_form *now = &subject->forms[subject->chosen];
         m.bytes += (int64_t)subject->forms[form].bytes - (int64_t)now->bytes;
         m.worth += subject->sensitivity * (now->loss - subject->forms[form].loss);
     }

@@ -35,7 +35,7 @@ static dnk_status find_ends(dnk_study *study, dnk_error *err) {
 
 /* q8 is left to the writer, which knows best what an NPU wants of it. */
 static dnk_status settle(dnk_study *study, const dnk_subject *subject, dnk_error *err) {
-    const dnk_form *form = &subject->forms[subject->chosen];
+    const dnk_subject_form *form = &subject->forms[subject->chosen];
     dnk_matrix matrix = subject->rescaled;
     if (subject->chosen + 1 < subject->form_count) {
         DNK_TRY(dnk_panels_open(form->packing.format, form->packing.group, matrix.channels, matrix.depth,

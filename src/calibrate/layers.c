@@ -109,7 +109,7 @@ static dnk_status fill_forms(const dnk_study *study, dnk_subject *subject, const
     if (subject->scaling->by_depth || subject->scaling->by_channel) {
         DNK_TRY(dnk_subject_load(study, subject, &subject->rescaled, err));
     }
-    for (dnk_form *form = subject->forms; form + 1 < subject->forms + subject->form_count; form++) {
+    for (dnk_subject_form *form = subject->forms; form + 1 < subject->forms + subject->form_count; form++) {
         DNK_TRY(
             dnk_feedback_pack(&study->team, &subject->rescaled, moments, &form->packing, form->data, &form->loss, err));
         dnk_file_evict((dnk_bytes){form->data, form->bytes});

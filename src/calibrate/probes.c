@@ -101,7 +101,7 @@ static void read_exaggerated(const dnk_matrix *matrix, size_t channel, size_t fi
 static const dnk_layout layout_exaggerated = {.read = read_exaggerated};
 
 static dnk_status load_errors(const dnk_study *study, const dnk_subject *subject, dnk_error *err) {
-    const dnk_form *form = subject->forms;
+    const dnk_subject_form *form = subject->forms;
     const dnk_matrix *exact = &subject->rescaled;
     exaggerated e = {.exact = exact, .by = EXAGGERATION};
     DNK_TRY(dnk_panels_open(form->packing.format, form->packing.group, exact->channels, exact->depth,

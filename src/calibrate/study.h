@@ -14,12 +14,12 @@ typedef struct dnk_rescaled {
 } dnk_rescaled;
 
 /* One form that a matrix can take. */
-typedef struct dnk_form {
+typedef struct dnk_subject_form {
     dnk_packing packing;
     size_t bytes;
     uint8_t *data; /* In the scratch file. */
     double loss;   /* See feedback.h. Taken as 0 for q8. */
-} dnk_form;
+} dnk_subject_form;
 
 enum { DNK_MAX_FORMS = 3 };
 
@@ -28,9 +28,9 @@ typedef struct dnk_subject {
     dnk_value *value;
     const dnk_node *node; /* The first that does. */
     dnk_rescaled *scaling;
-    dnk_matrix rescaled;           /* Reads through `scaling`. */
-    dnk_matrix running;            /* In the last form. */
-    dnk_form forms[DNK_MAX_FORMS]; /* By rising bits. The last is q8. */
+    dnk_matrix rescaled;                   /* Reads through `scaling`. */
+    dnk_matrix running;                    /* In the last form. */
+    dnk_subject_form forms[DNK_MAX_FORMS]; /* By rising bits. The last is q8. */
     size_t form_count;
     uint64_t plain_bytes; /* Without calibration. */
     bool follows;         /* It is an up matrix, whose kernel is faster if it has the form of the gate before it. */

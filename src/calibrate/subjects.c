@@ -25,7 +25,8 @@ static size_t packed_bytes(const dnk_packing *packing, const dnk_matrix *matrix)
 
 static void add_form(dnk_subject *subject, const dnk_format *format, size_t group) {
     const dnk_packing packing = {.format = format, .group = group};
-    subject->forms[subject->form_count++] = (dnk_form){packing, packed_bytes(&packing, &subject->rescaled), NULL, 0};
+    subject->forms[subject->form_count++] =
+        (dnk_subject_form){packing, packed_bytes(&packing, &subject->rescaled), NULL, 0};
 }
 
 static void list_forms(const dnk_study *study, dnk_subject *subject) {
@@ -73,7 +74,7 @@ static dnk_status add_subject(dnk_study *study, const dnk_node *node, size_t inp
 
 /* Moves through the file from `offset` on, and gives each form its place if there is a file by now. */
 static uint64_t place_forms(dnk_subject *subject, uint8_t *file, uint64_t offset) {
-    for (dnk_form *form = subject->forms; form < subject->forms + subject->form_count; form++) {
+    for (dnk_subject_form *form = subject->forms; form < subject->forms + subject->form_count; form++) {
         if (file) form->data = file + offset;
         offset += dnk_round_up(form->bytes, DNK_PANELS_ALIGNMENT);
     }
@@ -102,7 +103,7 @@ dnk_status dnk_subjects_find(dnk_study *study, dnk_bytes *out_scratch, dnk_error
     size = 0;
     for (dnk_subject *subject = study->subjects; subject < study->subjects + study->subject_count; subject++) {
         size = place_forms(subject, file, size);
-        const dnk_form *q8 = &subject->forms[subject->form_count - 1];
+        const dnk_subject_form *q8 = &subject->forms[subject->form_count - 1];
         DNK_TRY(dnk_panels_open(q8->packing.format, q8->packing.group, subject->rescaled.channels,
                                 subject->rescaled.depth, (dnk_bytes){q8->data, q8->bytes}, &subject->running, err));
         subject->value->matrix = &subject->running;
@@ -114,7 +115,7 @@ dnk_status dnk_subjects_find(dnk_study *study, dnk_bytes *out_scratch, dnk_error
 
 typedef struct loader {
     const dnk_matrix *source;
-    const dnk_form *form;
+    const dnk_subject_form *form;
     size_t panel_bytes;
     atomic_bool failed;
 } loader;
@@ -129,7 +130,7 @@ static void load_panel(void *context, size_t panel, size_t worker) {
 
 dnk_status dnk_subject_load(const dnk_study *study, const dnk_subject *subject, const dnk_matrix *source,
                             dnk_error *err) {
-    const dnk_form *form = &subject->forms[subject->form_count - 1];
+    const dnk_subject_form *form = &subject->forms[subject->form_count - 1];
     const size_t panels = dnk_divide_up(source->channels, DNK_PANEL);
     loader l = {source, form, form->bytes / panels, false};
     dnk_team_each(&study->team, panels, load_panel, &l);

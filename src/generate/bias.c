@@ -11,7 +11,7 @@ static dnk_status check_penalty(const char *name, float value, dnk_error *err) {
     return dnk_fail(err, DNK_INVALID_ARGUMENT, "%s is %g; it must be from %g to %g", name, value, -LARGEST, LARGEST);
 }
 
-static dnk_status add_biases(dnk_bias *bias, const dnk_token_value *biases, size_t count, dnk_error *err) {
+static dnk_status add_biases(dnk_logit_bias *bias, const dnk_token_value *biases, size_t count, dnk_error *err) {
     for (const dnk_token_value *each = biases; each < biases + count; each++) {
         if (each->token < 0 || (size_t)each->token >= bias->vocabulary) {
             return dnk_fail(err, DNK_INVALID_ARGUMENT, "a bias is for token %d, outside the vocabulary of %zu",
@@ -26,8 +26,9 @@ static dnk_status add_biases(dnk_bias *bias, const dnk_token_value *biases, size
     return dnk_fail(err, DNK_INVALID_ARGUMENT, "the biases ban every token");
 }
 
-dnk_status dnk_bias_init(dnk_bias *bias, const dnk_reply_options *options, size_t vocabulary, dnk_error *err) {
-    *bias = (dnk_bias){vocabulary, options->presence_penalty, options->frequency_penalty, NULL, NULL};
+dnk_status dnk_logit_bias_init(dnk_logit_bias *bias, const dnk_reply_options *options, size_t vocabulary,
+                               dnk_error *err) {
+    *bias = (dnk_logit_bias){vocabulary, options->presence_penalty, options->frequency_penalty, NULL, NULL};
     DNK_TRY(check_penalty("presence_penalty", bias->presence, err));
     DNK_TRY(check_penalty("frequency_penalty", bias->frequency, err));
     if (options->bias_count && !options->biases) return dnk_fail(err, DNK_INVALID_ARGUMENT, "biases is NULL");
@@ -38,16 +39,16 @@ dnk_status dnk_bias_init(dnk_bias *bias, const dnk_reply_options *options, size_
     return options->bias_count ? add_biases(bias, options->biases, options->bias_count, err) : DNK_OK;
 }
 
-void dnk_bias_free(dnk_bias *bias) {
+void dnk_logit_bias_free(dnk_logit_bias *bias) {
     free(bias->offsets);
     free(bias->used);
 }
 
-void dnk_bias_apply(const dnk_bias *bias, const float *logits, float *out) {
+void dnk_logit_bias_apply(const dnk_logit_bias *bias, const float *logits, float *out) {
     for (size_t id = 0; id < bias->vocabulary; id++) out[id] = logits[id] + bias->offsets[id];
 }
 
-void dnk_bias_observe(dnk_bias *bias, int32_t token) {
+void dnk_logit_bias_observe(dnk_logit_bias *bias, int32_t token) {
     if (!bias->offsets) return;
     bias->offsets[token] -= bias->frequency + (bias->used[token] ? 0 : bias->presence);
     bias->used[token] = true;

@@ -33,7 +33,7 @@ dnk_status dnk_picker_init(dnk_picker *picker, size_t vocabulary, dnk_lexicon le
         if (sampling.min_p == 0) sampling.min_p = FLT_MIN;
     }
     DNK_TRY(dnk_sampler_create(&sampling, vocabulary, &picker->sampler, err));
-    DNK_TRY(dnk_bias_init(&picker->bias, options, vocabulary, err));
+    DNK_TRY(dnk_logit_bias_init(&picker->bias, options, vocabulary, err));
     if (is_constrained) DNK_TRY(constrain(picker, lexicon, outline, options, err));
     if (!picker->bias.offsets) return DNK_OK;
     picker->adjusted = calloc(vocabulary, sizeof *picker->adjusted);
@@ -42,7 +42,7 @@ dnk_status dnk_picker_init(dnk_picker *picker, size_t vocabulary, dnk_lexicon le
 
 void dnk_picker_free(dnk_picker *picker) {
     dnk_sampler_destroy(picker->sampler);
-    dnk_bias_free(&picker->bias);
+    dnk_logit_bias_free(&picker->bias);
     free(picker->adjusted);
     dnk_constraint_destroy(picker->constraint);
     free(picker->masked);
@@ -73,11 +73,11 @@ static dnk_status pick_allowed(dnk_picker *picker, const float *logits, int32_t 
 }
 
 dnk_status dnk_picker_pick(dnk_picker *picker, const float *logits, int32_t *out_token, dnk_error *err) {
-    if (picker->adjusted) dnk_bias_apply(&picker->bias, logits, picker->adjusted);
+    if (picker->adjusted) dnk_logit_bias_apply(&picker->bias, logits, picker->adjusted);
     const float *biased = picker->adjusted ? picker->adjusted : logits;
     DNK_TRY(picker->constraint ? pick_allowed(picker, biased, out_token, err)
                                : dnk_sampler_pick(picker->sampler, biased, out_token, err));
-    dnk_bias_observe(&picker->bias, *out_token);
+    dnk_logit_bias_observe(&picker->bias, *out_token);
     if (picker->wants_logprobs) {
         dnk_logprobs_find(logits, picker->vocabulary, *out_token, picker->top_logprobs, &picker->logprobs);
     }

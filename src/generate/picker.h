@@ -9,7 +9,7 @@
 
 typedef struct dnk_picker {
     size_t vocabulary;
-    dnk_bias bias;
+    dnk_logit_bias bias;
     dnk_sampler *sampler;
     float *adjusted;            /* [vocabulary], the logits with their biases. NULL if there are none. */
     dnk_constraint *constraint; /* NULL for free text. */
