@@ -2,21 +2,8 @@
 #ifndef DNK_CLI_MODEL_H
 #define DNK_CLI_MODEL_H
 
-#include "cli/flags.h"
+#include "cli/model_flags.h"
 #include "hub/hub.h"
-
-enum { DNK_CLI_MAX_CONTEXT = 1 << 24 };
-
-typedef struct dnk_cli_model_settings {
-    const char *source;
-    dnk_model_options options; /* Only what flags set. */
-    bool no_cache;
-    bool shift;
-} dnk_cli_model_settings;
-
-/* Groups of flags that fill a dnk_cli_model_settings: the MODEL operand, and how to load it. */
-extern const dnk_cli_flag dnk_cli_model_operand[];
-extern const dnk_cli_flag dnk_cli_model_flags[];
 
 /* A model, with one sequence as long as its context. */
 typedef struct dnk_cli_model {
@@ -49,9 +36,5 @@ dnk_status dnk_cli_model_locate(const char *source, dnk_hub_files files, char **
 
 /* The folder of packed models, which may not exist yet. Release *out_path with free. */
 dnk_status dnk_cli_model_cache_folder(char **out_path, dnk_error *err);
-
-/* Refuses --calibration, which may be NULL, with weights that it does not make. */
-dnk_status dnk_cli_model_check_calibration(const dnk_cli_model_settings *settings, const char *calibration,
-                                           dnk_error *err);
 
 #endif
