@@ -162,7 +162,9 @@ struct dnk_backend {
     /* Fills `available`, `description` and `variants`. */
     void (*describe)(dnk_device_info *info);
 
-    /* These two compile nothing and read no weight: each matrix need only have its `packing`. The options have their
+    /* The static back end runs no graph of ours, so it has no `measure`, `compile` or `execute`.
+     *
+     * These two compile nothing and read no weight: each matrix need only have its `packing`. The options have their
      * chunk. The second gives the bytes that `tokens` positions touch in a state, or UINT64_MAX. */
     dnk_status (*measure)(const struct dnk_graph *graph, const dnk_program_options *options, dnk_footprint *out,
                           dnk_error *err);
@@ -177,7 +179,7 @@ struct dnk_backend {
     dnk_status (*create_state)(const dnk_program *program, size_t capacity, dnk_state **out, dnk_error *err);
     void (*destroy_state)(dnk_state *state);
 
-    /* Allocates nothing. */
+    /* Allocates nothing, except where backend/static/static.h says. */
     dnk_status (*step)(dnk_program *program, const dnk_step *step, dnk_error *err);
 
     /* Copy rows that the state holds out of it, or over it. They take turns with steps. DNK_UNSUPPORTED if this
@@ -188,8 +190,7 @@ struct dnk_backend {
     dnk_status (*read_cache)(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err);
     dnk_status (*write_cache)(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err);
 
-    /* Plans a plain graph for the sizes of these inputs, and runs it. Of the options, it reads `threads` and `variant`.
-     */
+    /* Plans a plain graph for the sizes of these inputs, and runs it. Reads the options' `threads` and `variant`. */
     dnk_status (*execute)(const struct dnk_graph *graph, const dnk_program_options *options, dnk_execution *execution,
                           dnk_error *err);
 };

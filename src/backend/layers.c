@@ -13,8 +13,7 @@ static bool is_angle(const dnk_value *value, const dnk_value *positions) {
            dnk_input(value->producer, 0) == positions;
 }
 
-/* Whether this input of the node, if it depends on positions directly, does so on the way to turning a query or a key.
- */
+/* Whether this input of the node, if it depends on positions directly, does so only to turn a query or a key. */
 static bool only_turns(const dnk_node *node, size_t index, const dnk_value *positions) {
     const dnk_value *value = dnk_input(node, index);
     const bool attends = node->op == &dnk_op_attention;

@@ -127,8 +127,7 @@ static dnk_status compile(const dnk_graph *graph, const dnk_program_options *opt
                                   .chunk = chunk,
                                   .threads = dnk_pool_size(program->schedule.pool),
                                   .rings = true};
-    /* A few rows share one pass over the weights, which memory bounds. More pay for unpacking them, and for arithmetic.
-     */
+    /* A few rows share one pass over the weights, which memory bounds. More pay for unpacking and arithmetic. */
     program->base.price =
         (dnk_step_price){.few_rows = kernels->stream_rows, .few_extra = 0.1F, .many_base = 1.1F, .many_each = 0.17F};
     snprintf(program->base.device, sizeof program->base.device, "cpu: %s, %s", cpu.name, kernels->name);

@@ -27,8 +27,7 @@ static dnk_status check_inputs(const dnk_graph_file *file, const dnk_tensor *giv
         const dnk_graph_port *port = &file->inputs[i];
         if (!port->fixed) {
             return dnk_fail(err, DNK_UNSUPPORTED,
-                            "the NPU takes only fixed shapes, and input '%.100s' is %s; export "
-                            "the graph first",
+                            "the NPU takes only fixed shapes, and input '%.100s' is %s; export the graph first",
                             port->name, dnk_form_print(&port->form).text);
         }
         if (port->form.dtype == given[i].dtype && dnk_graph_port_takes(port, &given[i])) continue;
