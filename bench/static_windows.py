@@ -8,6 +8,7 @@ figure misses its target.
 import argparse
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import runtimes
 from llama_cpp import output
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -127,7 +127,7 @@ def main() -> int:
     options = parser.parse_args()
     if not set(options.parts) <= set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
-    runtimes.announce()
+    runpy.run_path(str(ROOT / "bindings/python/dunnock/_runtimes.py"))["announce"]()
 
     output(options.build / "dunnock", "inspect", options.model)  # A download must not count as exporting.
     print(f"{options.model}; {options.weights} weights; {options.threads} threads.")

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-import runtimes
-from harness import ROOT, SANITIZER_EXIT
+from harness import ROOT, SANITIZER_EXIT, announce_runtimes
 
 RACE_LOGS = pytest.StashKey[Path]()
 
@@ -40,7 +39,7 @@ def _set_caches(config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    runtimes.announce()
+    announce_runtimes()
     _set_sanitizers(config)
     _set_caches(config)
 

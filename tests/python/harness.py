@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,6 +30,12 @@ def cmake_cache() -> dict[str, str]:
 def sanitizers() -> list[str]:
     """Those of the build, as -fsanitize names them."""
     return re.findall(r"[^,]+", cmake_cache()["DNK_SANITIZE"])
+
+
+def announce_runtimes() -> None:
+    """Points every program at this environment's ONNX Runtime and QNN, as the Python package does."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    runpy.run_path(str(ROOT / "bindings/python/dunnock/_runtimes.py"))["announce"]()
 
 
 def run(

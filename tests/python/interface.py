@@ -8,21 +8,22 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import pytest
 
-from harness import BUILD, ROOT, Argument, dunnock, run
-from server_harness import CHAT, COMPLETIONS, serve
-from small_llamas import random_model
+from binding_facts import Facts, java_facts, python_facts
+from harness import BUILD, ROOT, Argument, announce_runtimes, dunnock, run
+from server_harness import CHAT, COMPLETIONS, Server, serve
+from small_llamas import CALLING_TEMPLATE, END, random_model, scripted_model
 
 BASELINE = ROOT / "tests/compatibility/interface.txt"
 HEADER = ROOT / "include/dunnock/dunnock.h"
-
-Facts = Iterator[tuple[str, str]]
 
 # ---- The C library ----
 
@@ -136,11 +137,45 @@ def json_facts(folder: Path) -> Facts:
         yield from _keys(f"json {name}", json.loads(done.stdout or "{}"))
 
 
+def compiled_facts(folder: Path) -> Facts:
+    """The JSON of `export --compile`, which alone needs Qualcomm's compiler."""
+    if not find_spec("onnxruntime_qnn"):
+        pytest.skip("QNN is not installed")
+    calls: dict[str, tuple[Argument, ...]] = {
+        "export": (scripted_model(folder / "model", [END]), "--context", 8, "--window", 4, "--weights", "f16"),
+        "export(graph)": (_save_graph(folder / "g.onnx", "y = Relu(x)"), "--dim", "n=3"),
+    }
+    for name, words in calls.items():
+        done = dunnock("export", *words, "-o", folder / name, "--compile", "--soc", 69, "--json")
+        yield from _keys(f"compiled {name}", json.loads(done.stdout))
+
+
 # ---- The server ----
 
 PARAMETERS = """messages stream stream_options max_tokens max_completion_tokens temperature top_p min_p top_k seed stop
 presence_penalty frequency_penalty logit_bias logprobs top_logprobs response_format tools tool_choice
 parallel_tool_calls reasoning_effort chat_template_kwargs"""
+
+
+def _response_facts(server: Server, calls: Mapping[str, Any]) -> Facts:
+    for route, body in calls.items():
+        name = f"server {'POST' if body else 'GET'} {route}"
+        response = server.ask(route.partition("(")[0], body)
+        kind = response.headers.get_content_type()
+        yield name, f"{response.status} {kind}"
+        if kind != "text/html":
+            for value in response.events() if kind == "text/event-stream" else [response.json()]:
+                yield from _keys(name, value)
+
+
+def _call_facts(folder: Path) -> Facts:
+    """Of a reply that has reasoning, text and a tool call."""
+    call = '<tool_call>\n{"name": "now", "arguments": {}}\n</tool_call>'
+    script = ["<think>\n", "Hmm.", "\n</think>\n\n", "Wait.", call, END]
+    tool = {"type": "function", "function": {"name": "now", "parameters": {"type": "object"}}}
+    chat = {"messages": [{"role": "user", "content": "Hi"}], "tools": [tool], "seed": 1}
+    with serve(scripted_model(folder / "caller", script, CALLING_TEMPLATE), "--no-cache") as server:
+        yield from _response_facts(server, {f"{CHAT}(call)": chat, f"{CHAT}(streamed call)": chat | {"stream": True}})
 
 
 def server_facts(folder: Path) -> Facts:
@@ -167,19 +202,13 @@ def server_facts(folder: Path) -> Facts:
         f"{COMPLETIONS}(stream)": text | streamed,
     }
     with serve(model, "--no-cache") as server:
-        for route, body in calls.items():
-            name = f"server {'POST' if body else 'GET'} {route}"
-            response = server.ask(route.partition("(")[0], body)
-            kind = response.headers.get_content_type()
-            yield name, f"{response.status} {kind}"
-            if kind != "text/html":
-                for value in response.events() if kind == "text/event-stream" else [response.json()]:
-                    yield from _keys(name, value)
+        yield from _response_facts(server, calls)
         # An unknown field is passed over, so only the refusal of a wrong value shows that one is read.
         for parameter in PARAMETERS.split():
             error = server.ask(CHAT, chat | {parameter: 2.5e30}).json().get("error", {})
             if parameter in (error.get("param") or ""):
                 yield f"server parameter {parameter}", "read"
+    yield from _call_facts(folder)
 
 
 # ---- The baseline ----
@@ -188,7 +217,10 @@ PARTS: dict[str, Callable[[Path], Facts]] = {
     "c": library_facts,
     "flags": flag_facts,
     "json": json_facts,
+    "compiled": compiled_facts,
     "server": server_facts,
+    "python": python_facts,
+    "java": java_facts,
 }
 
 
@@ -219,6 +251,7 @@ def breaks(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
 
 
 def main() -> None:
+    announce_runtimes()
     old = parse(BASELINE.read_text())
     new: dict[str, str] = {}
     for describe in PARTS.values():

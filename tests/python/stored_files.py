@@ -1,8 +1,9 @@
 """Writes a very small file of each stored format, from a seeded model, and records what each gives.
 
-Run this file with a new folder under tests/compatibility. The files of an earlier one are never made again.
+Run this file with a folder under tests/compatibility. It adds the files that the folder lacks, and changes none.
 """
 
+import io
 import json
 import sys
 import tempfile
@@ -10,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from harness import Argument, dunnock, dunnock_json
+from harness import Argument, announce_runtimes, dunnock, dunnock_json
+from small_llamas import Shape, write_llama
 
-FORMATS = ("q4", "e0m4", "q8", "f16")
+TEXT = "the quick brown bird sings in the hedge and jumps over a very lazy fox"
 TOKENS = "5,17,2,30,9,21;12"
 TEMPLATE = "{% for m in messages %}{{ m.role[0] }} {{ m.content }}<end>{% endfor %}a "
 MESSAGES = [{"role": "system", "content": "be the bird"}, {"role": "user", "content": "sing then"}]
@@ -24,9 +25,7 @@ GREEDY = ("--device", "cpu", "--temperature", 0, *EXACT)
 SHIFTING = ("--raw", "--shift", "--context", 12)
 
 
-def write_source(folder: Path) -> Path:
-    """A Llama of one layer, with 32 tokens."""
-    folder.mkdir()
+def _write_merges(folder: Path) -> None:
     pieces = [*"▁abcdefghijklmnopqrstuvwxyz", "th", "the", "in", "▁b", "<end>"]
     merges = [("t", "h"), ("th", "e"), ("i", "n"), ("▁", "b")]
     tokenizer = Tokenizer(models.BPE({piece: index for index, piece in enumerate(pieces)}, merges))
@@ -34,27 +33,41 @@ def write_source(folder: Path) -> Path:
     tokenizer.decoder = decoders.Metaspace(prepend_scheme="never")
     tokenizer.add_special_tokens(["<end>"])
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
-    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<end>", "chat_template": TEMPLATE}))
 
-    rng, layer = np.random.default_rng(0), "model.layers.0"
-    rows = {"model.embed_tokens": 32, "lm_head": 32}
-    rows |= {f"{layer}.self_attn.{name}_proj": 16 if name in "kv" else 32 for name in "qkvo"}
-    rows |= {f"{layer}.mlp.{name}_proj": 32 for name in ("gate", "up", "down")}
-    weights = {name: rng.normal(0, 0.25, (count, 32)) for name, count in rows.items()}
-    weights["lm_head"][-1] = 0  # So that a greedy reply does not end.
-    for name in ("model.norm", f"{layer}.input_layernorm", f"{layer}.post_attention_layernorm"):
-        weights[name] = rng.normal(1, 0.2, 32)
-    save_file({f"{name}.weight": x.astype(np.float32) for name, x in weights.items()}, folder / "model.safetensors")
-    config = dict.fromkeys(("vocab_size", "hidden_size", "intermediate_size"), 32)
-    config |= {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1, "eos_token_id": 31}
-    (folder / "config.json").write_text(json.dumps({"model_type": "llama", "max_position_embeddings": 64, **config}))
-    return folder
+
+def _write_scores(folder: Path) -> None:
+    from sentencepiece import SentencePieceTrainer
+
+    settings = {"vocab_size": 32, "bos_id": -1, "eos_id": 31, "eos_piece": "<end>", "minloglevel": 2}
+    model, lines = io.BytesIO(), iter([TEXT, *(message["content"] for message in MESSAGES)])
+    SentencePieceTrainer.train(
+        sentence_iterator=lines, model_writer=model, normalization_rule_name="identity", **settings
+    )
+    (folder / "tokenizer.model").write_bytes(model.getvalue())
+
+
+def write_source(folder: Path, scored: bool = False, **settings: Any) -> Path:
+    """A Llama of one layer, with 32 tokens. `settings` go to its config.json."""
+    folder.mkdir()
+    (_write_scores if scored else _write_merges)(folder)
+    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<end>", "chat_template": TEMPLATE}))
+    rng = np.random.default_rng(0)
+
+    def fill(name: str, shape: Shape) -> np.ndarray:
+        values = rng.normal(len(shape) == 1, 0.25, shape)
+        if name == "lm_head":
+            values[-1] = 0  # So that a greedy reply does not end.
+        return values
+
+    settings |= {"num_attention_heads": 2, "num_key_value_heads": 1, "eos_token_id": 31, "max_position_embeddings": 64}
+    return write_llama(folder, fill, 32, hidden=32, **settings)
 
 
 def logits(model: Path, *flags: Argument) -> np.ndarray:
-    """Of the last token."""
+    """Of the last token. A pipeline fixes the format of its cache."""
+    exact = ("--threads", 1) if model.is_dir() else EXACT
     with tempfile.TemporaryDirectory() as scratch:
-        dunnock("logits", model, "--tokens", TOKENS, "-o", f"{scratch}/logits.npy", *flags)
+        dunnock("logits", model, "--tokens", TOKENS, "-o", f"{scratch}/logits.npy", *flags, *exact)
         return np.asarray(np.load(f"{scratch}/logits.npy")[-1])
 
 
@@ -69,24 +82,47 @@ def resume(model: Path, file: Path) -> Any:
     return {key: result[key] for key in ("tokens", "text", "prompt_tokens", "reused_tokens")}
 
 
-def main(folder: Path) -> None:
-    folder.mkdir()
-    with tempfile.TemporaryDirectory() as scratch:
-        source = write_source(Path(scratch, "source"))
-        for name in FORMATS:
-            dunnock("convert", source, "-o", folder / f"{name}.dnk", "--weights", name, "--group", 32)
-    model = folder / "f16.dnk"
-    dunnock("export", folder / "q8.dnk", "-o", folder / "pipeline", "--window", 4, "--context", 8, "--kv", "f32")
-    dunnock("run", model, "the bird sings in", *SHIFTING, "-n", 6, "--save", folder / "text.seq", *GREEDY)
-    dunnock("run", model, "sing", "--system", "be", "-n", 3, "--save", folder / "chat.seq", *GREEDY)
+def _commands(folder: Path, scratch: Path) -> dict[str, tuple[Argument, ...]]:
+    """What writes each file, given its path as a last word."""
+    plain, scored = write_source(scratch / "plain"), write_source(scratch / "scored", scored=True)
+    local = write_source(scratch / "local", model_type="mistral", sliding_window=3)
+    (scratch / "text").write_text(TEXT * 20)
+    calibrated, static = ("--calibration", scratch / "text"), ("--window", 4, "--context", 8)
+    commands: dict[str, tuple[Argument, ...]] = {
+        f"{name}.dnk": ("convert", plain, "--weights", name, "--group", 32, "-o")
+        for name in ("q4", "e0m4", "q8", "f16", "f32")
+    }
+    return commands | {
+        "scored.dnk": ("convert", scored, "--weights", "q4", "--group", 32, "-o"),
+        "calibrated.dnk": ("convert", plain, "--weights", "q4", "--group", 32, *calibrated, "-o"),
+        "pipeline": ("export", folder / "q8.dnk", *static, "--kv", "f32", "-o"),
+        "pipeline-local": ("export", local, *static, "--weights", "q4", "-o"),
+        "pipeline-uint16": ("export", plain, *static, "--weights", "q8", "--activations", "uint16", *calibrated, "-o"),
+        "text.seq": ("run", folder / "f16.dnk", "the bird sings in", *SHIFTING, "-n", 6, *GREEDY, "--save"),
+        "chat.seq": ("run", folder / "f16.dnk", "sing", "--system", "be", "-n", 3, *GREEDY, "--save"),
+    }
 
-    found = {f"{name}.dnk": logits(folder / f"{name}.dnk", "--device", "reference", *EXACT) for name in FORMATS}
-    found["pipeline"] = logits(folder / "pipeline", "--device", "cpu", *EXACT)
-    results = {name: [round(float(x), 5) for x in row] for name, row in found.items()}
-    results |= {name: resume(model, folder / name) for name in ("text.seq", "chat.seq")}
-    results["prompt"] = chat_prompt(model)
+
+def _result(path: Path) -> Any:
+    if path.suffix == ".seq":
+        return resume(path.with_name("f16.dnk"), path)
+    return [round(float(x), 5) for x in logits(path, "--device", "cpu" if path.is_dir() else "reference")]
+
+
+def main(folder: Path) -> None:
+    announce_runtimes()
+    folder.mkdir(exist_ok=True)
+    record = folder / "results.json"
+    results = json.loads(record.read_text()) if record.exists() else {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, words in _commands(folder, Path(scratch)).items():
+            if name not in results:
+                dunnock(*words, folder / name)
+                results[name] = _result(folder / name)
+    results.setdefault("prompt", chat_prompt(folder / "f16.dnk"))
+    results.setdefault("scored prompt", chat_prompt(folder / "scored.dnk"))
     lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in results.items())
-    (folder / "results.json").write_text(f"{{\n{lines}\n}}\n")
+    record.write_text(f"{{\n{lines}\n}}\n")
 
 
 if __name__ == "__main__":

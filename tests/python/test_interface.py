@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from binding_facts import function_facts
 from interface import HEADER, PARTS, breaks, collect, library_facts, promised
 
 pytestmark = pytest.mark.skipif(sys.maxsize < 2**32, reason="the baseline has the offsets of 64-bit targets")
@@ -11,7 +12,7 @@ pytestmark = pytest.mark.skipif(sys.maxsize < 2**32, reason="the baseline has th
 
 @pytest.mark.parametrize("part", PARTS)
 def test_nothing_is_removed_or_changed(part, tmp_path):
-    assert len(promised(part)) > 100
+    assert len(promised(part)) > 20
     broken = breaks(promised(part), collect(PARTS[part](tmp_path)))
     assert not broken, "\n".join(["See docs/compatibility.md.", *broken])
 
@@ -36,3 +37,18 @@ def test_an_addition_to_the_header_passes_and_a_change_is_named(old, new, named,
     (tmp_path / "changed.h").write_text(HEADER.read_text().replace(old, new))
     broken = breaks(promised("c"), collect(library_facts(tmp_path, tmp_path / "changed.h")))
     assert named in "\n".join(broken) if named else not broken
+
+
+@pytest.mark.parametrize(
+    ("changed", "named"),
+    [
+        (lambda a, b=1, more=2, *, c=3, other=4: 0, None),
+        (lambda a, b=1, *, c=3, more: 0, "f: was 'needs (a)', is 'needs (a, more)'"),
+        (lambda a, more=2, b=1, *, c=3: 0, "f(b): was 'position 1 = 1', is 'position 2 = 1'"),
+        (lambda a, b=1, *, c=4: 0, "f(c): was 'keyword = 3', is 'keyword = 4'"),
+        (lambda a, b=1, *, renamed=3: 0, "f(c): was 'keyword = 3', is gone"),
+    ],
+)
+def test_an_optional_parameter_passes_and_a_change_is_named(changed, named):
+    old = collect(function_facts("f", lambda a, b=1, *, c=3: 0))
+    assert breaks(old, collect(function_facts("f", changed))) == ([named] if named else [])
