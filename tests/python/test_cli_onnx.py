@@ -260,3 +260,10 @@ def test_output_names_become_distinct_files_inside_the_folder(path):
     for kept in ("a_b", "a_b_2", "present.0.key", "結果"):
         assert np.load(path.parent / f"out/{kept}.npy") == names.index(kept)
     assert {file.name for file in path.parent.iterdir()} == {"graph.onnx", "out"}
+
+
+def test_a_chip_gets_a_note_where_the_named_device_has_none(path, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones(2, np.float32))
+    words = ("exec", identity(path, shape=[2]), "--input", f"x={tmp_path}/x.npy", "-o", tmp_path, "--soc", 69)
+    assert dunnock(*words).stderr == ""
+    assert dunnock(*words, "--device", "cpu").stderr == "note: soc has no effect on device 'cpu'\n"
