@@ -107,7 +107,7 @@ static void add_linear(seeder *s, const char *module, size_t channels, size_t de
 
 static void add_layer(seeder *s) {
     const dnk_transformer *model = s->model;
-    const dnk_module_names *names = model->names;
+    const dnk_module_names *names = &model->names;
     const size_t queries = model->heads * model->head_size;
     const size_t keys = model->kv_heads * model->head_size;
     add_norm(s, names->attention_norm);
@@ -138,7 +138,7 @@ static void make_vectors(seeder *s) {
 }
 
 void add_seeded_weights(const dnk_transformer *model, dnk_arena *arena, dnk_checkpoint *checkpoint) {
-    const dnk_module_names *names = model->names;
+    const dnk_module_names *names = &model->names;
     const dnk_root root = names->roots ? names->roots[0] : (dnk_root){"", ""};
     seeder s = {.model = model, .checkpoint = checkpoint, .arena = arena};
     make_vectors(&s);

@@ -140,6 +140,7 @@ dnk_status dnk_architecture_configure(dnk_config config, dnk_transformer *out, d
     if (!architecture) return dnk_graph_status(config.graph, err);
     *out = *architecture->defaults;
     out->architecture = architecture->model_type;
+    out->names = architecture->names ? *architecture->names : dnk_llama_names;
     out->tied = dnk_config_flag(config, "tie_word_embeddings", out->tied);
     refuse_unsupported(config);
     if (architecture->section) {

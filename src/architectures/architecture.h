@@ -19,6 +19,7 @@ typedef struct dnk_architecture {
 
     /* The family's fixed traits, and what transformers' configuration class assumes for keys that are absent. */
     const dnk_transformer *defaults;
+    const dnk_module_names *names; /* NULL: Llama's, of which `configure` may change some. */
     dnk_config_keys keys;
     dnk_rope_defaults rope;
 
@@ -37,7 +38,6 @@ dnk_status dnk_architecture_configure(dnk_config config, dnk_transformer *out, d
 
 /* ---- For the families ---- */
 
-extern const dnk_root dnk_llama_roots[];
 extern const dnk_module_names dnk_llama_names;
 
 /* sliding_window: `fallback` if it is absent, and 0 if it is null. */

@@ -21,7 +21,6 @@ static const dnk_module_names names = {
 };
 
 static const dnk_transformer defaults = {
-    .names = &names,
     .vocabulary = 65024,
     .hidden = 4096,
     .feed_forward = 13696,
@@ -95,6 +94,7 @@ const dnk_architecture dnk_architecture_chatglm = {
     .model_type = "chatglm",
     .class_names = {"ChatGLMModel", "ChatGLMForConditionalGeneration"},
     .defaults = &defaults,
+    .names = &names,
     .keys = {.vocabulary = "padded_vocab_size",
              .feed_forward = "ffn_hidden_size",
              .layers = "num_layers",

@@ -8,29 +8,7 @@
 static const dnk_root roots[] = {
     {"model.", ""}, {"language_model.model.", "language_model."}, {"model.language_model.", ""}, {0}};
 
-static const dnk_module_names names = {
-    .roots = roots,
-    .embedding = "embed_tokens",
-    .final_norm = "norm",
-    .head = "lm_head",
-    .layers = "layers",
-    .attention_norm = "input_layernorm",
-    .query = "self_attn.q_proj",
-    .key = "self_attn.k_proj",
-    .value = "self_attn.v_proj",
-    .query_norm = "self_attn.q_norm",
-    .key_norm = "self_attn.k_norm",
-    .output = "self_attn.o_proj",
-    .attention_post_norm = "post_attention_layernorm",
-    .mlp_norm = "pre_feedforward_layernorm",
-    .gate = "mlp.gate_proj",
-    .up = "mlp.up_proj",
-    .down = "mlp.down_proj",
-    .mlp_post_norm = "post_feedforward_layernorm",
-};
-
 static const dnk_transformer defaults_1 = {
-    .names = &dnk_llama_names,
     .vocabulary = 256000,
     .hidden = 3072,
     .feed_forward = 24576,
@@ -47,7 +25,6 @@ static const dnk_transformer defaults_1 = {
 };
 
 static const dnk_transformer defaults_2 = {
-    .names = &names,
     .vocabulary = 256000,
     .hidden = 2304,
     .feed_forward = 9216,
@@ -65,7 +42,6 @@ static const dnk_transformer defaults_2 = {
 };
 
 static const dnk_transformer defaults_3 = {
-    .names = &names,
     .vocabulary = 262208,
     .hidden = 2304,
     .feed_forward = 9216,
@@ -97,8 +73,12 @@ static float read_cap(dnk_config config, const char *key, double fallback) {
     return json_is_null(json_object_get(config.json, key)) ? 0 : (float)dnk_config_number(config, key, fallback);
 }
 
-/* The last of every `period` layers is global. */
-static void read_attention(dnk_config config, size_t period, dnk_transformer *model) {
+/* What the second and the third share. The last of every `period` layers is global. */
+static void configure_later(dnk_config config, size_t period, dnk_transformer *model) {
+    model->names.roots = roots;
+    model->names.attention_post_norm = "post_attention_layernorm";
+    model->names.mlp_norm = "pre_feedforward_layernorm";
+    model->names.mlp_post_norm = "post_feedforward_layernorm";
     if (!dnk_config_has(config, "hidden_activation")) model->activation = DNK_GELU_TANH;
     model->qkv_bias = model->output_bias = dnk_config_flag(config, "attention_bias", false);
     model->attention_scale =
@@ -109,14 +89,14 @@ static void read_attention(dnk_config config, size_t period, dnk_transformer *mo
 }
 
 static void configure_2(dnk_config config, dnk_transformer *model) {
-    read_attention(config, 2, model);
+    configure_later(config, 2, model);
     model->attention_cap = read_cap(config, "attn_logit_softcapping", 50);
     model->logit_cap = read_cap(config, "final_logit_softcapping", 30);
 }
 
 /* Transformers' classes take the caps that are refused here, but do not apply them. */
 static void configure_3_text(dnk_config config, dnk_transformer *model) {
-    read_attention(config, dnk_config_size(config, "sliding_window_pattern", 6, 1, INT32_MAX), model);
+    configure_later(config, dnk_config_size(config, "sliding_window_pattern", 6, 1, INT32_MAX), model);
     dnk_config_refuse(config, "attn_logit_softcapping");
     model->logit_cap = read_cap(config, "final_logit_softcapping", 0);
 }

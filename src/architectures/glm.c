@@ -2,26 +2,7 @@
  * is the later line, with norms after attention and the MLP. */
 #include "architectures/architecture.h"
 
-static const dnk_module_names names = {
-    .roots = dnk_llama_roots,
-    .embedding = "embed_tokens",
-    .final_norm = "norm",
-    .head = "lm_head",
-    .layers = "layers",
-    .attention_norm = "input_layernorm",
-    .query = "self_attn.q_proj",
-    .key = "self_attn.k_proj",
-    .value = "self_attn.v_proj",
-    .output = "self_attn.o_proj",
-    .attention_post_norm = "post_self_attn_layernorm",
-    .mlp_norm = "post_attention_layernorm",
-    .gate_up = "mlp.gate_up_proj",
-    .down = "mlp.down_proj",
-    .mlp_post_norm = "post_mlp_layernorm",
-};
-
 static const dnk_transformer defaults = {
-    .names = &names,
     .vocabulary = 151552,
     .hidden = 4096,
     .feed_forward = 13696,
@@ -36,12 +17,15 @@ static const dnk_transformer defaults = {
 };
 
 static void configure(dnk_config config, dnk_transformer *model) {
+    model->names.gate_up = "mlp.gate_up_proj";
     model->qkv_bias = dnk_config_flag(config, "attention_bias", true);
     dnk_refuse_local_attention(config, model);
 }
 
 static void configure_4(dnk_config config, dnk_transformer *model) {
     model->post_norms = true;
+    model->names.attention_post_norm = "post_self_attn_layernorm";
+    model->names.mlp_post_norm = "post_mlp_layernorm";
     configure(config, model);
 }
 

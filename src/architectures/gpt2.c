@@ -21,7 +21,6 @@ static const dnk_module_names names = {
 };
 
 static const dnk_transformer defaults = {
-    .names = &names,
     .vocabulary = 50257,
     .hidden = 768,
     .layers = 12,
@@ -49,6 +48,7 @@ const dnk_architecture dnk_architecture_gpt2 = {
     .model_type = "gpt2",
     .class_names = {"GPT2LMHeadModel"},
     .defaults = &defaults,
+    .names = &names,
     .keys = {.hidden = "n_embd",
              .feed_forward = "n_inner",
              .layers = "n_layer",

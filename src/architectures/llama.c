@@ -1,10 +1,10 @@
 /* Llama 1 to 3, and the many models that share its class, such as SmolLM2 and TinyLlama. */
 #include "architectures/architecture.h"
 
-const dnk_root dnk_llama_roots[] = {{"model.", ""}, {0}};
+static const dnk_root roots[] = {{"model.", ""}, {0}};
 
 const dnk_module_names dnk_llama_names = {
-    .roots = dnk_llama_roots,
+    .roots = roots,
     .embedding = "embed_tokens",
     .final_norm = "norm",
     .head = "lm_head",
@@ -23,7 +23,6 @@ const dnk_module_names dnk_llama_names = {
 };
 
 static const dnk_transformer defaults = {
-    .names = &dnk_llama_names,
     .vocabulary = 32000,
     .hidden = 4096,
     .feed_forward = 11008,

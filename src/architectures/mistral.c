@@ -2,7 +2,6 @@
 #include "architectures/architecture.h"
 
 static const dnk_transformer defaults = {
-    .names = &dnk_llama_names,
     .vocabulary = 32000,
     .hidden = 4096,
     .feed_forward = 14336,

@@ -1,23 +1,7 @@
 /* Phi-1.5 and Phi-2: attention and an ungated MLP side by side after one LayerNorm, with biases everywhere. */
 #include "architectures/architecture.h"
 
-static const dnk_module_names names = {
-    .roots = dnk_llama_roots,
-    .embedding = "embed_tokens",
-    .final_norm = "final_layernorm",
-    .head = "lm_head",
-    .layers = "layers",
-    .attention_norm = "input_layernorm",
-    .query = "self_attn.q_proj",
-    .key = "self_attn.k_proj",
-    .value = "self_attn.v_proj",
-    .output = "self_attn.dense",
-    .up = "mlp.fc1",
-    .down = "mlp.fc2",
-};
-
 static const dnk_transformer defaults = {
-    .names = &names,
     .vocabulary = 51200,
     .hidden = 2048,
     .feed_forward = 8192,
@@ -36,6 +20,10 @@ static const dnk_transformer defaults = {
 };
 
 static void configure(dnk_config config, dnk_transformer *model) {
+    model->names.final_norm = "final_layernorm";
+    model->names.output = "self_attn.dense";
+    model->names.up = "mlp.fc1";
+    model->names.down = "mlp.fc2";
     dnk_config_expect_flag(config, "qk_layernorm", false);
     dnk_refuse_local_attention(config, model);
 }

@@ -1,22 +1,7 @@
 /* Phi-3, Phi-3.5-mini and Phi-4: Llama with fused tensors, LongRoPE and perhaps a window on every layer. */
 #include "architectures/architecture.h"
 
-static const dnk_module_names names = {
-    .roots = dnk_llama_roots,
-    .embedding = "embed_tokens",
-    .final_norm = "norm",
-    .head = "lm_head",
-    .layers = "layers",
-    .attention_norm = "input_layernorm",
-    .qkv = "self_attn.qkv_proj",
-    .output = "self_attn.o_proj",
-    .mlp_norm = "post_attention_layernorm",
-    .gate_up = "mlp.gate_up_proj",
-    .down = "mlp.down_proj",
-};
-
 static const dnk_transformer defaults = {
-    .names = &names,
     .vocabulary = 32064,
     .hidden = 3072,
     .feed_forward = 8192,
@@ -28,6 +13,8 @@ static const dnk_transformer defaults = {
 };
 
 static void configure(dnk_config config, dnk_transformer *model) {
+    model->names.qkv = "self_attn.qkv_proj";
+    model->names.gate_up = "mlp.gate_up_proj";
     model->window = dnk_read_window(config, 0);
     dnk_read_layer_types(config, model);
     /* Transformers' mask has the window on every layer, whatever layer_types says. */

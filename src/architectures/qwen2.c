@@ -2,7 +2,6 @@
 #include "architectures/architecture.h"
 
 static const dnk_transformer defaults = {
-    .names = &dnk_llama_names,
     .vocabulary = 151936,
     .hidden = 4096,
     .feed_forward = 22016,

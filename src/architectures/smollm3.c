@@ -2,7 +2,6 @@
 #include "architectures/architecture.h"
 
 static const dnk_transformer defaults = {
-    .names = &dnk_llama_names,
     .vocabulary = 128256,
     .hidden = 2048,
     .feed_forward = 11008,

@@ -293,7 +293,7 @@ static void check_leftovers(builder *b) {
 
 dnk_status dnk_transformer_build(const dnk_transformer *model, dnk_checkpoint *checkpoint, dnk_graph *graph,
                                  dnk_buffer *notes, dnk_error *err) {
-    const dnk_module_names *names = model->names;
+    const dnk_module_names *names = &model->names;
     builder b = {.model = model, .names = names, .checkpoint = checkpoint, .graph = graph, .notes = notes};
     b.root = find_root(names, checkpoint);
     enter(&b, b.root.body);

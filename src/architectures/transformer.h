@@ -30,7 +30,7 @@ typedef struct dnk_layer_traits {
 /* Zero is Llama's way, for every trait. What the pointers lead to lives in the graph's arena. */
 typedef struct dnk_transformer {
     const char *architecture;
-    const dnk_module_names *names;
+    dnk_module_names names;
     size_t vocabulary;
     size_t hidden;
     size_t feed_forward; /* In a family's defaults, 0 is four times `hidden`. */

@@ -79,9 +79,8 @@ static bool has(const dnk_checkpoint *checkpoint, const char *name) {
 
 /* The first layer speaks for all. The builder names any tensor of the others that is missing or left over. */
 static void read_modules(const dnk_checkpoint *checkpoint, dnk_graph *graph, dnk_transformer *model) {
-    dnk_module_names *names = dnk_graph_copy(graph, &module_names, 1, sizeof *names);
-    if (!names) return;
-    model->names = names;
+    dnk_module_names *names = &model->names;
+    *names = module_names;
     if (has(checkpoint, "blk.0.attn_qkv.weight")) names->qkv = "attn_qkv";
     const dnk_weight *up = dnk_checkpoint_find(checkpoint, "blk.0.ffn_up.weight");
     if (!model->ungated && up && up->tensor.dims[0] == 2 * model->feed_forward &&
