@@ -3,9 +3,6 @@
 
 #include "export/layouts/cpu_stages.h"
 
-static const dnk_port_names names = {"attention_mask_before_processor", "attention_mask", "logits",
-                                     "logits_dequantized"};
-
 static dnk_status check(const dnk_windows *windows, dnk_error *err) {
     const dnk_windows_options *options = windows->options;
     if (!options->calibrate) {
@@ -17,14 +14,6 @@ static dnk_status check(const dnk_windows *windows, dnk_error *err) {
                         options->contexts[0]);
     }
     return dnk_cpu_stages_check(windows, err);
-}
-
-static dnk_status lead(dnk_windows *windows, dnk_step_shape step, dnk_error *err) {
-    return dnk_cpu_stages_lead(windows, step, &names, err);
-}
-
-static const dnk_edge *bias(dnk_builder *builder, size_t index) {
-    return dnk_cpu_stages_bias(builder, index, &names);
 }
 
 /* Between [1,H,...] and [H,1,...]. */
@@ -52,10 +41,6 @@ static const dnk_edge *cache(dnk_builder *builder, size_t slot, bool values, con
     return dnk_canvas_move(canvas, &concat);
 }
 
-static void logits(dnk_builder *builder, const dnk_edge *edge) {
-    dnk_cpu_stages_logits(builder, edge, &names);
-}
-
 /* As in prompt_ar128_cl4096_1_of_3. */
 static dnk_status rename_part(const dnk_windows *windows, dnk_stage *stage, size_t part, size_t parts, dnk_error *err) {
     dnk_pipeline *pipeline = windows->pipeline;
@@ -81,15 +66,18 @@ static dnk_status finish(dnk_windows *windows, dnk_error *err) {
     for (size_t i = 0; i < 2 * parts; i++) {
         DNK_TRY(rename_part(windows, &pipeline->stages[first + i], i % parts, parts, err));
     }
-    return dnk_cpu_stages_finish(windows, &names, err);
+    return dnk_cpu_stages_finish(windows, err);
 }
 
-const dnk_window_layout dnk_window_layout_aihub = {.name = "aihub",
-                                                   .flavour = DNK_FLAVOUR_HOST_SLIDES,
-                                                   .check = check,
-                                                   .lead = lead,
-                                                   .lookup = dnk_cpu_stages_lookup,
-                                                   .bias = bias,
-                                                   .cache = cache,
-                                                   .logits = logits,
-                                                   .finish = finish};
+const dnk_window_layout dnk_window_layout_aihub = {
+    .name = "aihub",
+    .flavour = DNK_FLAVOUR_HOST_SLIDES,
+    .ports = {"attention_mask_before_processor", "attention_mask", "logits", "logits_dequantized"},
+    .check = check,
+    .lead = dnk_cpu_stages_lead,
+    .lookup = dnk_cpu_stages_lookup,
+    .bias = dnk_cpu_stages_bias,
+    .cache = cache,
+    .logits = dnk_cpu_stages_logits,
+    .finish = finish,
+};

@@ -48,8 +48,8 @@ static port table_port(dnk_builder *builder, size_t index) {
     return p;
 }
 
-static port bias_port(dnk_builder *builder, size_t index, const dnk_port_names *names) {
-    return (port){dnk_builder_bias_name(builder, names->bias, index),
+static port bias_port(dnk_builder *builder, size_t index) {
+    return (port){dnk_builder_bias_name(builder, builder->windows->layout->ports.bias, index),
                   DNK_SHAPE(1, 1, builder->step.size, builder->step.context), dnk_builder_bias_grid(builder)};
 }
 
@@ -75,10 +75,10 @@ size_t dnk_cpu_stages_reach(const dnk_builder *builder, size_t span) {
     return span ? dnk_min(span + builder->step.size, builder->step.context) : builder->step.context;
 }
 
-const dnk_edge *dnk_cpu_stages_bias(dnk_builder *builder, size_t index, const dnk_port_names *names) {
+const dnk_edge *dnk_cpu_stages_bias(dnk_builder *builder, size_t index) {
     const size_t context = builder->step.context;
     const size_t first = context - dnk_cpu_stages_reach(builder, builder->windows->spans[index]);
-    return dnk_canvas_slice(&builder->canvas, take(builder, bias_port(builder, index, names)), 3, first, context);
+    return dnk_canvas_slice(&builder->canvas, take(builder, bias_port(builder, index)), 3, first, context);
 }
 
 const dnk_edge *dnk_cpu_stages_past(dnk_builder *builder, size_t slot, bool values, const char *input,
@@ -90,8 +90,9 @@ const dnk_edge *dnk_cpu_stages_past(dnk_builder *builder, size_t slot, bool valu
     return past;
 }
 
-void dnk_cpu_stages_logits(dnk_builder *builder, const dnk_edge *logits, const dnk_port_names *names) {
-    const char *name = has_quantizer(builder->windows) ? names->logit_codes : names->logits;
+void dnk_cpu_stages_logits(dnk_builder *builder, const dnk_edge *logits) {
+    const dnk_port_names *ports = &builder->windows->layout->ports;
+    const char *name = has_quantizer(builder->windows) ? ports->logit_codes : ports->logits;
     dnk_canvas_output(&builder->canvas, name, logits);
     builder->windows->pipeline->roles[DNK_ROLE_LOGITS] = dnk_builder_port(builder, name, logits);
 }
@@ -134,9 +135,10 @@ static void give_bias(dnk_builder *builder, port p, size_t span, const dnk_edge 
 }
 
 /* A column's position is the number of ones before it in the mask. */
-static void draw_positions(dnk_builder *builder, const dnk_port_names *names) {
+static void draw_positions(dnk_builder *builder) {
     dnk_canvas *canvas = &builder->canvas;
-    const dnk_edge *mask = take_role(builder, DNK_ROLE_MASK, names->mask, builder->step.context);
+    const dnk_edge *mask =
+        take_role(builder, DNK_ROLE_MASK, builder->windows->layout->ports.mask, builder->step.context);
     const dnk_edge *positions = take_role(builder, DNK_ROLE_POSITIONS, "position_ids", DNK_ANY_STEP);
     const dnk_edge *axis = dnk_canvas_constant(canvas, DNK_I32, (dnk_shape){0}, &(int32_t){1});
     const dnk_operation count = {"CumSum", .inputs = {mask, axis}, .attributes = {DNK_INT_ATTRIBUTE("exclusive", 1)}};
@@ -146,29 +148,28 @@ static void draw_positions(dnk_builder *builder, const dnk_port_names *names) {
     const dnk_edge *ages = dnk_canvas_raw(canvas, &subtract, DNK_I32);
     mask = dnk_canvas_cast(canvas, mask, DNK_BOOL);
     for (size_t i = 0; i < builder->windows->span_count; i++) {
-        give_bias(builder, bias_port(builder, i, names), builder->windows->spans[i], ages, mask);
+        give_bias(builder, bias_port(builder, i), builder->windows->spans[i], ages, mask);
     }
     give_rows(builder, true, positions);
 }
 
-static void draw_embedding(dnk_builder *builder, const dnk_port_names *names) {
-    (void)names;
+static void draw_embedding(dnk_builder *builder) {
     give_rows(builder, false, take_role(builder, DNK_ROLE_TOKENS, "input_ids", DNK_ANY_STEP));
 }
 
-static void draw_quantizer(dnk_builder *builder, const dnk_port_names *names) {
+static void draw_quantizer(dnk_builder *builder) {
     dnk_canvas *canvas = &builder->canvas;
     canvas->mode = DNK_CANVAS_QUANTIZED;
     const size_t biases = builder->windows->span_count;
     for (size_t i = 0; i < biases + builder->windows->table_count; i++) {
-        const port p = i < biases ? bias_port(builder, i, names) : table_port(builder, i - biases);
+        const port p = i < biases ? bias_port(builder, i) : table_port(builder, i - biases);
         const dnk_edge *reals = take(builder, (port){name_as_reals(builder, p), .shape = p.shape});
         dnk_canvas_output(canvas, p.name, dnk_canvas_regrid(canvas, reals, p.grid));
     }
 }
 
 /* With the logits' true scale, so that sampling is right too. */
-static void draw_dequantizer(dnk_builder *builder, const dnk_port_names *names) {
+static void draw_dequantizer(dnk_builder *builder) {
     dnk_pipeline *pipeline = builder->windows->pipeline;
     dnk_wire_end *role = &pipeline->roles[DNK_ROLE_LOGITS];
     builder->canvas.mode = DNK_CANVAS_QUANTIZED;
@@ -176,13 +177,12 @@ static void draw_dequantizer(dnk_builder *builder, const dnk_port_names *names) 
     const port codes = {
         role->name, DNK_SHAPE(1, DNK_ANY_STEP, pipeline->vocabulary), {DNK_U16, role->scale, role->zero}};
     const dnk_edge reals = {take(builder, codes)->name, DNK_F32, .shape = codes.shape};
-    dnk_canvas_output(&builder->canvas, names->logits, &reals);
-    *role = (dnk_wire_end){.name = names->logits};
+    *role = (dnk_wire_end){.name = builder->windows->layout->ports.logits};
+    dnk_canvas_output(&builder->canvas, role->name, &reals);
 }
 
-static dnk_status write_stage(dnk_windows *windows, const char *name,
-                              void (*draw)(dnk_builder *builder, const dnk_port_names *names),
-                              const dnk_port_names *names, dnk_error *err) {
+static dnk_status write_stage(dnk_windows *windows, const char *name, void (*draw)(dnk_builder *builder),
+                              dnk_error *err) {
     const dnk_step_shape step = {DNK_ANY_STEP, windows->pipeline->contexts[0], true};
     dnk_builder builder;
     const dnk_status status = dnk_builder_begin(windows, step, "", &builder, err);
@@ -190,16 +190,16 @@ static dnk_status write_stage(dnk_windows *windows, const char *name,
         const char *file = dnk_builder_keep(&builder, dnk_canvas_text(&builder.canvas, "%s.onnx", name));
         *builder.stage = (dnk_stage){name, file, .context = step.context, .on_prompt = true, .on_token = true};
         builder.canvas.mode = DNK_CANVAS_PLAIN;
-        draw(&builder, names);
+        draw(&builder);
     }
     return dnk_builder_end(&builder, status, err);
 }
 
-dnk_status dnk_cpu_stages_lead(dnk_windows *windows, dnk_step_shape step, const dnk_port_names *names, dnk_error *err) {
+dnk_status dnk_cpu_stages_lead(dnk_windows *windows, dnk_step_shape step, dnk_error *err) {
     if (!step.on_prompt) return DNK_OK;
-    DNK_TRY(write_stage(windows, "position-processor", draw_positions, names, err));
-    DNK_TRY(write_stage(windows, "embedding", draw_embedding, names, err));
-    return has_quantizer(windows) ? write_stage(windows, "quantizer", draw_quantizer, names, err) : DNK_OK;
+    DNK_TRY(write_stage(windows, "position-processor", draw_positions, err));
+    DNK_TRY(write_stage(windows, "embedding", draw_embedding, err));
+    return has_quantizer(windows) ? write_stage(windows, "quantizer", draw_quantizer, err) : DNK_OK;
 }
 
 /* GenAI takes every token of this id for padding. A model's own pad is often its end of turn, which chats are full of,
@@ -213,13 +213,14 @@ static int32_t choose_pad(const dnk_pipeline *pipeline) {
     return 0;
 }
 
-dnk_status dnk_cpu_stages_finish(dnk_windows *windows, const dnk_port_names *names, dnk_error *err) {
+dnk_status dnk_cpu_stages_finish(dnk_windows *windows, dnk_error *err) {
     dnk_pipeline *pipeline = windows->pipeline;
     pipeline->pad_token = choose_pad(pipeline);
     pipeline->soc = windows->options->soc;
-    for (dnk_stage *stage = pipeline->stages; stage < pipeline->stages + pipeline->stage_count; stage++) {
+    for (size_t i = 0; i < pipeline->stage_count; i++) {
+        dnk_stage *stage = &pipeline->stages[i];
         stage->provider_options = npu_options;
         stage->provider_option_count = stage->on_npu ? DNK_COUNT_OF(npu_options) : 0;
     }
-    return has_quantizer(windows) ? write_stage(windows, "dequantizer", draw_dequantizer, names, err) : DNK_OK;
+    return has_quantizer(windows) ? write_stage(windows, "dequantizer", draw_dequantizer, err) : DNK_OK;
 }

@@ -13,18 +13,13 @@
 
 #define DNK_ANY_STEP DNK_ONNX_OPEN_DIM /* S, in such a stage. Reshape reads it as -1. */
 
-typedef struct dnk_port_names {
-    const char *mask, *bias;
-    const char *logit_codes, *logits;
-} dnk_port_names;
-
 /* The parts of a dnk_window_layout. */
 dnk_status dnk_cpu_stages_check(const dnk_windows *windows, dnk_error *err);
-dnk_status dnk_cpu_stages_lead(dnk_windows *windows, dnk_step_shape step, const dnk_port_names *names, dnk_error *err);
+dnk_status dnk_cpu_stages_lead(dnk_windows *windows, dnk_step_shape step, dnk_error *err);
 const dnk_edge *dnk_cpu_stages_lookup(dnk_builder *builder, size_t index);
-const dnk_edge *dnk_cpu_stages_bias(dnk_builder *builder, size_t index, const dnk_port_names *names);
-void dnk_cpu_stages_logits(dnk_builder *builder, const dnk_edge *logits, const dnk_port_names *names);
-dnk_status dnk_cpu_stages_finish(dnk_windows *windows, const dnk_port_names *names, dnk_error *err);
+const dnk_edge *dnk_cpu_stages_bias(dnk_builder *builder, size_t index);
+void dnk_cpu_stages_logits(dnk_builder *builder, const dnk_edge *logits);
+dnk_status dnk_cpu_stages_finish(dnk_windows *windows, dnk_error *err);
 
 /* Records a layer's keys or values in the pipeline, and gives the past, which is otherwise like `fresh`. */
 const dnk_edge *dnk_cpu_stages_past(dnk_builder *builder, size_t slot, bool values, const char *input,

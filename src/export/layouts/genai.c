@@ -2,16 +2,6 @@
  * in which GenAI 0.18 feeds positions and a mask, and attention stays on the NPU. */
 #include "export/layouts/cpu_stages.h"
 
-static const dnk_port_names names = {"attention_mask", "attention_bias", "logit_codes", "logits"};
-
-static dnk_status lead(dnk_windows *windows, dnk_step_shape step, dnk_error *err) {
-    return dnk_cpu_stages_lead(windows, step, &names, err);
-}
-
-static const dnk_edge *bias(dnk_builder *builder, size_t index) {
-    return dnk_cpu_stages_bias(builder, index, &names);
-}
-
 /* Past and present are [1,H,C,D]. The present is the past without its first S rows, and then the step's. */
 static const dnk_edge *cache(dnk_builder *builder, size_t slot, bool values, const dnk_edge *fresh) {
     dnk_canvas *canvas = &builder->canvas;
@@ -31,20 +21,15 @@ static const dnk_edge *cache(dnk_builder *builder, size_t slot, bool values, con
     return values ? seen : dnk_canvas_swap_axes(canvas, seen, 2, 3);
 }
 
-static void logits(dnk_builder *builder, const dnk_edge *edge) {
-    dnk_cpu_stages_logits(builder, edge, &names);
-}
-
-static dnk_status finish(dnk_windows *windows, dnk_error *err) {
-    return dnk_cpu_stages_finish(windows, &names, err);
-}
-
-const dnk_window_layout dnk_window_layout_genai = {.name = "genai",
-                                                   .flavour = DNK_FLAVOUR_GRAPH_SLIDES,
-                                                   .check = dnk_cpu_stages_check,
-                                                   .lead = lead,
-                                                   .lookup = dnk_cpu_stages_lookup,
-                                                   .bias = bias,
-                                                   .cache = cache,
-                                                   .logits = logits,
-                                                   .finish = finish};
+const dnk_window_layout dnk_window_layout_genai = {
+    .name = "genai",
+    .flavour = DNK_FLAVOUR_GRAPH_SLIDES,
+    .ports = {"attention_mask", "attention_bias", "logit_codes", "logits"},
+    .check = dnk_cpu_stages_check,
+    .lead = dnk_cpu_stages_lead,
+    .lookup = dnk_cpu_stages_lookup,
+    .bias = dnk_cpu_stages_bias,
+    .cache = cache,
+    .logits = dnk_cpu_stages_logits,
+    .finish = dnk_cpu_stages_finish,
+};

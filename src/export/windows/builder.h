@@ -122,11 +122,18 @@ dnk_grid dnk_builder_bias_grid(const dnk_builder *builder);
 
 /* ---- Layouts ---- */
 
+/* For a layout that has the stages of layouts/cpu_stages.h. */
+typedef struct dnk_port_names {
+    const char *mask, *bias;
+    const char *logit_codes, *logits;
+} dnk_port_names;
+
 /* A layout is one file, and one row of the table in layouts.c. Each function is called once in a stage for each thing
  * that the stage needs, and records its ports in the pipeline. Their nodes must need no calibration. */
 struct dnk_window_layout {
     const char *name;
     dnk_flavour flavour;
+    dnk_port_names ports;
 
     /* Refuses options that it cannot serve, before anything is written. May be NULL. */
     dnk_status (*check)(const dnk_windows *windows, dnk_error *err);
