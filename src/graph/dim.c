@@ -67,8 +67,7 @@ void dnk_dims_destroy(dnk_dims *dims) {
 /* ---- Failures ---- */
 
 dnk_status dnk_dims_status(const dnk_dims *dims, dnk_error *err) {
-    if (dims->status != DNK_OK && err) *err = dims->error;
-    return dims->status;
+    return dims->status == DNK_OK ? DNK_OK : dnk_fail(err, dims->status, "%s", dims->error.message);
 }
 
 void dnk_dims_forgive(dnk_dims *dims) {
@@ -82,12 +81,11 @@ bool dnk_dims_failed(const dnk_dims *dims) {
 
 const dnk_dim *dnk_dims_fail(dnk_dims *dims, dnk_status status, const char *format, ...) {
     if (dims->status == DNK_OK) {
-        char message[sizeof dims->error.message];
+        dims->status = status;
         va_list arguments;
         va_start(arguments, format);
-        vsnprintf(message, sizeof message, format, arguments);
+        vsnprintf(dims->error.message, sizeof dims->error.message, format, arguments);
         va_end(arguments);
-        dims->status = dnk_fail(&dims->error, status, "%s", message);
     }
     return dims->one;
 }

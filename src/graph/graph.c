@@ -40,19 +40,19 @@ void dnk_graph_fail(dnk_graph *graph, dnk_status status, const char *format, ...
     va_end(arguments);
 }
 
-static void fail_memory(dnk_graph *graph) {
+void dnk_graph_fail_memory(dnk_graph *graph) {
     dnk_graph_fail(graph, DNK_OUT_OF_MEMORY, "out of memory");
 }
 
 void *dnk_graph_alloc(dnk_graph *graph, size_t count, size_t item_size) {
     void *memory = dnk_arena_alloc(&graph->arena, count, item_size);
-    if (!memory) fail_memory(graph);
+    if (!memory) dnk_graph_fail_memory(graph);
     return memory;
 }
 
 void *dnk_graph_copy(dnk_graph *graph, const void *items, size_t count, size_t item_size) {
     void *copy = dnk_arena_copy(&graph->arena, items, count, item_size);
-    if (!copy) fail_memory(graph);
+    if (!copy) dnk_graph_fail_memory(graph);
     return copy;
 }
 
@@ -71,7 +71,7 @@ dnk_value *dnk_graph_value(dnk_graph *graph, const char *name) {
 }
 
 dnk_value *dnk_graph_input(dnk_graph *graph, const char *name, const dnk_type *type) {
-    if (!DNK_RESERVE(graph->inputs, graph->input_capacity, graph->input_count + 1)) fail_memory(graph);
+    if (!DNK_RESERVE(graph->inputs, graph->input_capacity, graph->input_count + 1)) dnk_graph_fail_memory(graph);
     dnk_value *value = dnk_graph_value(graph, name);
     if (!value) return NULL;
     value->type = *type;
@@ -84,7 +84,7 @@ void dnk_graph_output(dnk_graph *graph, const char *name, dnk_value *value) {
     if (!value || value->matrix) {
         dnk_graph_fail(graph, DNK_INVALID_MODEL, "output '%s' is not a tensor", name);
     } else if (!DNK_RESERVE(graph->outputs, graph->output_capacity, graph->output_count + 1)) {
-        fail_memory(graph);
+        dnk_graph_fail_memory(graph);
     } else {
         graph->outputs[graph->output_count++] = (dnk_port){dnk_graph_name(graph, name), value};
         value->uses++;
@@ -126,7 +126,7 @@ dnk_value *dnk_graph_matrix(dnk_graph *graph, const char *name, const dnk_matrix
 
 size_t dnk_graph_slot(dnk_graph *graph, dnk_slot slot) {
     if (!DNK_RESERVE(graph->slots, graph->slot_capacity, graph->slot_count + 1)) {
-        fail_memory(graph);
+        dnk_graph_fail_memory(graph);
         return 0;
     }
     graph->slots[graph->slot_count] = slot;
@@ -142,6 +142,13 @@ dnk_value *dnk_port_find(const dnk_port *ports, size_t count, const char *name) 
 
 bool dnk_type_equal(const dnk_type *a, const dnk_type *b) {
     return a->dtype == b->dtype && a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0;
+}
+
+bool dnk_type_is_empty(const dnk_type *type) {
+    for (size_t axis = 0; axis < type->rank; axis++) {
+        if (dnk_dim_is(type->dims[axis], 0)) return true;
+    }
+    return false;
 }
 
 const dnk_dim *dnk_type_count(dnk_dims *dims, const dnk_type *type) {

@@ -115,6 +115,7 @@ dnk_status dnk_graph_status(const dnk_graph *graph, dnk_error *err);
 
 /* Records a failure, unless there is one already. */
 void dnk_graph_fail(dnk_graph *graph, dnk_status status, const char *format, ...) DNK_PRINTF(3);
+void dnk_graph_fail_memory(dnk_graph *graph);
 
 /* From the graph's arena; NULL records the failure. */
 void *dnk_graph_alloc(dnk_graph *graph, size_t count, size_t item_size);
@@ -158,6 +159,9 @@ dnk_node *dnk_graph_draft(dnk_graph *graph, const dnk_op *op, const char *name, 
                           size_t input_count, const void *attrs, size_t output_count);
 void dnk_graph_link(dnk_graph *graph, dnk_node *node);
 
+/* Whether the op takes that many inputs and results, and matrices in just those places. */
+dnk_status dnk_node_check_signature(const dnk_node *node, dnk_error *err);
+
 /* dnk_graph_node for a node with one result, which it returns. The inputs follow `attrs`. */
 #define DNK_APPLY(graph, op, name, attrs, ...) \
     dnk_first_output(dnk_graph_node((graph), (op), (name), (dnk_value *[]){__VA_ARGS__}, \
@@ -172,9 +176,15 @@ static inline dnk_value *dnk_first_output(const dnk_node *node) {
 /* NULL if the node is NULL or lacks that input. Sees through replacements. */
 dnk_value *dnk_input(const dnk_node *node, size_t index);
 
+/* The producer of `value` if it is that op. NULL in, NULL out. */
+static inline dnk_node *dnk_made_by(const dnk_value *value, const dnk_op *op) {
+    return value && value->producer && value->producer->op == op ? value->producer : NULL;
+}
+
 dnk_value *dnk_port_find(const dnk_port *ports, size_t count, const char *name);
 
 bool dnk_type_equal(const dnk_type *a, const dnk_type *b);
+bool dnk_type_is_empty(const dnk_type *type); /* Some axis is fixed at 0. */
 const dnk_dim *dnk_type_count(dnk_dims *dims, const dnk_type *type);
 
 /* Whether the shape is fixed, and neither an axis nor the count of elements is over `most`. */

@@ -25,7 +25,7 @@ static const void *copy_attrs(dnk_graph *graph, const dnk_op *op, const void *at
     return copy;
 }
 
-static dnk_status check_signature(const dnk_node *node, dnk_error *err) {
+dnk_status dnk_node_check_signature(const dnk_node *node, dnk_error *err) {
     const dnk_op *op = node->op;
     if (node->input_count > op->max_inputs) {
         return dnk_fail(err, DNK_INVALID_MODEL, "%zu inputs are more than its %zu", node->input_count, op->max_inputs);
@@ -86,7 +86,7 @@ dnk_node *dnk_graph_draft(dnk_graph *graph, const dnk_op *op, const char *name, 
     for (size_t i = 0; i < input_count; i++) node->inputs[i] = dnk_value_current(inputs[i]);
 
     dnk_error cause;
-    dnk_status status = check_signature(node, &cause);
+    dnk_status status = dnk_node_check_signature(node, &cause);
     if (status == DNK_OK) {
         node->outputs = dnk_graph_alloc(graph, output_count, sizeof *node->outputs);
         for (size_t i = 0; i < output_count; i++) {

@@ -76,24 +76,6 @@ static dnk_status use(verifier *v, const dnk_value *value) {
     return DNK_OK;
 }
 
-static dnk_status check_inputs(verifier *v, const dnk_node *node) {
-    const dnk_op *op = node->op;
-    if (node->input_count < op->min_inputs || node->input_count > op->max_inputs) {
-        return fail_invalid(v, "it cannot have %zu inputs", node->input_count);
-    }
-    for (size_t i = 0; i < node->input_count; i++) {
-        const dnk_value *input = node->inputs[i];
-        if (!input && i < op->min_inputs) return fail_invalid(v, "input %zu is missing", i);
-        if (!input) continue;
-        const bool wants_matrix = i < 32 && (op->matrix_inputs >> i & 1);
-        if (wants_matrix != (input->matrix != NULL)) {
-            return fail_invalid(v, "input %zu %s be a weight matrix", i, wants_matrix ? "must" : "cannot");
-        }
-        DNK_TRY(use(v, input));
-    }
-    return DNK_OK;
-}
-
 /* Runs the shape rule on a copy of the node, so that the graph keeps its types whatever the rule says. */
 static dnk_status check_types(verifier *v, const dnk_node *node) {
     dnk_node copy = *node;
@@ -118,10 +100,10 @@ static dnk_status check_types(verifier *v, const dnk_node *node) {
 static dnk_status check_node(verifier *v, const dnk_node *node, const dnk_node *previous) {
     if (node->previous != previous) return fail_invalid(v, "its link to the previous node is wrong");
     if (node->op->attrs_size > 0 && !node->attrs) return fail_invalid(v, "its attributes are missing");
-    if (node->output_count == 0 || node->output_count > dnk_max(node->op->max_outputs, 1)) {
-        return fail_invalid(v, "it cannot have %zu results", node->output_count);
+    DNK_TRY(dnk_node_check_signature(node, v->err));
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (node->inputs[i]) DNK_TRY(use(v, node->inputs[i]));
     }
-    DNK_TRY(check_inputs(v, node));
     for (size_t i = 0; i < node->output_count; i++) {
         if (!node->outputs[i]) return fail_invalid(v, "result %zu is missing", i);
         DNK_TRY(define(v, node->outputs[i], node));

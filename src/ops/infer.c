@@ -1,8 +1,10 @@
 #include "ops/infer.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "graph/print.h"
+#include "ops/element.h"
 
 static bool never_equal(dnk_dims *dims, const dnk_dim *a, const dnk_dim *b) {
     const dnk_range left = dnk_dim_range(a);
@@ -30,8 +32,8 @@ dnk_status dnk_check_sizes(size_t a, size_t b, const char *what, dnk_error *err)
     return a == b ? DNK_OK : dnk_fail(err, DNK_INVALID_ARGUMENT, "the %s differ: %zu and %zu", what, a, b);
 }
 
-dnk_status dnk_broadcast_dims(dnk_graph *graph, const dnk_dim *a, const dnk_dim *b, const dnk_dim **out,
-                              dnk_error *err) {
+static dnk_status broadcast_dims(dnk_graph *graph, const dnk_dim *a, const dnk_dim *b, const dnk_dim **out,
+                                 dnk_error *err) {
     dnk_dims *dims = graph->dims;
     if (a == b || dnk_dim_is(a, 1) || dnk_dim_is(b, 1)) {
         *out = dnk_dim_is(a, 1) ? b : a;
@@ -55,8 +57,8 @@ dnk_status dnk_broadcast_types(dnk_graph *graph, const dnk_type *a, const dnk_ty
     dnk_type result = a->rank >= b->rank ? *a : *b;
     result.dtype = a->dtype;
     for (size_t back = 1; back <= a->rank && back <= b->rank; back++) {
-        const dnk_status status = dnk_broadcast_dims(graph, a->dims[a->rank - back], b->dims[b->rank - back],
-                                                     &result.dims[result.rank - back], err);
+        const dnk_status status = broadcast_dims(graph, a->dims[a->rank - back], b->dims[b->rank - back],
+                                                 &result.dims[result.rank - back], err);
         if (status == DNK_OK) continue;
         return dnk_annotate(err, status, "%s with %s", dnk_type_show(graph, a).text, dnk_type_show(graph, b).text);
     }
@@ -73,6 +75,12 @@ dnk_status dnk_resolve_axis(int64_t axis, size_t rank, size_t *out, dnk_error *e
 dnk_status dnk_needs_constant(dnk_graph *graph, const char *what, dnk_error *err) {
     if (graph->status == DNK_OK) graph->needs_constant = true;
     return dnk_fail(err, DNK_UNSUPPORTED, "the result's shape depends on '%s', which is not known at load", what);
+}
+
+double dnk_known_number(const dnk_value *value) {
+    dnk_tensor tensor;
+    const bool is_one = value && value->data && dnk_value_tensor(value, &tensor) && dnk_tensor_count(&tensor) == 1;
+    return is_one ? dnk_load_real(&tensor, 0) : NAN;
 }
 
 dnk_status dnk_known_dims(dnk_graph *graph, const dnk_value *value, const char *what, dnk_dim_list *out,

@@ -14,9 +14,7 @@ dnk_status dnk_unify_dims(dnk_graph *graph, const dnk_dim *a, const dnk_dim *b, 
 dnk_status dnk_check_sizes(size_t a, size_t b, const char *what, dnk_error *err);
 
 /* NumPy's rule. The result is right whichever of two symbolic sizes turns out to be 1; dnk_walk_broadcast checks the
- * rest. For types, `out` gets the dtype of `a`, and may be `a` or `b`. */
-dnk_status dnk_broadcast_dims(dnk_graph *graph, const dnk_dim *a, const dnk_dim *b, const dnk_dim **out,
-                              dnk_error *err);
+ * rest. `out` gets the dtype of `a`, and may be `a` or `b`. */
 dnk_status dnk_broadcast_types(dnk_graph *graph, const dnk_type *a, const dnk_type *b, dnk_type *out, dnk_error *err);
 
 /* Counts a negative axis from the end, and checks it. */
@@ -29,6 +27,9 @@ static inline size_t dnk_axis_index(int64_t axis, size_t rank) {
 
 /* Fails with DNK_UNSUPPORTED and sets graph->needs_constant: a shape depends on `what`, which is not known at load. */
 dnk_status dnk_needs_constant(dnk_graph *graph, const char *what, dnk_error *err);
+
+/* NaN unless the value, which may be NULL, is a constant of one element. */
+double dnk_known_number(const dnk_value *value);
 
 /* The elements of an I32 or I64 scalar or vector, as expressions. They live as long as the graph. */
 dnk_status dnk_known_dims(dnk_graph *graph, const dnk_value *value, const char *what, dnk_dim_list *out,

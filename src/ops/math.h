@@ -61,6 +61,9 @@ typedef struct dnk_reduce_attrs {
 extern const dnk_op dnk_op_reduce_mean, dnk_op_reduce_sum, dnk_op_reduce_max, dnk_op_reduce_min, dnk_op_reduce_prod,
     dnk_op_reduce_log_sum_exp;
 
+/* Bit i is set if such a node reduces axis i. Its shape rule has passed. */
+unsigned dnk_reduced_axes(dnk_graph *graph, const dnk_node *node);
+
 /* ArgMax(x) -> I64 */
 typedef struct dnk_arg_max_attrs {
     int64_t axis;

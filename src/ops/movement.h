@@ -49,6 +49,9 @@ typedef struct dnk_axis_attrs {
 } dnk_axis_attrs;
 extern const dnk_op dnk_op_concat, dnk_op_gather, dnk_op_gather_elements;
 
+/* The axis of such a node, counted from the first. */
+size_t dnk_node_axis(const dnk_node *node);
+
 /* Split(x, <sizes>?). Without sizes the parts are equal, except that the last may be smaller. */
 typedef struct dnk_split_attrs {
     int64_t axis;

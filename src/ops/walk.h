@@ -40,7 +40,7 @@ dnk_view dnk_view_of(const dnk_tensor *tensor);
 void dnk_walk_start(dnk_walk *walk, size_t rank, const size_t *dims, const dnk_view *views, size_t count);
 
 /* Starts a walk over dense operands that broadcast to `result`; reads only ranks and sizes. It fails if they do not,
- * which is the check that dnk_broadcast_dims leaves to the run. */
+ * which is the check that dnk_broadcast_types leaves to the run. */
 dnk_status dnk_walk_broadcast(dnk_walk *walk, const dnk_tensor *result, const dnk_tensor *const *operands, size_t count,
                               dnk_error *err);
 

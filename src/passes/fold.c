@@ -55,7 +55,7 @@ bool dnk_fold_run(dnk_graph *graph, const dnk_node *node, const dnk_tensor *tens
 dnk_tensor *dnk_fold_tensors(dnk_graph *graph, const dnk_node *node) {
     dnk_tensor *tensors = calloc(node->input_count + node->output_count + 1, sizeof *tensors);
     if (!tensors) {
-        dnk_graph_fail(graph, DNK_OUT_OF_MEMORY, "out of memory");
+        dnk_graph_fail_memory(graph);
         return NULL;
     }
     for (size_t i = 0; i < node->input_count; i++) {

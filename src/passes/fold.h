@@ -45,6 +45,7 @@ dnk_value *dnk_flatten(dnk_graph *graph, const char *name, dnk_value *value, int
 
 /* ---- Short forms ---- */
 
+dnk_value *dnk_cast(dnk_graph *graph, const char *name, dnk_value *value, dnk_dtype to); /* NULL in, NULL out. */
 dnk_value *dnk_transpose(dnk_graph *graph, const char *name, dnk_value *value, const int64_t *perm);
 dnk_value *dnk_expand_to(dnk_graph *graph, const char *name, dnk_value *value, size_t rank, const dnk_dim *const *dims);
 

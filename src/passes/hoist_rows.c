@@ -47,7 +47,7 @@ dnk_status dnk_pass_hoist_rows(dnk_graph *graph, dnk_error *err) {
     const dnk_node **narrowed = calloc(graph->node_count, sizeof *narrowed); /* Last first. */
     size_t count = 0;
     if (!marks || !narrowed) {
-        dnk_graph_fail(graph, DNK_OUT_OF_MEMORY, "out of memory");
+        dnk_graph_fail_memory(graph);
         goto cleanup;
     }
     marks[select->inputs[0]->id].narrow_uses = 1;

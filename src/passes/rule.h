@@ -15,7 +15,7 @@ dnk_status dnk_rules_apply(dnk_graph *graph, const dnk_rule *const *rules, size_
 
 /* The producer of `value` if it is that op and nothing else reads the value. NULL in, NULL out. */
 static inline dnk_node *dnk_match(const dnk_value *value, const dnk_op *op) {
-    return value && value->uses == 1 && value->producer && value->producer->op == op ? value->producer : NULL;
+    return value && value->uses == 1 ? dnk_made_by(value, op) : NULL;
 }
 
 /* Replaces each result of `old` with that of `fresh`, which may be NULL after a failure. */

@@ -35,8 +35,8 @@ static const char *damage(dnk_graph *graph, int kind) {
     case 18: gain->type.dims[0] = rows; return "does not fit its data";
     case 19: matrix->type.dims[0] = matrix->type.dims[1]; return "does not fit its data";
     case 20: second->inputs[0] = NULL; return "input 0 is missing";
-    case 21: second->input_count = 0; return "cannot have 0 inputs";
-    case 22: second->output_count = 0; return "cannot have 0 results";
+    case 21: second->input_count = 0; return "input 0 is missing";
+    case 22: second->output_count = 0; return "cannot have 0 outputs";
     case 23: first->outputs[1] = NULL; return "result 1 is missing";
     case 24: first->inputs[2] = matrix; return "input 2 cannot be a weight matrix";
     case 25: first->inputs[3] = gain; return "input 3 must be a weight matrix";

@@ -158,7 +158,7 @@ static dnk_cell *lower_equal(dnk_lowering *l, const dnk_node *node) {
     const dnk_node *source = node->inputs[0]->producer;
     if (isinf(float_of(b))) a = dnk_cell_raise(a, b->shape.rank);
     if (float_of(b) == -INFINITY && source && source->op == &dnk_op_reduce_max) {
-        return dnk_cell_view(all_hidden(l, source, dnk_lower_reduced_axes(l, source)), a->shape);
+        return dnk_cell_view(all_hidden(l, source, dnk_reduced_axes(l->graph, source)), a->shape);
     }
     if (isinf(float_of(b))) return dnk_lower_is_infinite(a, float_of(b) < 0 ? -1 : 1);
     if (a->dtype != DNK_BOOL) return dnk_cell_binary("Equal", a, b);

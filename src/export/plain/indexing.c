@@ -30,7 +30,7 @@ dnk_cell *dnk_lower_take(dnk_lowering *l, dnk_cell *x, size_t axis, const dnk_di
 
 static dnk_cell *lower_gather(dnk_lowering *l, const dnk_node *node) {
     const dnk_type *type = &node->inputs[0]->type;
-    const size_t axis = dnk_axis_index(((const dnk_axis_attrs *)node->attrs)->axis, type->rank);
+    const size_t axis = dnk_node_axis(node);
     dnk_cell *x = dnk_lower_input(l, node, 0);
     return dnk_lower_take(l, x, axis, type->dims[axis], dnk_lower_input(l, node, 1));
 }
@@ -42,7 +42,7 @@ static dnk_cell *extended(dnk_cell *offset, size_t size, dnk_cell *place) {
 
 static dnk_cell *lower_gather_elements(dnk_lowering *l, const dnk_node *node) {
     const dnk_type *type = &node->inputs[0]->type;
-    const size_t along = dnk_axis_index(((const dnk_axis_attrs *)node->attrs)->axis, type->rank);
+    const size_t along = dnk_node_axis(node);
     dnk_cell *x = dnk_lower_input(l, node, 0);
     dnk_cell *indices = dnk_lower_input(l, node, 1);
     dnk_cell *offset = dnk_cell_int(&l->net, 0);

@@ -30,13 +30,6 @@ void dnk_lower_skip(dnk_lowering *l) {
 
 /* ---- Values ---- */
 
-static bool is_empty(const dnk_type *type) {
-    for (size_t axis = 0; axis < type->rank; axis++) {
-        if (dnk_dim_is(type->dims[axis], 0)) return true;
-    }
-    return false;
-}
-
 static dnk_cell *only_padding(dnk_lowering *l, const dnk_type *type) {
     const dnk_dtype dtype = dnk_dtype_is_float(type->dtype) ? DNK_F32 : type->dtype == DNK_BOOL ? DNK_BOOL : DNK_I32;
     return dnk_cell_expand(dnk_cell_cast(dnk_cell_int(&l->net, 0), dtype), dnk_lower_extent(l, type));
@@ -54,7 +47,7 @@ static dnk_cell *constant_cell(dnk_lowering *l, const dnk_value *value) {
 
 dnk_cell *dnk_lower_value(dnk_lowering *l, const dnk_value *value) {
     dnk_cell **cell = &l->values[value->id].cell;
-    if (!*cell && is_empty(&value->type)) *cell = only_padding(l, &value->type);
+    if (!*cell && dnk_type_is_empty(&value->type)) *cell = only_padding(l, &value->type);
     if (!*cell && value->data) *cell = constant_cell(l, value);
     if (!*cell) dnk_lower_skip(l);
     return *cell;
@@ -149,7 +142,7 @@ static void report_growth(dnk_lowering *l, const dnk_node *node, const dnk_cell 
 static void lower_node(dnk_lowering *l, const void *item) {
     const dnk_node *node = item;
     const dnk_value *result = node->outputs[0];
-    if (node->output_count == 1 && is_empty(&result->type) && !node->op->measure) return;
+    if (node->output_count == 1 && dnk_type_is_empty(&result->type) && !node->op->measure) return;
     const dnk_lowering_rule *rule = rule_for(l, node->op);
     dnk_cell *cell = dnk_lower_norm(l, node);
     if (!cell) cell = rule->lower(l, node);

@@ -105,9 +105,6 @@ dnk_cell *dnk_lower_operand(dnk_lowering *l, const dnk_node *node, size_t index)
 
 /* ---- Reductions (reductions.c) ---- */
 
-/* Bit i is set if a Reduce node reduces axis i. */
-unsigned dnk_lower_reduced_axes(dnk_lowering *l, const dnk_node *node);
-
 /* dnk_cell_reduce of the true elements of x, which has `type`, over a set of axes. */
 dnk_cell *dnk_lower_reduce(dnk_lowering *l, const char *how, dnk_cell *x, const dnk_type *type, unsigned axes);
 

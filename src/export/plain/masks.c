@@ -17,12 +17,8 @@ static const struct {
 /* As in 1 - Cast(mask). A whole multiple of a mask is zero or hides as well as the mask does. */
 static bool is_whole(const dnk_value *value, size_t steps) {
     if (!dnk_dtype_is_float(value->type.dtype)) return true;
-    size_t count = 0;
-    if (value->data && dnk_type_is_small(&value->type, 1, &count) && count == 1) {
-        float number = 0;
-        dnk_floats_load(value->type.dtype, value->data, 0, 1, &number);
-        return number == floorf(number);
-    }
+    const double number = dnk_known_number(value);
+    if (!isnan(number)) return number == floor(number);
     const dnk_node *node = value->producer;
     if (!node || steps == MOST_STEPS) return false;
     if (node->op == &dnk_op_sub) return is_whole(node->inputs[0], steps + 1) && is_whole(node->inputs[1], steps + 1);

@@ -1,10 +1,6 @@
 /* Rules for the primitives that move elements. Where a size or a bound depends on data, most become a Gather. */
 #include "export/plain/lowering.h"
 
-static size_t axis_of(const dnk_node *node) {
-    return dnk_axis_index(((const dnk_axis_attrs *)node->attrs)->axis, node->inputs[0]->type.rank);
-}
-
 static dnk_cell *places_of(dnk_lowering *l, const dnk_dim *size) {
     return dnk_cell_iota(&l->net, dnk_lower_capacity(l, size), 0);
 }
@@ -208,7 +204,7 @@ static dnk_cell *close_gaps(dnk_lowering *l, const dnk_node *node, dnk_cell *joi
 
 static dnk_cell *lower_concat(dnk_lowering *l, const dnk_node *node) {
     const dnk_type *y = &node->outputs[0]->type;
-    const size_t along = axis_of(node);
+    const size_t along = dnk_node_axis(node);
     dnk_cell **parts = dnk_netlist_alloc(&l->net, node->input_count, sizeof *parts);
     size_t count = 0;
     size_t last = 0;

@@ -13,52 +13,38 @@ typedef struct deviation {
 
 /* ---- Matching ---- */
 
-static const dnk_node *made_by(const dnk_value *value, const dnk_op *op) {
-    return value && value->producer && value->producer->op == op ? value->producer : NULL;
-}
-
-/* NaN unless the value is one constant number. */
-static float number_of(const dnk_value *value) {
-    size_t count = 0;
-    float number = NAN;
-    if (!value || !value->data || !dnk_type_is_small(&value->type, 1, &count) || count == 0) return number;
-    if (!dnk_dtype_is_float(value->type.dtype)) return (float)dnk_integer_load(value->type.dtype, value->data, 0);
-    dnk_floats_load(value->type.dtype, value->data, 0, 1, &number);
-    return number;
-}
-
 /* Sees through Casts that widen a float. */
 static const dnk_value *unwidened(const dnk_value *value) {
-    const dnk_value *source = dnk_input(made_by(value, &dnk_op_cast), 0);
+    const dnk_value *source = dnk_input(dnk_made_by(value, &dnk_op_cast), 0);
     if (!value || !source || !dnk_dtype_is_float(source->type.dtype)) return value;
     return dnk_dtype_size(source->type.dtype) < dnk_dtype_size(value->type.dtype) ? unwidened(source) : value;
 }
 
 static const dnk_value *root_of_square(const dnk_value *square) {
-    const dnk_node *product = made_by(square, &dnk_op_mul);
+    const dnk_node *product = dnk_made_by(square, &dnk_op_mul);
     if (product) return unwidened(product->inputs[0]) == unwidened(product->inputs[1]) ? product->inputs[0] : NULL;
-    const dnk_node *power = made_by(square, &dnk_op_pow);
-    return number_of(dnk_input(power, 1)) == 2 ? dnk_input(power, 0) : NULL;
+    const dnk_node *power = dnk_made_by(square, &dnk_op_pow);
+    return dnk_known_number(dnk_input(power, 1)) == 2 ? dnk_input(power, 0) : NULL;
 }
 
 static bool match_variance(const dnk_value *value, deviation *out) {
     if (!value || !dnk_dtype_is_float(value->type.dtype)) return false;
-    const dnk_node *sum = made_by(value, &dnk_op_add);
+    const dnk_node *sum = dnk_made_by(value, &dnk_op_add);
     out->epsilon = 0;
     if (sum) {
         const size_t constant = sum->inputs[1]->data != NULL;
-        out->epsilon = number_of(sum->inputs[constant]);
+        out->epsilon = (float)dnk_known_number(sum->inputs[constant]);
         if (!(out->epsilon >= 0) || !dnk_type_equal(&value->type, &sum->inputs[1 - constant]->type)) return false;
         value = sum->inputs[1 - constant];
     }
-    out->reduction = made_by(value, &dnk_op_reduce_mean) ? value->producer : made_by(value, &dnk_op_reduce_sum);
+    out->reduction = dnk_made_by(value, &dnk_op_reduce_mean) ? value->producer : dnk_made_by(value, &dnk_op_reduce_sum);
     out->x = root_of_square(dnk_input(out->reduction, 0));
     return out->reduction && out->x;
 }
 
 /* The power, 0.5 or -0.5, to which a node raises a variance; or 0. */
 static float match_root(const dnk_node *node, deviation *out) {
-    const float power = !node ? 0 : node->op == &dnk_op_sqrt ? 0.5F : number_of(dnk_input(node, 1));
+    const float power = !node ? 0 : node->op == &dnk_op_sqrt ? 0.5F : (float)dnk_known_number(dnk_input(node, 1));
     if (!node || (node->op != &dnk_op_sqrt && node->op != &dnk_op_pow) || fabsf(power) != 0.5F) return 0;
     return match_variance(node->inputs[0], out) ? power : 0;
 }
@@ -67,7 +53,7 @@ static bool match_inverse(const dnk_node *node, deviation *out) {
     if (!node) return false;
     if (node->op == &dnk_op_reciprocal) return match_root(node->inputs[0]->producer, out) > 0;
     if (node->op != &dnk_op_div) return match_root(node, out) < 0;
-    return number_of(node->inputs[0]) == 1 && match_root(node->inputs[1]->producer, out) > 0;
+    return dnk_known_number(node->inputs[0]) == 1 && match_root(node->inputs[1]->producer, out) > 0;
 }
 
 static bool match_norm(const dnk_node *node, deviation *out) {
@@ -85,7 +71,7 @@ static bool match_norm(const dnk_node *node, deviation *out) {
 /* NULL unless the statistics span whole trailing axes, without padding. */
 static dnk_cell *fused(dnk_lowering *l, const deviation *d, const dnk_type *result) {
     const dnk_type *type = &d->x->type;
-    const unsigned axes = dnk_lower_reduced_axes(l, d->reduction);
+    const unsigned axes = dnk_reduced_axes(l->graph, d->reduction);
     size_t first = type->rank;
     while (first > 0 && axes >> (first - 1) & 1 && !dnk_lower_is_padded(type->dims[first - 1])) first--;
     if (axes == 0 || axes != (1U << type->rank) - (1U << first) || result->rank != type->rank ||
@@ -109,7 +95,7 @@ static dnk_cell *fused(dnk_lowering *l, const deviation *d, const dnk_type *resu
 /* m * sqrt(mean((x / m)^2) + epsilon / m^2), where m is the largest magnitude. */
 static dnk_cell *scaled_deviation(dnk_lowering *l, const deviation *d) {
     const dnk_type *type = &d->x->type;
-    const unsigned axes = dnk_lower_reduced_axes(l, d->reduction);
+    const unsigned axes = dnk_reduced_axes(l->graph, d->reduction);
     const double least = sqrt((double)d->epsilon);
     dnk_cell *x = dnk_lower_value(l, d->x);
     dnk_cell *largest = dnk_lower_reduce(l, "Max", dnk_cell_unary("Abs", x), type, axes);

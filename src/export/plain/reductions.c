@@ -3,16 +3,6 @@
 
 #include "export/plain/lowering.h"
 
-unsigned dnk_lower_reduced_axes(dnk_lowering *l, const dnk_node *node) {
-    const size_t rank = node->inputs[0]->type.rank;
-    dnk_axis_list list = {0};
-    if (dnk_input(node, 1)) dnk_known_axes(l->graph, node->inputs[1], rank, &list, NULL);
-    if (list.count == 0) return ((const dnk_reduce_attrs *)node->attrs)->noop_with_empty_axes ? 0 : (1U << rank) - 1;
-    unsigned axes = 0;
-    for (size_t i = 0; i < list.count; i++) axes |= 1U << list.items[i];
-    return axes;
-}
-
 /* ---- Reductions ---- */
 
 /* An I64 has no extreme that the NPU can hold, so its padding repeats the last true element instead. */
@@ -59,7 +49,7 @@ dnk_cell *dnk_lower_reduce(dnk_lowering *l, const char *how, dnk_cell *x, const 
 }
 
 static dnk_cell *reduce_node(dnk_lowering *l, const dnk_node *node, const char *how, dnk_cell *x) {
-    return dnk_lower_reduce(l, how, x, &node->inputs[0]->type, dnk_lower_reduced_axes(l, node));
+    return dnk_lower_reduce(l, how, x, &node->inputs[0]->type, dnk_reduced_axes(l->graph, node));
 }
 
 static dnk_cell *lower_extreme(dnk_lowering *l, const dnk_node *node) {
@@ -79,7 +69,7 @@ static dnk_cell *lower_product(dnk_lowering *l, const dnk_node *node) {
 static dnk_cell *lower_mean(dnk_lowering *l, const dnk_node *node) {
     const dnk_type *type = &node->inputs[0]->type;
     if (dnk_dtype_is_float(type->dtype)) return reduce_node(l, node, "Mean", dnk_lower_input(l, node, 0));
-    const unsigned axes = dnk_lower_reduced_axes(l, node);
+    const unsigned axes = dnk_reduced_axes(l->graph, node);
     dnk_cell *count = dnk_cell_int(&l->net, 1);
     for (size_t axis = 0; axis < type->rank; axis++) {
         if (axes >> axis & 1) count = dnk_cell_binary("Mul", count, dnk_lower_length(l, type->dims[axis]));

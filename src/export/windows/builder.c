@@ -6,7 +6,7 @@
 
 const char *dnk_builder_keep(dnk_builder *builder, const char *text) {
     const char *copy = dnk_arena_string(&builder->windows->pipeline->arena, dnk_str_of(text));
-    if (!copy) dnk_canvas_fail(&builder->canvas, DNK_OUT_OF_MEMORY, "out of memory");
+    if (!copy) dnk_canvas_fail_memory(&builder->canvas);
     return copy ? copy : "";
 }
 

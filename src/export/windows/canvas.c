@@ -13,18 +13,17 @@ enum { OPSET = 23 }; /* The first with RMSNormalization. */
 
 const dnk_edge *dnk_canvas_fail(dnk_canvas *canvas, dnk_status status, const char *format, ...) {
     if (canvas->status == DNK_OK) {
-        char message[sizeof canvas->error.message];
+        canvas->status = status;
         va_list arguments;
         va_start(arguments, format);
-        vsnprintf(message, sizeof message, format, arguments);
+        vsnprintf(canvas->error.message, sizeof canvas->error.message, format, arguments);
         va_end(arguments);
-        canvas->status = dnk_fail(&canvas->error, status, "%s", message);
     }
     canvas->nothing = (dnk_edge){.name = "", .codes = "", .shape = DNK_SHAPE(1, 1, 1, 1)};
     return &canvas->nothing;
 }
 
-static const dnk_edge *exhausted(dnk_canvas *canvas) {
+const dnk_edge *dnk_canvas_fail_memory(dnk_canvas *canvas) {
     return dnk_canvas_fail(canvas, DNK_OUT_OF_MEMORY, "out of memory");
 }
 
@@ -35,7 +34,7 @@ const char *dnk_canvas_text(dnk_canvas *canvas, const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     const char *copy = dnk_arena_string(&canvas->arena, dnk_str_of(text));
-    return copy ? copy : exhausted(canvas)->name;
+    return copy ? copy : dnk_canvas_fail_memory(canvas)->name;
 }
 
 void dnk_canvas_scope(dnk_canvas *canvas, size_t number, const char *name) {
@@ -49,12 +48,12 @@ static const char *fresh_name(dnk_canvas *canvas, const char *kind) {
 
 static const dnk_edge *keep(dnk_canvas *canvas, dnk_edge edge) {
     const dnk_edge *copy = dnk_arena_copy(&canvas->arena, &edge, 1, sizeof edge);
-    return copy ? copy : exhausted(canvas);
+    return copy ? copy : dnk_canvas_fail_memory(canvas);
 }
 
 static const dnk_edge *share(dnk_canvas *canvas, dnk_edge edge) {
     const dnk_edge *copy = keep(canvas, edge);
-    return dnk_map_put(&canvas->shared, dnk_str_of(copy->name), (void *)copy) ? copy : exhausted(canvas);
+    return dnk_map_put(&canvas->shared, dnk_str_of(copy->name), (void *)copy) ? copy : dnk_canvas_fail_memory(canvas);
 }
 
 /* ---- Constants ---- */
@@ -120,7 +119,7 @@ static void add_node(dnk_canvas *canvas, const dnk_operation *operation, const c
         DNK_RESERVE(canvas->nodes, canvas->node_capacity, canvas->node_count + 1)) {
         canvas->nodes[canvas->node_count++] = node;
     } else {
-        exhausted(canvas);
+        dnk_canvas_fail_memory(canvas);
     }
 }
 
@@ -186,7 +185,7 @@ static void measure(dnk_canvas *canvas, const dnk_edge *x) {
         if (DNK_RESERVE(canvas->ends, canvas->end_capacity, canvas->end_count + 1)) {
             canvas->ends[canvas->end_count++] = end->name;
         } else {
-            exhausted(canvas);
+            dnk_canvas_fail_memory(canvas);
         }
     }
 }
@@ -201,7 +200,7 @@ const dnk_edge *dnk_canvas_compute(dnk_canvas *canvas, const dnk_operation *oper
     }
     if (canvas->mode == DNK_CANVAS_MEASURING) {
         result.span = dnk_ranges_add(canvas->ranges, name);
-        if (!result.span) return exhausted(canvas);
+        if (!result.span) return dnk_canvas_fail_memory(canvas);
         measure(canvas, &result);
     }
     return keep(canvas, result);
@@ -212,7 +211,7 @@ const dnk_edge *dnk_canvas_reals(dnk_canvas *canvas, const void *values, size_t 
     if (canvas->mode != DNK_CANVAS_QUANTIZED) return dnk_canvas_constant(canvas, DNK_F32, shape, values);
     float *reals = dnk_arena_copy(&canvas->arena, values, count, sizeof *reals);
     uint16_t *codes = dnk_arena_alloc(&canvas->arena, count, sizeof *codes);
-    if (!reals || !codes) return exhausted(canvas);
+    if (!reals || !codes) return dnk_canvas_fail_memory(canvas);
     dnk_interval span = {0};
     dnk_interval_include(&span, reals, count);
     const dnk_grid grid = dnk_grid_symmetric(span, DNK_U16); /* The NPU takes no other for a LayerNorm's gain. */
@@ -238,7 +237,8 @@ void dnk_canvas_output(dnk_canvas *canvas, const char *name, const dnk_edge *edg
     name = dnk_canvas_text(canvas, "%s", name);
     const dnk_onnx_tensor tensor = tensor_of(name, coded ? edge->grid.dtype : edge->dtype, edge->shape, NULL);
     dnk_onnx_write_output(&canvas->writer, &tensor);
-    if (!dnk_map_put(&canvas->outputs, dnk_str_of(coded ? edge->codes : edge->name), (void *)name)) exhausted(canvas);
+    if (!dnk_map_put(&canvas->outputs, dnk_str_of(coded ? edge->codes : edge->name), (void *)name))
+        dnk_canvas_fail_memory(canvas);
 }
 
 /* ---- Saving ---- */
@@ -258,7 +258,7 @@ static void drop_unused(dnk_canvas *canvas) {
         const dnk_str result = dnk_str_of(node->outputs.items[0]);
         if (!dnk_map_get(&needed, result) && !dnk_map_get(&canvas->outputs, result)) node->op_type = NULL;
         for (size_t j = 0; node->op_type && j < node->inputs.count; j++) {
-            if (!dnk_map_put(&needed, dnk_str_of(node->inputs.items[j]), node)) exhausted(canvas);
+            if (!dnk_map_put(&needed, dnk_str_of(node->inputs.items[j]), node)) dnk_canvas_fail_memory(canvas);
         }
     }
     dnk_map_free(&needed);

@@ -61,6 +61,7 @@ void dnk_canvas_free(dnk_canvas *canvas);
 
 /* Records a failure, unless there is one already. */
 const dnk_edge *dnk_canvas_fail(dnk_canvas *canvas, dnk_status status, const char *format, ...) DNK_PRINTF(3);
+const dnk_edge *dnk_canvas_fail_memory(dnk_canvas *canvas);
 
 /* Text that lives as long as the canvas. At most 127 bytes. */
 const char *dnk_canvas_text(dnk_canvas *canvas, const char *format, ...) DNK_PRINTF(2);

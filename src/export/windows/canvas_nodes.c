@@ -31,7 +31,7 @@ const dnk_edge *dnk_canvas_slice(dnk_canvas *canvas, const dnk_edge *x, size_t a
 
 const dnk_edge *dnk_canvas_swap_axes(dnk_canvas *canvas, const dnk_edge *x, size_t first, size_t second) {
     int64_t *order = dnk_arena_alloc(&canvas->arena, x->shape.rank, sizeof *order);
-    if (!order) return dnk_canvas_fail(canvas, DNK_OUT_OF_MEMORY, "out of memory");
+    if (!order) return dnk_canvas_fail_memory(canvas);
     dnk_operation transpose = {"Transpose", .inputs = {x}, .shape = x->shape};
     transpose.attributes[0] =
         (dnk_onnx_attribute){"perm", .type = DNK_ONNX_INTS, .items = order, .count = x->shape.rank};

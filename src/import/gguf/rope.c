@@ -58,7 +58,7 @@ void dnk_gguf_rope(dnk_config config, const char *base_key, double base, bool sc
     if (base <= 1) dnk_graph_fail(config.graph, DNK_INVALID_MODEL, "%s must be above 1", base_key);
     json_t *parameters = scaled ? scaling_parameters(config, read_original(config, model->context)) : json_object();
     json_t *root = dnk_json_with(json_object(), "rope_parameters", parameters);
-    if (!root) dnk_graph_fail(config.graph, DNK_OUT_OF_MEMORY, "out of memory");
+    if (!root) dnk_graph_fail_memory(config.graph);
     if (dnk_graph_status(config.graph, NULL) == DNK_OK) {
         dnk_rope_configure((dnk_config){root, config.graph}, &(dnk_rope_defaults){.theta = base}, false, size,
                            model->context, out);

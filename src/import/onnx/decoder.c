@@ -51,26 +51,26 @@ static dnk_value *one_row(const builder *b, const dnk_onnx_value *declared, dnk_
 static dnk_value *feed(const builder *b, const dnk_onnx_value *declared, dnk_onnx_role role, dnk_dtype dtype) {
     dnk_graph *graph = b->graph;
     const char *name = declared->name;
-    if (role == DNK_ROLE_TOKENS) return one_row(b, declared, dnk_onnx_cast(graph, name, b->ports.tokens, dtype));
-    if (role == DNK_ROLE_POSITIONS) {
+    if (role == DNK_INPUT_TOKENS) return one_row(b, declared, dnk_cast(graph, name, b->ports.tokens, dtype));
+    if (role == DNK_INPUT_POSITIONS) {
         dnk_value *positions = DNK_FOLD(graph, &dnk_op_range, name, NULL, dnk_dim_scalar(graph, b->past),
                                         dnk_dim_scalar(graph, b->total), dnk_int_scalar(graph, 1));
-        return one_row(b, declared, dnk_onnx_cast(graph, name, positions, dtype));
+        return one_row(b, declared, dnk_cast(graph, name, positions, dtype));
     }
     /* The mask is all ones, the branch with a cache is taken, and keeping 0 logits means keeping all. */
-    dnk_value *scalar = dnk_scalar(graph, dtype, role != DNK_ROLE_LOGITS_TO_KEEP);
+    dnk_value *scalar = dnk_scalar(graph, dtype, role != DNK_INPUT_LOGITS_TO_KEEP);
     if (!scalar) return NULL;
-    if (role == DNK_ROLE_MASK) return dnk_expand_to(graph, name, scalar, 2, (const dnk_dim *[]){b->one, b->total});
+    if (role == DNK_INPUT_MASK) return dnk_expand_to(graph, name, scalar, 2, (const dnk_dim *[]){b->one, b->total});
     return dnk_reshape_to(graph, scalar, declared->rank > 0, &b->one);
 }
 
 static dnk_status add_input(const builder *b, size_t index) {
     const dnk_onnx_value *declared = &b->body->inputs[index];
     const dnk_onnx_role role = b->roles.inputs[index];
-    if (role == DNK_ROLE_DEFAULT || role == DNK_ROLE_PAST) return DNK_OK;
+    if (role == DNK_INPUT_DEFAULT || role == DNK_INPUT_PAST) return DNK_OK;
     dnk_dtype dtype = DNK_I64;
     DNK_TRY(dnk_onnx_declared_dtype(declared, "input", &dtype, b->err));
-    if ((role == DNK_ROLE_TOKENS || role == DNK_ROLE_POSITIONS) && dtype != DNK_I32 && dtype != DNK_I64) {
+    if ((role == DNK_INPUT_TOKENS || role == DNK_INPUT_POSITIONS) && dtype != DNK_I32 && dtype != DNK_I64) {
         return dnk_fail(b->err, DNK_UNSUPPORTED, "input '%.100s' is %s; only I32 and I64 are supported", declared->name,
                         dnk_dtype_name(dtype));
     }
@@ -158,7 +158,7 @@ static dnk_status add_logits(const builder *b, dnk_value *logits) {
                         dnk_type_show(b->graph, type).text);
     }
     dnk_value *rows = dnk_reshape_to(b->graph, logits, 2, (const dnk_dim *[]){b->fresh, type->dims[type->rank - 1]});
-    rows = dnk_onnx_cast(b->graph, "logits", rows, DNK_F32);
+    rows = dnk_cast(b->graph, "logits", rows, DNK_F32);
     dnk_decoder_end(b->graph, DNK_APPLY(b->graph, &dnk_op_select_rows, "logits", NULL, rows, b->ports.rows));
     return dnk_graph_status(b->graph, b->err);
 }

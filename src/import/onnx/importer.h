@@ -80,8 +80,6 @@ static inline dnk_dtype dnk_onnx_widened(dnk_dtype dtype) {
     return dtype == DNK_F16 || dtype == DNK_BF16 ? DNK_F32 : dtype;
 }
 
-dnk_value *dnk_onnx_cast(dnk_graph *graph, const char *name, dnk_value *value, dnk_dtype to);
-
 /* ---- Nodes (call.c) ---- */
 
 enum { DNK_ONNX_MAX_MOVED = 3 };

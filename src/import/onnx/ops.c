@@ -68,7 +68,7 @@ static void cast_to(dnk_onnx_call *call, dnk_dtype dtype) {
     dnk_onnx_take(call, "saturate", DNK_ONNX_INT);
     dnk_onnx_take(call, "round_mode", DNK_ONNX_STRING);
     if (call->scope->importer->widen) dtype = dnk_onnx_widened(dtype);
-    call->outputs[0] = dnk_onnx_cast(call->graph, call->name, call->inputs[0], dtype);
+    call->outputs[0] = dnk_cast(call->graph, call->name, call->inputs[0], dtype);
 }
 
 static void build_cast(dnk_onnx_call *call) {

@@ -186,7 +186,7 @@ static const dnk_dim *parse_expression(const plain *p, const char *text) {
         text += word.size;
     }
     const dnk_dim *dim = NULL;
-    if (filled.failed) dnk_graph_fail(p->graph, DNK_OUT_OF_MEMORY, "out of memory");
+    if (filled.failed) dnk_graph_fail_memory(p->graph);
     dnk_dim_parse(p->graph->dims, dnk_buffer_str(&filled), &dim, NULL);
     dnk_buffer_free(&filled);
     return dim && dnk_dim_range(dim).high >= 0 ? dim : NULL;

@@ -106,7 +106,7 @@ static void limit_by_tables(const tracer *t) {
         if (node->op == &dnk_op_slice) limit_by_slice(t, node);
         if (node->op != &dnk_op_gather) continue;
         const dnk_type *table = &node->inputs[0]->type;
-        const size_t axis = dnk_axis_index(((const dnk_axis_attrs *)node->attrs)->axis, table->rank);
+        const size_t axis = dnk_node_axis(node);
         keep_within(t, fact_of(t, node->inputs[1]).largest, table->dims[axis], 1);
     }
 }

@@ -14,9 +14,9 @@ static const struct {
     const char *name;
     dnk_onnx_role role;
 } singles[] = {
-    {"input_ids", DNK_ROLE_TOKENS},           {"attention_mask", DNK_ROLE_MASK},
-    {"position_ids", DNK_ROLE_POSITIONS},     {"cache_position", DNK_ROLE_POSITIONS},
-    {"use_cache_branch", DNK_ROLE_USE_CACHE}, {"num_logits_to_keep", DNK_ROLE_LOGITS_TO_KEEP},
+    {"input_ids", DNK_INPUT_TOKENS},           {"attention_mask", DNK_INPUT_MASK},
+    {"position_ids", DNK_INPUT_POSITIONS},     {"cache_position", DNK_INPUT_POSITIONS},
+    {"use_cache_branch", DNK_INPUT_USE_CACHE}, {"num_logits_to_keep", DNK_INPUT_LOGITS_TO_KEEP},
 };
 
 /* Names in which %d stands for a layer's number: the keys', then the values'. */
@@ -72,7 +72,7 @@ static dnk_status find_layer(const finder *f, const convention *names, size_t nu
     for (size_t half = 0; half < 2; half++) {
         const name_text present = layer_name(names->present[half], number);
         layer.present[half] = index_of(&f->outputs, f->body->outputs, present.text);
-        if (!assign(f, layer.past[half], DNK_ROLE_PAST)) {
+        if (!assign(f, layer.past[half], DNK_INPUT_PAST)) {
             return dnk_fail(f->err, DNK_INVALID_MODEL, "it has the input '%.150s' but not '%.150s'",
                             past[1 - half].text, past[half].text);
         }
@@ -105,12 +105,12 @@ static dnk_status find_layers(const finder *f, const dnk_onnx_settings *settings
 static dnk_status find_all(const finder *f, const dnk_onnx_settings *settings) {
     const dnk_onnx_graph *body = f->body;
     for (size_t i = 0; i < body->initializer_count; i++) {
-        assign(f, index_of(&f->inputs, body->inputs, body->initializers[i].name), DNK_ROLE_DEFAULT);
+        assign(f, index_of(&f->inputs, body->inputs, body->initializers[i].name), DNK_INPUT_DEFAULT);
     }
     for (size_t i = 0; i < DNK_COUNT_OF(singles); i++) {
         const char *name = dnk_onnx_settings_name(settings, "inputs", singles[i].name, singles[i].name);
         if (assign(f, index_of(&f->inputs, body->inputs, name), singles[i].role) ||
-            singles[i].role != DNK_ROLE_TOKENS) {
+            singles[i].role != DNK_INPUT_TOKENS) {
             continue;
         }
         return dnk_fail(f->err, DNK_UNSUPPORTED, "it has no input '%.100s'", name);

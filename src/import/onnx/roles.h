@@ -6,13 +6,13 @@
 #include "import/onnx/settings.h"
 
 typedef enum dnk_onnx_role {
-    DNK_ROLE_DEFAULT, /* It has an initializer. */
-    DNK_ROLE_TOKENS,
-    DNK_ROLE_MASK,
-    DNK_ROLE_POSITIONS,
-    DNK_ROLE_USE_CACHE,
-    DNK_ROLE_LOGITS_TO_KEEP,
-    DNK_ROLE_PAST,
+    DNK_INPUT_DEFAULT, /* It has an initializer. */
+    DNK_INPUT_TOKENS,
+    DNK_INPUT_MASK,
+    DNK_INPUT_POSITIONS,
+    DNK_INPUT_USE_CACHE,
+    DNK_INPUT_LOGITS_TO_KEEP,
+    DNK_INPUT_PAST,
 } dnk_onnx_role;
 
 /* Indices of inputs and of outputs: the keys', then the values'. If one tensor holds both, they are the same. */

@@ -21,13 +21,13 @@ typedef struct binding {
 void *dnk_onnx_scratch(dnk_onnx_importer *importer, size_t count, size_t item_size) {
     if (dnk_onnx_failed(importer)) return NULL;
     void *memory = dnk_arena_alloc(&importer->scratch, count, item_size);
-    if (!memory) dnk_graph_fail(importer->graph, DNK_OUT_OF_MEMORY, "out of memory");
+    if (!memory) dnk_graph_fail_memory(importer->graph);
     return memory;
 }
 
 void dnk_onnx_put(dnk_onnx_importer *importer, dnk_map *map, dnk_str key, const void *value) {
     if (!value || !dnk_map_put(map, key, (void *)value)) {
-        dnk_graph_fail(importer->graph, DNK_OUT_OF_MEMORY, "out of memory");
+        dnk_graph_fail_memory(importer->graph);
     }
 }
 

@@ -1,14 +1,8 @@
 /* The file's tensors and element types as the graph's. */
 #include "import/onnx/importer.h"
-#include "ops/math.h"
 
 static dnk_str key_of(const dnk_value *value) {
     return (dnk_str){(const char *)&value->id, sizeof value->id};
-}
-
-dnk_value *dnk_onnx_cast(dnk_graph *graph, const char *name, dnk_value *value, dnk_dtype to) {
-    if (!value || value->type.dtype == to) return value;
-    return DNK_FOLD(graph, &dnk_op_cast, name, &(dnk_cast_attrs){to}, value);
 }
 
 static dnk_value *load_constant(dnk_onnx_importer *importer, const char *name, const dnk_onnx_tensor *tensor) {
@@ -24,7 +18,7 @@ static dnk_value *load_constant(dnk_onnx_importer *importer, const char *name, c
     if (value && (tensor->type == DNK_ONNX_UINT4 || tensor->type == DNK_ONNX_INT4)) {
         dnk_onnx_put(importer, &importer->four_bit, key_of(value), tensor);
     }
-    return importer->widen ? dnk_onnx_cast(graph, name, value, dnk_onnx_widened(loaded.dtype)) : value;
+    return importer->widen ? dnk_cast(graph, name, value, dnk_onnx_widened(loaded.dtype)) : value;
 }
 
 dnk_value *dnk_onnx_constant(dnk_onnx_importer *importer, const char *name, const dnk_onnx_tensor *tensor) {

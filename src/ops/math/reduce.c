@@ -10,17 +10,31 @@ static unsigned reduced_axes(const dnk_reduce_attrs *attrs, unsigned named) {
     return named || attrs->noop_with_empty_axes ? named : ~0U;
 }
 
+static dnk_status read_axes(dnk_graph *graph, const dnk_node *node, unsigned *out, dnk_error *err) {
+    const size_t rank = node->inputs[0]->type.rank;
+    dnk_axis_list axes = {0};
+    if (dnk_input(node, 1)) DNK_TRY(dnk_known_axes(graph, node->inputs[1], rank, &axes, err));
+    unsigned named = 0;
+    for (size_t i = 0; i < axes.count; i++) named |= 1U << axes.items[i];
+    *out = reduced_axes(node->attrs, named) & ((1U << rank) - 1);
+    return DNK_OK;
+}
+
+unsigned dnk_reduced_axes(dnk_graph *graph, const dnk_node *node) {
+    unsigned reduced = 0;
+    read_axes(graph, node, &reduced, NULL);
+    return reduced;
+}
+
 static dnk_status infer_any(dnk_graph *graph, dnk_node *node, dnk_error *err) {
     const dnk_reduce_attrs *attrs = node->attrs;
     const dnk_type *x = &node->inputs[0]->type;
-    dnk_axis_list axes = {0};
-    if (dnk_input(node, 1)) DNK_TRY(dnk_known_axes(graph, node->inputs[1], x->rank, &axes, err));
-    unsigned named = 0;
-    for (size_t i = 0; i < axes.count; i++) named |= 1U << axes.items[i];
+    unsigned reduced = 0;
+    DNK_TRY(read_axes(graph, node, &reduced, err));
 
     dnk_type result = {.dtype = x->dtype};
     for (size_t axis = 0; axis < x->rank; axis++) {
-        if (!(reduced_axes(attrs, named) >> axis & 1U)) {
+        if (!(reduced >> axis & 1U)) {
             result.dims[result.rank++] = x->dims[axis];
         } else if (attrs->keepdims) {
             result.dims[result.rank++] = dnk_dim_constant(graph->dims, 1);

@@ -6,6 +6,10 @@
 
 const dnk_field dnk_axis_fields[] = {DNK_FIELD(dnk_axis_attrs, axis, INT), {0}};
 
+size_t dnk_node_axis(const dnk_node *node) {
+    return dnk_axis_index(((const dnk_axis_attrs *)node->attrs)->axis, node->inputs[0]->type.rank);
+}
+
 static dnk_status fail_rank(dnk_error *err) {
     return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the result is over the limit of %d axes", DNK_MAX_RANK);
 }

@@ -17,14 +17,12 @@ static size_t count_reals(const dnk_tensor *const *operands) {
 
 /* The one element as an expression, or NULL. A float has one if it is a whole constant or the Cast of an integer. */
 static const dnk_dim *whole_number(dnk_graph *graph, const dnk_value *value) {
-    if (value->producer && value->producer->op == &dnk_op_cast && dnk_dtype_is_float(value->type.dtype)) {
+    if (dnk_made_by(value, &dnk_op_cast) && dnk_dtype_is_float(value->type.dtype)) {
         value = dnk_input(value->producer, 0);
         return value->elements ? value->elements[0] : NULL;
     }
     if (value->elements) return value->elements[0];
-    dnk_tensor tensor;
-    if (!value->data || !dnk_value_tensor(value, &tensor)) return NULL;
-    const double number = dnk_load_real(&tensor, 0);
+    const double number = dnk_known_number(value);
     return number == floor(number) && fabs(number) < 0x1p53 ? dnk_dim_constant(graph->dims, (int64_t)number) : NULL;
 }
 

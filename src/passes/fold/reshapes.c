@@ -6,7 +6,7 @@
 
 /* What a chain of Reshapes starts from. One that still has to compare its counts ends the search. */
 static dnk_value *source_of(dnk_dims *dims, dnk_value *value) {
-    while (value->producer && value->producer->op == &dnk_op_reshape) {
+    while (dnk_made_by(value, &dnk_op_reshape)) {
         dnk_value *input = dnk_input(value->producer, 0);
         if (dnk_type_count(dims, &input->type) != dnk_type_count(dims, &value->type)) break;
         value = input;

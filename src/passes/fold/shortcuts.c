@@ -47,8 +47,7 @@ static dnk_value *slice(dnk_graph *graph, const dnk_node *node) {
 /* One part, and perhaps empty ones. */
 static dnk_value *concat(dnk_graph *graph, const dnk_node *node) {
     dnk_type empty = node->outputs[0]->type;
-    empty.dims[dnk_axis_index(((const dnk_axis_attrs *)node->attrs)->axis, empty.rank)] =
-        dnk_dim_constant(graph->dims, 0);
+    empty.dims[dnk_node_axis(node)] = dnk_dim_constant(graph->dims, 0);
     dnk_value *whole = NULL;
     for (size_t i = 0; i < node->input_count; i++) {
         if (dnk_type_equal(&node->inputs[i]->type, &empty)) continue;

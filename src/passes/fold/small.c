@@ -1,5 +1,6 @@
 /* Small values, and the short forms of the builders. */
 #include "ops/element.h"
+#include "ops/math.h"
 #include "ops/movement.h"
 #include "passes/fold.h"
 
@@ -55,6 +56,11 @@ dnk_value *dnk_dim_tensor(dnk_graph *graph, const char *name, const dnk_type *ty
     for (size_t axis = 0; axis < tensor.rank; axis++) shape[axis] = (int64_t)tensor.dims[axis];
     const dnk_dims_attrs attrs = {tensor.dtype, {shape, tensor.rank}, {elements, count}};
     return dnk_first_output(dnk_graph_node(graph, &dnk_op_dims, name, NULL, 0, &attrs, 1));
+}
+
+dnk_value *dnk_cast(dnk_graph *graph, const char *name, dnk_value *value, dnk_dtype to) {
+    if (!value || value->type.dtype == to) return value;
+    return DNK_FOLD(graph, &dnk_op_cast, name, &(dnk_cast_attrs){to}, value);
 }
 
 dnk_value *dnk_transpose(dnk_graph *graph, const char *name, dnk_value *value, const int64_t *perm) {

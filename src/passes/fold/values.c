@@ -131,24 +131,13 @@ static bool clip(dnk_graph *graph, const dnk_node *node, const dnk_value_rule *r
 
 /* ---- Reductions ---- */
 
-static bool reduced_axes(dnk_graph *graph, const dnk_node *node, bool *reduced) {
-    const size_t rank = node->inputs[0]->type.rank;
-    const dnk_value *given = dnk_input(node, 1);
-    dnk_axis_list axes = {0};
-    if (given && (!given->data || dnk_known_axes(graph, given, rank, &axes, NULL) != DNK_OK)) return false;
-    const bool all = axes.count == 0 && !((const dnk_reduce_attrs *)node->attrs)->noop_with_empty_axes;
-    for (size_t axis = 0; axis < rank; axis++) reduced[axis] = all;
-    for (size_t i = 0; i < axes.count; i++) reduced[axes.items[i]] = true;
-    return true;
-}
-
 static bool reduce(dnk_graph *graph, const dnk_node *node, const dnk_value_rule *rule, const dnk_dim **out) {
     const dnk_value *x = node->inputs[0];
-    bool reduced[DNK_MAX_RANK] = {0};
     dnk_tensor whole;
-    if (!x->elements || !dnk_value_tensor(x, &whole) || !reduced_axes(graph, node, reduced)) return false;
+    if (!x->elements || !dnk_value_tensor(x, &whole)) return false;
+    const unsigned reduced = dnk_reduced_axes(graph, node);
     dnk_tensor kept = whole;
-    for (size_t axis = 0; axis < kept.rank; axis++) kept.dims[axis] = reduced[axis] ? 1 : kept.dims[axis];
+    for (size_t axis = 0; axis < kept.rank; axis++) kept.dims[axis] = reduced >> axis & 1 ? 1 : kept.dims[axis];
     size_t indices[DNK_MAX_ELEMENTS] = {0};
     if (!broadcast_indices(&whole, &kept, indices)) return false;
     for (size_t i = 0; i < dnk_tensor_count(&whole); i++) {
@@ -162,13 +151,12 @@ static bool reduce(dnk_graph *graph, const dnk_node *node, const dnk_value_rule 
 /* Also of one element expanded to any shape, which is how a graph learns a length from a mask of ones. */
 static bool reduce_sum(dnk_graph *graph, const dnk_node *node, const dnk_value_rule *rule, const dnk_dim **out) {
     const dnk_value *x = node->inputs[0];
-    const dnk_value *fill = x->producer && x->producer->op == &dnk_op_expand ? dnk_input(x->producer, 0) : NULL;
-    bool reduced[DNK_MAX_RANK] = {0};
+    const dnk_value *fill = dnk_input(dnk_made_by(x, &dnk_op_expand), 0);
     if (!fill || !fill->elements || count_of(fill) != 1) return reduce(graph, node, rule, out);
-    if (!reduced_axes(graph, node, reduced)) return false;
+    const unsigned reduced = dnk_reduced_axes(graph, node);
     const dnk_dim *total = fill->elements[0];
     for (size_t axis = 0; axis < x->type.rank && total; axis++) {
-        if (reduced[axis]) total = dnk_scalar_mul(graph->dims, node, total, x->type.dims[axis]);
+        if (reduced >> axis & 1) total = dnk_scalar_mul(graph->dims, node, total, x->type.dims[axis]);
     }
     for (size_t i = 0; i < count_of(node->outputs[0]); i++) out[i] = total;
     return true;
@@ -177,8 +165,8 @@ static bool reduce_sum(dnk_graph *graph, const dnk_node *node, const dnk_value_r
 /* Also of all of a rising Range, which is how a graph learns a length from its positions. */
 static bool reduce_max(dnk_graph *graph, const dnk_node *node, const dnk_value_rule *rule, const dnk_dim **out) {
     const dnk_value *x = node->inputs[0];
-    while (x->producer && x->producer->op == &dnk_op_reshape) x = dnk_input(x->producer, 0);
-    if (x->elements || !x->producer || x->producer->op != &dnk_op_range) return reduce(graph, node, rule, out);
+    while (dnk_made_by(x, &dnk_op_reshape)) x = dnk_input(x->producer, 0);
+    if (x->elements || !dnk_made_by(x, &dnk_op_range)) return reduce(graph, node, rule, out);
     const dnk_dim *const *limit = dnk_input(x->producer, 1)->elements;
     const dnk_dim *const *delta = dnk_input(x->producer, 2)->elements;
     if (!limit || !delta || !dnk_dim_is(delta[0], 1) || dnk_dim_range(x->type.dims[0]).low < 1) return false;

@@ -131,7 +131,7 @@ static dnk_value **remember(dnk_raiser *raiser, const dnk_rotation *rotation) {
     const dnk_str kept = {key.failed ? NULL : dnk_graph_copy(graph, key.data, key.size, 1), key.size};
     dnk_buffer_free(&key);
     if (room && kept.data && dnk_map_put(&raiser->angles, kept, room)) return room;
-    dnk_graph_fail(graph, DNK_OUT_OF_MEMORY, "out of memory");
+    dnk_graph_fail_memory(graph);
     return NULL;
 }
 

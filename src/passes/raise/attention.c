@@ -25,10 +25,6 @@ typedef struct proof {
     size_t window; /* 0: none. */
 } proof;
 
-static const dnk_node *made_by(const dnk_value *value, const dnk_op *op) {
-    return value && value->producer && value->producer->op == op ? value->producer : NULL;
-}
-
 /* Whether `place` is this head's entry for the query and the key, in a tensor that has one for each. */
 static bool is_pair_entry(proof *p, const dnk_place *place) {
     return dnk_heads_in(&place->value->type, p->raiser->rows, p->raiser->total) == p->heads.count &&
@@ -39,7 +35,7 @@ static bool is_pair_entry(proof *p, const dnk_place *place) {
 static bool match_cache(proof *p, const dnk_place *place, size_t side, double *out_factor) {
     dnk_tracer *tracer = &p->tracer;
     const dnk_product view = dnk_trace_view(tracer, place);
-    const dnk_node *append = made_by(view.load.value, &dnk_op_cache_append);
+    const dnk_node *append = dnk_made_by(view.load.value, &dnk_op_cache_append);
     if (!append) return false;
     const dnk_append_attrs *attrs = append->attrs;
     const dnk_slot slot = tracer->graph->slots[attrs->slot];
@@ -65,7 +61,7 @@ static bool match_mixing(proof *p, dnk_value *result) {
     tracer->softmax_is_finite = true;
     const dnk_product weight = dnk_trace_view(tracer, &factors[0]);
     tracer->softmax_is_finite = false;
-    const dnk_node *softmax = made_by(weight.load.value, &dnk_op_softmax);
+    const dnk_node *softmax = dnk_made_by(weight.load.value, &dnk_op_softmax);
     if (!softmax || weight.factor != 1 || (tracer->assumed && tracer->assumed != weight.load.value)) return false;
     p->masked = dnk_input(softmax, 0);
     const size_t rank = p->masked->type.rank;
@@ -96,7 +92,7 @@ static bool match_mask(proof *p) {
 /* cap * tanh(factor * x) is SoftCap(cap * factor * x). So a factor that is not 1 / cap is part of the scale. */
 static bool match_cap(proof *p) {
     dnk_tracer *tracer = &p->tracer;
-    const dnk_node *curve = made_by(p->scores, &dnk_op_tanh);
+    const dnk_node *curve = dnk_made_by(p->scores, &dnk_op_tanh);
     if (!curve) return true;
     dnk_tracer_assume(tracer, DNK_KEY_ANY);
     const dnk_place place = dnk_head_place(tracer, dnk_input(curve, 0), p->head, tracer->query, tracer->key);
@@ -114,7 +110,8 @@ static bool match_scores(proof *p) {
     const dnk_place place = dnk_head_place(tracer, p->scores, p->head, tracer->query, tracer->key);
     dnk_place factors[2];
     double factor = 0;
-    if (!made_by(p->scores, &dnk_op_mat_mul) || !dnk_place_factors(tracer, &place, p->column, factors)) return false;
+    if (!dnk_made_by(p->scores, &dnk_op_mat_mul) || !dnk_place_factors(tracer, &place, p->column, factors))
+        return false;
     if (!match_cache(p, &factors[1], DNK_PORT_KEY, &factor)) return false;
     p->scale *= factor;
     p->queries = factors[0].value;

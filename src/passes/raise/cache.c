@@ -10,7 +10,7 @@ static dnk_value *appended_rows(const dnk_raiser *raiser, const dnk_node *node, 
     if (!node || node->op != &dnk_op_concat || node->input_count != 2 || dnk_input(node, 0) != past) return NULL;
     dnk_type expected = past->type;
     expected.dims[TIME_AXIS] = raiser->rows;
-    const bool along_time = dnk_axis_index(((const dnk_axis_attrs *)node->attrs)->axis, RANK) == TIME_AXIS;
+    const bool along_time = dnk_node_axis(node) == TIME_AXIS;
     return along_time && dnk_type_equal(&dnk_input(node, 1)->type, &expected) ? dnk_input(node, 1) : NULL;
 }
 
@@ -67,8 +67,7 @@ static void replace_concats(dnk_raiser *raiser, stream *const *streams, size_t c
 }
 
 static bool is_present(const dnk_port *port) {
-    const dnk_node *producer = dnk_value_current(port->value)->producer;
-    return producer && producer->op == &dnk_op_cache_append && strcmp(port->name, "logits") != 0;
+    return dnk_made_by(dnk_value_current(port->value), &dnk_op_cache_append) && strcmp(port->name, "logits") != 0;
 }
 
 static dnk_status remove_ports(dnk_graph *graph, stream *const *streams, dnk_error *err) {

@@ -14,7 +14,7 @@ bool dnk_tracer_begin(dnk_tracer *tracer, dnk_graph *graph) {
     if (!tokens || dnk_graph_status(graph, NULL) != DNK_OK) return false;
     dnk_dims *dims = dnk_dims_create();
     if (!dims) {
-        dnk_graph_fail(graph, DNK_OUT_OF_MEMORY, "out of memory");
+        dnk_graph_fail_memory(graph);
         return false;
     }
     *tracer = (dnk_tracer){.graph = graph, .dims = dims, .symbols = {tokens->type.dims[0], dnk_decoder_past(graph)}};
@@ -30,7 +30,7 @@ bool dnk_tracer_begin(dnk_tracer *tracer, dnk_graph *graph) {
 bool dnk_tracer_end(dnk_tracer *tracer) {
     const dnk_status status = dnk_dims_status(tracer->dims, NULL);
     dnk_dims_destroy(tracer->dims);
-    if (status == DNK_OUT_OF_MEMORY) dnk_graph_fail(tracer->graph, status, "out of memory");
+    if (status == DNK_OUT_OF_MEMORY) dnk_graph_fail_memory(tracer->graph);
     return status == DNK_OK && !tracer->lost && dnk_graph_status(tracer->graph, NULL) == DNK_OK;
 }
 

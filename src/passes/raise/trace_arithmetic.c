@@ -131,7 +131,7 @@ static bool follow_is_nan(dnk_tracer *tracer, const dnk_node *node, const dnk_pl
     const dnk_product *product = out->products;
     const dnk_value *source = product->load.value;
     if (out->constant != 0 || product->factor != 1 || product->wave.kind != DNK_WAVE_NONE) return false;
-    if (!source->producer || source->producer->op != &dnk_op_softmax) return false;
+    if (!dnk_made_by(source, &dnk_op_softmax)) return false;
     if (tracer->assumed && tracer->assumed != source) return false;
     tracer->assumed = source;
     return give_truth(tracer, DNK_FALSE, out);

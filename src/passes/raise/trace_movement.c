@@ -92,12 +92,8 @@ static bool follow_split(dnk_tracer *tracer, const dnk_node *node, const dnk_pla
     return arrive(tracer, &source, out);
 }
 
-static size_t axis_of(const dnk_node *node) {
-    return dnk_axis_index(((const dnk_axis_attrs *)node->attrs)->axis, dnk_input(node, 0)->type.rank);
-}
-
 static bool follow_concat(dnk_tracer *tracer, const dnk_node *node, const dnk_place *place, dnk_element *out) {
-    const size_t axis = axis_of(node);
+    const size_t axis = dnk_node_axis(node);
     dnk_place source = same_indices(node, 0, place);
     for (size_t next = 1; next < node->input_count; next++) {
         const dnk_dim *size = dnk_trace_size(tracer, source.value->type.dims[axis]);
@@ -123,7 +119,7 @@ static bool look_up(dnk_tracer *tracer, const dnk_place *index, size_t axis, dnk
 }
 
 static bool follow_gather(dnk_tracer *tracer, const dnk_node *node, const dnk_place *place, dnk_element *out) {
-    const size_t axis = axis_of(node);
+    const size_t axis = dnk_node_axis(node);
     dnk_place source = same_indices(node, 0, place);
     dnk_place index = {dnk_input(node, 1), {NULL}};
     const size_t index_rank = index.value->type.rank;
@@ -135,7 +131,7 @@ static bool follow_gather(dnk_tracer *tracer, const dnk_node *node, const dnk_pl
 static bool follow_gather_elements(dnk_tracer *tracer, const dnk_node *node, const dnk_place *place, dnk_element *out) {
     dnk_place source = same_indices(node, 0, place);
     const dnk_place index = same_indices(node, 1, place);
-    return look_up(tracer, &index, axis_of(node), &source) && arrive(tracer, &source, out);
+    return look_up(tracer, &index, dnk_node_axis(node), &source) && arrive(tracer, &source, out);
 }
 
 static bool follow_gather_nd(dnk_tracer *tracer, const dnk_node *node, const dnk_place *place, dnk_element *out) {

@@ -75,7 +75,7 @@ static void use_positions(dnk_graph *graph, dnk_node *root) {
     const bool holds =
         dnk_type_count(graph->dims, &ids->type) == rows && dnk_trace(&tracer, &place).integer == tracer.position;
     if (!dnk_tracer_end(&tracer) || !holds) return;
-    const size_t axis = dnk_axis_index(((const dnk_axis_attrs *)root->attrs)->axis, table->type.rank);
+    const size_t axis = dnk_node_axis(root);
     int64_t length = 0;
     if (dnk_dim_is_constant(table->type.dims[axis], &length) && length > 0) dnk_limit_context(graph, (size_t)length);
     dnk_value *range = DNK_FOLD(graph, &dnk_op_range, ids->name, NULL, dnk_dim_scalar(graph, past),

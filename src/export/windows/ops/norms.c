@@ -23,7 +23,7 @@ static const dnk_edge *gain_at(dnk_builder *builder, const dnk_value *gain, floa
     dnk_tensor vector;
     if (level == 1 || !dnk_value_tensor(gain, &vector)) return dnk_emit_value(builder, gain);
     float *values = dnk_arena_copy(&builder->canvas.arena, vector.data, vector.dims[0], sizeof *values);
-    if (!values) return dnk_canvas_fail(&builder->canvas, DNK_OUT_OF_MEMORY, "out of memory");
+    if (!values) return dnk_canvas_fail_memory(&builder->canvas);
     for (size_t i = 0; i < vector.dims[0]; i++) values[i] *= level;
     return dnk_canvas_reals(&builder->canvas, values, vector.dims[0]);
 }

@@ -63,8 +63,7 @@ dnk_value *dnk_emit_with(const dnk_composite *node, const dnk_op *op, dnk_value 
 }
 
 dnk_value *dnk_emit_cast(const dnk_composite *node, dnk_value *x, dnk_dtype dtype) {
-    const dnk_cast_attrs attrs = {.to = dtype};
-    return !x || x->type.dtype == dtype ? x : DNK_FOLD(node->graph, &dnk_op_cast, node->name, &attrs, x);
+    return dnk_cast(node->graph, node->name, x, dtype);
 }
 
 dnk_value *dnk_emit_widen(const dnk_composite *node, dnk_value *x) {

@@ -4,9 +4,9 @@
 
 dnk_status dnk_expand_log(dnk_composite *node, dnk_error *err) {
     (void)err;
-    const dnk_node *sum = node->inputs[0]->producer;
-    const dnk_node *terms = sum && sum->op == &dnk_op_reduce_sum ? dnk_input(sum, 0)->producer : NULL;
-    if (terms && terms->op == &dnk_op_exp) {
+    const dnk_node *sum = dnk_made_by(node->inputs[0], &dnk_op_reduce_sum);
+    const dnk_node *terms = dnk_made_by(dnk_input(sum, 0), &dnk_op_exp);
+    if (sum && terms) {
         dnk_result_set(node, 0,
                        DNK_FOLD(node->graph, &dnk_op_reduce_log_sum_exp, node->name, sum->attrs, dnk_input(terms, 0),
                                 dnk_input(sum, 1)));

@@ -7,6 +7,7 @@
 #include "base/size.h"
 #include "import/onnx/qnn/survey.h"
 #include "ops/element.h"
+#include "ops/infer.h"
 
 static void blame(dnk_verdict *v, const char *remedy, const char *format, ...) DNK_PRINTF(3);
 
@@ -39,14 +40,6 @@ static const dnk_onnx_attribute *attribute(const dnk_verdict *v, const char *nam
 
 static int64_t integer(const dnk_verdict *v, const char *name, int64_t fallback) {
     return attribute(v, name) ? attribute(v, name)->integer : fallback;
-}
-
-/* NaN unless the input is a constant of one element. */
-static double scalar(const dnk_verdict *v, size_t index) {
-    dnk_tensor tensor;
-    const dnk_value *value = known_input(v, index);
-    const bool is_one = value && dnk_value_tensor(value, &tensor) && tensor.data && dnk_tensor_count(&tensor) == 1;
-    return is_one ? dnk_load_real(&tensor, 0) : NAN;
 }
 
 /* ---- Any op ---- */
@@ -104,13 +97,6 @@ static void judge_types(dnk_verdict *v, const dnk_qnn_op *op) {
     }
 }
 
-static bool is_empty(const dnk_type *type) {
-    for (size_t axis = 0; axis < type->rank; axis++) {
-        if (dnk_dim_is(type->dims[axis], 0)) return true;
-    }
-    return false;
-}
-
 static void judge_shapes(dnk_verdict *v, const dnk_qnn_op *op) {
     const dnk_value *result = v->is_opaque ? NULL : v->call->outputs[0];
     size_t rank = result ? result->type.rank : 0;
@@ -119,7 +105,7 @@ static void judge_shapes(dnk_verdict *v, const dnk_qnn_op *op) {
         if (known_input(v, i)) rank = dnk_max(rank, known_input(v, i)->type.rank);
         inherited = inherited || v->inputs[i].shape_is_blamed;
     }
-    v->result.shape_is_blamed = result && (result->type.rank > DNK_QNN_MAX_RANK || is_empty(&result->type));
+    v->result.shape_is_blamed = result && (result->type.rank > DNK_QNN_MAX_RANK || dnk_type_is_empty(&result->type));
     const size_t most = op->max_rank ? op->max_rank : DNK_QNN_MAX_RANK;
     if (inherited) return;
     if (rank > most) {
@@ -337,10 +323,11 @@ static void follow_norm(dnk_verdict *v) {
     if (v->call->input_count == 0 || follow_scaling(v)) return;
     const dnk_norm_stage first = stage_of(v, 0);
     const bool is_power = is(v, "Pow");
-    const bool is_root = is(v, "Sqrt") || (is_power && (scalar(v, 1) == 0.5 || scalar(v, 1) == -0.5));
+    const double exponent = is_power ? dnk_known_number(known_input(v, 1)) : NAN;
+    const bool is_root = is(v, "Sqrt") || fabs(exponent) == 0.5;
     const size_t carrier = is(v, "Add") && stage_of(v, 1) == DNK_NORM_VARIANCE;
     v->result.is_centred = v->inputs[carrier].is_centred;
-    if ((is_power && scalar(v, 1) == 2) || (is(v, "Mul") && v->call->inputs[0] == v->call->inputs[1])) {
+    if (exponent == 2 || (is(v, "Mul") && v->call->inputs[0] == v->call->inputs[1])) {
         v->result.stage = DNK_NORM_SQUARES;
         v->result.is_centred = is_power && first == DNK_NORM_CENTRED;
     } else if (is(v, "ReduceMean") || is(v, "ReduceSum")) {

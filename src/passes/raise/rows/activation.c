@@ -43,7 +43,7 @@ static bool is_cubic(dnk_value *value, double scale, const dnk_value *x, const d
 }
 
 /* Factor number `side` is x. */
-static bool is_spelled(const dnk_product *product, size_t side, const spelling *s) {
+static bool is_spelled(const dnk_monomial *product, size_t side, const spelling *s) {
     if (product->powers[side] != 1 || product->powers[1 - side] != s->power) return false;
     dnk_value *gate = product->values[1 - side];
     const dnk_node *curve = find_curve(gate, s->curve, 2);
@@ -52,10 +52,10 @@ static bool is_spelled(const dnk_product *product, size_t side, const spelling *
 }
 
 static void apply(dnk_graph *graph, dnk_node *root) {
-    dnk_product product;
+    dnk_monomial product;
     if (root->op != &dnk_op_mul && root->op != &dnk_op_div) return;
     const size_t width = dnk_row_width(root->outputs[0]);
-    if (!width || !dnk_product_of_node(root, &product) || product.count != 2) return;
+    if (!width || !dnk_monomial_of_node(root, &product) || product.count != 2) return;
     for (size_t i = 0; i < 2 * DNK_COUNT_OF(spellings); i++) {
         dnk_value *x = product.values[i % 2];
         if (!is_spelled(&product, i % 2, &spellings[i / 2]) || dnk_row_width(x) != width) continue;

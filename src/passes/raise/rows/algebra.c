@@ -3,16 +3,13 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/element.h"
 #include "ops/infer.h"
 #include "passes/raise/rows/rules.h"
 
 enum { MAX_DEPTH = 6 }; /* Of a formula's tree. It bounds the work at each node. */
 
 bool dnk_number_of(const dnk_value *value, double *out) {
-    dnk_tensor tensor;
-    if (!value->data || !dnk_value_tensor(value, &tensor) || dnk_tensor_count(&tensor) != 1) return false;
-    *out = dnk_load_real(&tensor, 0);
+    *out = dnk_known_number(value);
     return isfinite(*out);
 }
 
@@ -27,7 +24,7 @@ static bool is_counting_number(double number) {
 }
 
 /* Only whole, positive powers merge: x / x is not 1, nor is sqrt(x) * sqrt(x) always x. */
-static bool add_factor(dnk_product *product, dnk_value *value, double power) {
+static bool add_factor(dnk_monomial *product, dnk_value *value, double power) {
     for (size_t i = 0; i < product->count; i++) {
         if (product->values[i] != value || !is_counting_number(power) || !is_counting_number(product->powers[i])) {
             continue;
@@ -41,10 +38,10 @@ static bool add_factor(dnk_product *product, dnk_value *value, double power) {
     return true;
 }
 
-static bool multiply_by(dnk_product *product, dnk_value *value, double power, size_t depth);
+static bool multiply_by(dnk_monomial *product, dnk_value *value, double power, size_t depth);
 
 /* `power` is a whole number. */
-static bool multiply_by_result(dnk_product *product, const dnk_node *node, double power, size_t depth) {
+static bool multiply_by_result(dnk_monomial *product, const dnk_node *node, double power, size_t depth) {
     const dnk_op *op = node->op;
     dnk_value *a = dnk_input(node, 0);
     if (op == &dnk_op_mul || op == &dnk_op_div) {
@@ -64,7 +61,7 @@ static bool multiply_by_result(dnk_product *product, const dnk_node *node, doubl
     return add_factor(product, node->outputs[0], power);
 }
 
-static bool multiply_by(dnk_product *product, dnk_value *value, double power, size_t depth) {
+static bool multiply_by(dnk_monomial *product, dnk_value *value, double power, size_t depth) {
     double number = 0;
     if (dnk_number_of(value, &number)) {
         product->coefficient *= pow(number, power);
@@ -74,13 +71,13 @@ static bool multiply_by(dnk_product *product, dnk_value *value, double power, si
     return inside ? multiply_by_result(product, value->producer, power, depth + 1) : add_factor(product, value, power);
 }
 
-bool dnk_product_of_node(const dnk_node *node, dnk_product *out) {
-    *out = (dnk_product){.coefficient = 1};
+bool dnk_monomial_of_node(const dnk_node *node, dnk_monomial *out) {
+    *out = (dnk_monomial){.coefficient = 1};
     return multiply_by_result(out, node, 1, 0);
 }
 
-bool dnk_product_of(dnk_value *value, dnk_product *out) {
-    *out = (dnk_product){.coefficient = 1};
+bool dnk_monomial_of(dnk_value *value, dnk_monomial *out) {
+    *out = (dnk_monomial){.coefficient = 1};
     return multiply_by(out, value, 1, 0);
 }
 
@@ -117,8 +114,8 @@ static bool expand_factor(const dnk_value *value, const dnk_value *x, size_t dep
 }
 
 static bool expand(dnk_value *value, const dnk_value *x, size_t depth, dnk_cubic *out) {
-    dnk_product product;
-    if (!dnk_product_of(value, &product)) return false;
+    dnk_monomial product;
+    if (!dnk_monomial_of(value, &product)) return false;
     *out = (dnk_cubic){{product.coefficient}};
     for (size_t i = 0; i < product.count; i++) {
         dnk_cubic factor;
@@ -138,8 +135,8 @@ bool dnk_cubic_of(dnk_value *value, const dnk_value *x, dnk_cubic *out) {
 /* ---- Means ---- */
 
 dnk_value *dnk_row_mean_operand(dnk_graph *graph, dnk_value *mean) {
-    dnk_product product;
-    if (!dnk_product_of(mean, &product) || product.count != 1 || product.powers[0] != 1) return NULL;
+    dnk_monomial product;
+    if (!dnk_monomial_of(mean, &product) || product.count != 1 || product.powers[0] != 1) return NULL;
     const dnk_value *reduced = product.values[0];
     const dnk_node *sum = dnk_match_reshaped(reduced, &dnk_op_reduce_sum);
     const dnk_node *node = sum ? sum : dnk_match_reshaped(reduced, &dnk_op_reduce_mean);

@@ -8,17 +8,17 @@
 enum { DNK_MAX_FACTORS = 4, DNK_MAX_DEGREE = 3 };
 
 /* coefficient * values[0]^powers[0] * ... */
-typedef struct dnk_product {
+typedef struct dnk_monomial {
     double coefficient;
     dnk_value *values[DNK_MAX_FACTORS];
     double powers[DNK_MAX_FACTORS];
     size_t count;
-} dnk_product;
+} dnk_monomial;
 
 /* Through Mul, Div, Neg, Reciprocal, Sqrt and Pow. The first is for a node's result, whoever reads that. False if there
  * are too many factors. */
-bool dnk_product_of_node(const dnk_node *node, dnk_product *out);
-bool dnk_product_of(dnk_value *value, dnk_product *out);
+bool dnk_monomial_of_node(const dnk_node *node, dnk_monomial *out);
+bool dnk_monomial_of(dnk_value *value, dnk_monomial *out);
 
 /* terms[0] + terms[1] * x + ... */
 typedef struct dnk_cubic {

@@ -21,8 +21,7 @@ static dnk_value *decoder_port(const dnk_graph *graph, const char *name) {
 static const dnk_value *indices_of(const dnk_node *node) {
     if (!node || (node->op != &dnk_op_gather && node->op != &dnk_op_gather_block_quantized)) return NULL;
     dnk_value *ids = dnk_before_reshapes(dnk_input(node, 1));
-    while (ids->producer && ids->producer->op == &dnk_op_cast &&
-           (ids->type.dtype == DNK_I32 || ids->type.dtype == DNK_I64)) {
+    while (dnk_made_by(ids, &dnk_op_cast) && (ids->type.dtype == DNK_I32 || ids->type.dtype == DNK_I64)) {
         ids = dnk_before_reshapes(dnk_input(ids->producer, 0));
     }
     return ids;
@@ -32,7 +31,7 @@ static const dnk_value *indices_of(const dnk_node *node) {
 static bool are_positions(const dnk_graph *graph, const dnk_value *ids, const dnk_value *port) {
     if (ids == port) return true;
     size_t past = 0;
-    if (!ids->producer || ids->producer->op != &dnk_op_range || ids->type.dims[0] != port->type.dims[0]) return false;
+    if (!dnk_made_by(ids, &dnk_op_range) || ids->type.dims[0] != port->type.dims[0]) return false;
     if (ids->type.dtype != DNK_I32 && ids->type.dtype != DNK_I64) return false;
     const dnk_value *start = dnk_input(ids->producer, 0);
     const dnk_value *delta = dnk_input(ids->producer, 2);
@@ -63,7 +62,7 @@ static void replace(dnk_graph *graph, const dnk_node *gather, dnk_value *ids) {
     dnk_matrix matrix;
     if (table->type.rank != 2) return;
     if (gather->op == &dnk_op_gather) {
-        if (dnk_axis_index(((const dnk_axis_attrs *)gather->attrs)->axis, 2) != 0) return;
+        if (dnk_node_axis(gather) != 0) return;
         table = dnk_plain_weights(table, false, &matrix);
     } else if (!coded_table(graph, gather, &matrix)) {
         return;

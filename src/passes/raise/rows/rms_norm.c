@@ -15,8 +15,8 @@ static bool match_radicand(dnk_graph *graph, const dnk_value *value, norm *out) 
         double epsilon = 0;
         if (!dnk_number_of(dnk_input(sum, 1 - side), &epsilon)) continue;
         dnk_value *squares = dnk_row_mean_operand(graph, dnk_input(sum, side));
-        dnk_product square;
-        if (!squares || !dnk_product_of(squares, &square)) continue;
+        dnk_monomial square;
+        if (!squares || !dnk_monomial_of(squares, &square)) continue;
         if (square.count != 1 || square.powers[0] != 2 || square.coefficient != 1) continue;
         out->x = square.values[0];
         out->attrs.epsilon = (float)epsilon;
@@ -26,9 +26,9 @@ static bool match_radicand(dnk_graph *graph, const dnk_value *value, norm *out) 
 }
 
 static bool match(dnk_graph *graph, const dnk_node *root, size_t factors, norm *out) {
-    dnk_product product;
+    dnk_monomial product;
     if (root->op != &dnk_op_mul && root->op != &dnk_op_div) return false;
-    if (!dnk_product_of_node(root, &product) || product.count != factors || product.coefficient != 1) return false;
+    if (!dnk_monomial_of_node(root, &product) || product.count != factors || product.coefficient != 1) return false;
     size_t radical = 0;
     while (radical < factors && product.powers[radical] != -0.5) radical++;
     if (radical == factors || !match_radicand(graph, product.values[radical], out)) return false;

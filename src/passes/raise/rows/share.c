@@ -17,7 +17,7 @@ static void share_views(dnk_graph *graph) {
         if (earlier && dnk_matrix_same(earlier->matrix, weights->matrix)) {
             dnk_graph_replace(graph, weights, earlier);
         } else if (!dnk_map_put(&seen, place, weights)) {
-            dnk_graph_fail(graph, DNK_OUT_OF_MEMORY, "out of memory");
+            dnk_graph_fail_memory(graph);
         }
     }
     dnk_map_free(&seen);

@@ -20,7 +20,7 @@ void dnk_replace_with_rows(dnk_graph *graph, dnk_value *old, dnk_value *rows) {
 }
 
 dnk_value *dnk_before_reshapes(dnk_value *value) {
-    while (value->producer && value->producer->op == &dnk_op_reshape) value = dnk_input(value->producer, 0);
+    while (dnk_made_by(value, &dnk_op_reshape)) value = dnk_input(value->producer, 0);
     return value;
 }
 

@@ -36,9 +36,8 @@ static dnk_bytes bytes_of(const dnk_value *value) {
 static bool swaps_sides(const dnk_value *value, size_t rows, size_t columns) {
     const size_t rank = value->type.rank;
     size_t sides[2];
-    return value->producer && value->producer->op == &dnk_op_transpose && matrix_sides(value, sides) &&
-           sides[0] == rows && sides[1] == columns &&
-           dnk_transpose_source(value->producer->attrs, rank, rank - 1) == rank - 2 &&
+    return dnk_made_by(value, &dnk_op_transpose) && matrix_sides(value, sides) && sides[0] == rows &&
+           sides[1] == columns && dnk_transpose_source(value->producer->attrs, rank, rank - 1) == rank - 2 &&
            dnk_transpose_source(value->producer->attrs, rank, rank - 2) == rank - 1;
 }
 
