@@ -46,7 +46,8 @@ static bool evaluate_term(const dnk_term *term, int64_t coefficient, const int64
 static bool evaluate_sum(const dnk_dim *sum, const int64_t *symbols, int64_t *out) {
     int64_t total = 0;
     int carries = 0;
-    for (const dnk_term *term = sum->terms; term < sum->terms + sum->count; term++) {
+    for (size_t t = 0; t < sum->count; t++) {
+        const dnk_term *term = &sum->terms[t];
         int64_t product = 0;
         const bool subtracts = term->coefficient == -1; /* INT64_MIN can be subtracted, but not negated. */
         if (!evaluate_term(term, subtracts ? 1 : term->coefficient, symbols, &product)) return false;

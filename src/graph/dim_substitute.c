@@ -12,7 +12,8 @@ static const dnk_dim *rebuild(const substitution *s, const dnk_dim *dim);
 
 static const dnk_dim *rebuild_sum(const substitution *s, const dnk_dim *dim) {
     const dnk_dim *sum = dnk_dim_constant(s->dims, 0);
-    for (const dnk_term *term = dim->terms; term < dim->terms + dim->count; term++) {
+    for (size_t t = 0; t < dim->count; t++) {
+        const dnk_term *term = &dim->terms[t];
         const dnk_dim *product = dnk_dim_constant(s->dims, term->coefficient);
         for (size_t i = 0; i < term->degree; i++) {
             const dnk_dim *factor = rebuild(s, term->factors[i]);

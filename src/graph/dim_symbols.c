@@ -8,7 +8,8 @@ bool dnk_dim_any_symbol(const dnk_dim *dim, bool (*test)(size_t symbol, dnk_rang
     if (dim->kind != DNK_DIM_SUM) {
         return dnk_dim_any_symbol(dim->left, test, context) || dnk_dim_any_symbol(dim->right, test, context);
     }
-    for (const dnk_term *term = dim->terms; term < dim->terms + dim->count; term++) {
+    for (size_t t = 0; t < dim->count; t++) {
+        const dnk_term *term = &dim->terms[t];
         for (size_t i = 0; i < term->degree; i++) {
             if (dnk_dim_any_symbol(term->factors[i], test, context)) return true;
         }

@@ -40,7 +40,8 @@ static dnk_cell *symbol_value(dnk_lowering *l, size_t symbol) {
 
 static dnk_cell *sum_value(dnk_lowering *l, const dnk_dim *dim) {
     dnk_cell *sum = dnk_cell_int(&l->net, 0);
-    for (const dnk_term *term = dim->terms; term < dim->terms + dim->count; term++) {
+    for (size_t t = 0; t < dim->count; t++) {
+        const dnk_term *term = &dim->terms[t];
         dnk_cell *product = dnk_cell_int(&l->net, term->coefficient);
         for (size_t i = 0; i < term->degree; i++) {
             product = dnk_cell_binary("Mul", dnk_lower_dim(l, term->factors[i]), product);

@@ -275,7 +275,8 @@ dnk_status dnk_canvas_save(dnk_canvas *canvas, const char *graph_name, const cha
     if (canvas->end_count) output_ends(canvas);
     drop_unused(canvas);
     if (canvas->status != DNK_OK) return dnk_fail(err, canvas->status, "%s", canvas->error.message);
-    for (const dnk_onnx_node *node = canvas->nodes; node < canvas->nodes + canvas->node_count; node++) {
+    for (size_t i = 0; i < canvas->node_count; i++) {
+        const dnk_onnx_node *node = &canvas->nodes[i];
         if (!node->op_type) continue;
         rename_outputs(canvas, node->inputs);
         rename_outputs(canvas, node->outputs);

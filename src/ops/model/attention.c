@@ -101,7 +101,8 @@ static dnk_status reference(const dnk_call *call, dnk_error *err) {
     (void)err;
     const dnk_attention_attrs *attrs = call->attrs;
     size_t row = 0;
-    for (const dnk_run *run = call->runs; run < call->runs + call->run_count; run++) {
+    for (size_t i = 0; i < call->run_count; i++) {
+        const dnk_run *run = &call->runs[i];
         const dnk_cache *cache = &run->caches[attrs->slot];
         const size_t heads = dnk_tensor_width(call->outputs[0]) / cache->head_size;
         for (size_t position = run->position; position < run->position + run->count; position++, row++) {

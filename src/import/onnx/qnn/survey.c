@@ -71,7 +71,8 @@ static void survey_inputs(survey *s, const dnk_onnx_size *sizes, size_t size_cou
     const dnk_onnx_graph *body = &s->model->graph;
     dnk_map settled = {0};
     for (size_t i = 0; i < size_count; i++) remember(s, &settled, sizes[i].symbol);
-    for (const dnk_onnx_value *input = body->inputs; input < body->inputs + body->input_count; input++) {
+    for (size_t i = 0; i < body->input_count; i++) {
+        const dnk_onnx_value *input = &body->inputs[i];
         dnk_dtype dtype = DNK_F32;
         if (input->kind || !dnk_onnx_dtype(input->type, &dtype)) {
             char text[160];
@@ -89,7 +90,8 @@ static void survey_inputs(survey *s, const dnk_onnx_size *sizes, size_t size_cou
 
 static void note_outputs(survey *s) {
     const dnk_onnx_graph *body = &s->model->graph;
-    for (const dnk_onnx_value *output = body->outputs; output < body->outputs + body->output_count; output++) {
+    for (size_t i = 0; i < body->output_count; i++) {
+        const dnk_onnx_value *output = &body->outputs[i];
         bool is_fixed = output->has_shape;
         for (size_t axis = 0; is_fixed && axis < output->rank; axis++) is_fixed = output->dims[axis].size >= 0;
         remember(s, &s->outputs, output->name);
