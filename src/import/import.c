@@ -21,6 +21,12 @@ bool dnk_path_has_extension(const char *path, const char *extension) {
     return dot && strcasecmp(dot, extension) == 0;
 }
 
+bool dnk_folder_has(const char *folder, const char *name) {
+    dnk_path path;
+    dnk_file_info info;
+    return dnk_path_join(folder, name, &path, NULL) == DNK_OK && dnk_file_stat(path.text, &info, NULL) != DNK_NOT_FOUND;
+}
+
 dnk_status dnk_source_locate(const char *path, dnk_source *out, dnk_error *err) {
     *out = (dnk_source){0};
     dnk_file_info info;
@@ -73,6 +79,12 @@ dnk_status dnk_source_add_file(dnk_source *source, const char *path, dnk_error *
     }
     source->files[source->file_count++] = copy;
     return DNK_OK;
+}
+
+dnk_status dnk_source_add_file_in(dnk_source *source, const char *folder, const char *name, dnk_error *err) {
+    dnk_path path;
+    DNK_TRY(dnk_path_join(folder, name, &path, err));
+    return dnk_source_add_file(source, path.text, err);
 }
 
 void dnk_source_free(dnk_source *source) {

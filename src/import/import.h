@@ -72,7 +72,12 @@ void dnk_import_dnk_matrices(const dnk_imported *imported);
 extern const dnk_source_kind dnk_source_gguf, dnk_source_onnx, dnk_source_safetensors, dnk_source_dnk;
 
 bool dnk_path_has_extension(const char *path, const char *extension);
+
+/* A file that is there but cannot be opened counts, so that the reason gets reported. */
+bool dnk_folder_has(const char *folder, const char *name);
+
 dnk_status dnk_source_add_file(dnk_source *source, const char *path, dnk_error *err);
+dnk_status dnk_source_add_file_in(dnk_source *source, const char *folder, const char *name, dnk_error *err);
 
 /* Maps file number `index` of a source, or its range, which may start at any address. dnk_file_unmap releases it. */
 dnk_status dnk_source_map(const dnk_source *source, size_t index, dnk_bytes *out, dnk_error *err);

@@ -16,20 +16,6 @@ static dnk_status claims(const char *path, bool is_folder, bool *out, dnk_error 
 
 /* ---- Finding the files ---- */
 
-/* A file that is there but cannot be opened counts, so that the reason gets reported. */
-static bool has_file(const dnk_source *source, const char *name) {
-    dnk_path path;
-    dnk_file_info info;
-    return dnk_path_join(source->path.text, name, &path, NULL) == DNK_OK &&
-           dnk_file_stat(path.text, &info, NULL) != DNK_NOT_FOUND;
-}
-
-static dnk_status add_file(dnk_source *source, const char *name, dnk_error *err) {
-    dnk_path path;
-    DNK_TRY(dnk_path_join(source->path.text, name, &path, err));
-    return dnk_source_add_file(source, path.text, err);
-}
-
 static dnk_status add_shard(dnk_source *source, const json_t *entry, dnk_map *seen, dnk_error *err) {
     const char *name = dnk_json_text(entry);
     if (!name) return dnk_fail(err, DNK_INVALID_MODEL, "weight_map holds something other than a file name");
@@ -46,7 +32,7 @@ static dnk_status add_shards(dnk_source *source, json_t *weight_map, dnk_error *
     if (count > DNK_MAX_TENSORS) {
         return dnk_fail(err, DNK_LIMIT_EXCEEDED, "%zu tensors are over the limit of %d", count, DNK_MAX_TENSORS);
     }
-    DNK_TRY(add_file(source, INDEX, err));
+    DNK_TRY(dnk_source_add_file_in(source, source->path.text, INDEX, err));
     source->first_weights = source->file_count;
     dnk_map seen = {0};
     dnk_status status = DNK_OK;
@@ -70,14 +56,16 @@ static dnk_status add_indexed(dnk_source *source, const char *chosen, dnk_error 
     json_t *index = NULL;
     DNK_TRY(dnk_json_load_capped(source->path.text, INDEX, DNK_JSON_CONFIG_BYTES, 0, caps, &index, err));
     json_t *weight_map = json_object_get(index, "weight_map");
-    const dnk_status status =
-        chosen && !lists(weight_map, chosen) ? add_file(source, chosen, err) : add_shards(source, weight_map, err);
+    const dnk_status status = chosen && !lists(weight_map, chosen)
+                                  ? dnk_source_add_file_in(source, source->path.text, chosen, err)
+                                  : add_shards(source, weight_map, err);
     json_decref(index);
     return dnk_annotate(err, status, "%s" INDEX, source->path.text);
 }
 
 static dnk_status fail_no_weights(const dnk_source *source, dnk_error *err) {
-    if (has_file(source, "pytorch_model.bin") || has_file(source, "pytorch_model.bin.index.json")) {
+    if (dnk_folder_has(source->path.text, "pytorch_model.bin") ||
+        dnk_folder_has(source->path.text, "pytorch_model.bin.index.json")) {
         return dnk_fail(err, DNK_UNSUPPORTED, "PyTorch .bin weights are not supported; save them as safetensors");
     }
     return dnk_fail(err, DNK_NOT_FOUND, "the folder has neither " SINGLE " nor " INDEX);
@@ -92,11 +80,12 @@ static dnk_status locate(const char *path, bool is_folder, dnk_source *source, d
         chosen = slash ? slash + 1 : path;
         DNK_TRY(dnk_path_folder(path, &source->path, err));
     }
-    DNK_TRY(add_file(source, CONFIG, err));
+    DNK_TRY(dnk_source_add_file_in(source, source->path.text, CONFIG, err));
     source->first_weights = source->file_count;
-    if (!chosen && has_file(source, SINGLE)) return add_file(source, SINGLE, err);
-    if (has_file(source, INDEX)) return add_indexed(source, chosen, err);
-    if (chosen) return add_file(source, chosen, err);
+    if (!chosen && dnk_folder_has(source->path.text, SINGLE))
+        return dnk_source_add_file_in(source, source->path.text, SINGLE, err);
+    if (dnk_folder_has(source->path.text, INDEX)) return add_indexed(source, chosen, err);
+    if (chosen) return dnk_source_add_file_in(source, source->path.text, chosen, err);
     const dnk_status status = fail_no_weights(source, err);
     dnk_error_prefix(err, "%s", path);
     return status;

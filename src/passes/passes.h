@@ -31,6 +31,15 @@ dnk_status dnk_pass_quantize(dnk_graph *graph, const dnk_format *format, size_t 
 /* The node that makes the logits, but for their scale and cap. May be NULL. */
 dnk_node *dnk_graph_head(const dnk_graph *graph);
 
+/* What a node's matrices are for. Where one has several uses, the last of these decides. */
+typedef enum dnk_matrix_role {
+    DNK_LAYER_MATRIX,
+    DNK_TOKEN_TABLE,    /* The embedding and the head: each of their channels is a token. */
+    DNK_POSITION_TABLE, /* Learned positions, or RoPE's angles. A token reads one row, so fewer bits gain no speed. */
+    DNK_MATRIX_ROLES
+} dnk_matrix_role;
+dnk_matrix_role dnk_matrix_role_of(const dnk_graph *graph, const dnk_node *node);
+
 /* Changes whenever a pass or a quantizer would give another packed model, so that cached ones are made again. */
 enum { DNK_PASSES_REVISION = 5 };
 

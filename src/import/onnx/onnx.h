@@ -8,6 +8,7 @@
 #include "platform/file.h"
 
 struct dnk_onnx_call;
+struct dnk_source;
 
 /* Told of each node of the file as it is imported. What is left of a node in the graph has its name. */
 typedef struct dnk_onnx_watch {
@@ -24,6 +25,10 @@ dnk_status dnk_onnx_choose(const char *path, dnk_path *out, dnk_error *err);
 
 /* Where the tokenizer's files are: in `folder` or, as for the onnx/ of a repository, in its parent. */
 dnk_status dnk_onnx_home(const char *folder, dnk_path *out, dnk_error *err);
+
+/* Those of dnk_source_onnx. */
+dnk_status dnk_onnx_claims(const char *path, bool is_folder, bool *out, dnk_error *err);
+dnk_status dnk_onnx_locate(const char *path, bool is_folder, struct dnk_source *source, dnk_error *err);
 
 /* ---- Plain graphs ---- */
 

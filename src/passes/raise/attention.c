@@ -139,12 +139,46 @@ static bool prove(proof *p, const dnk_node *root) {
     return dnk_tracer_end(&p->tracer) && holds && isfinite((float)p->scale);
 }
 
+enum { MOST_DERIVED = 128, REACH = 4096 }; /* One layer's attention is within these, which keep the pass linear. */
+
+/* How many of the node's inputs are results of those nodes. */
+static size_t count_reads(const dnk_node *node, const dnk_node *const *producers, size_t count) {
+    size_t reads = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const dnk_value *input = dnk_input(node, i);
+        for (size_t k = 0; input && k < count; k++) reads += input->producer == producers[k];
+    }
+    return reads;
+}
+
+/* Whether all that is computed from a slot's two CacheAppend nodes leads to `reader`, and ends there. */
+static bool is_only_reader(const dnk_node *reader, const dnk_node *const appends[2]) {
+    const dnk_node *node = reader;
+    for (size_t found = 0, seen = 0; found < 2; seen++) {
+        node = node->previous;
+        if (!node || seen == REACH) return false;
+        found += node == appends[0] || node == appends[1];
+    }
+    const dnk_node *derived[MOST_DERIVED];
+    size_t count = 0;
+    size_t open = 0; /* Uses of their results that have not been met yet. */
+    for (; node != reader; node = node->next) {
+        const size_t reads = count_reads(node, derived, count);
+        if (reads == 0 && node != appends[0] && node != appends[1]) continue;
+        if (count == MOST_DERIVED) return false;
+        derived[count++] = node;
+        open -= reads;
+        for (size_t i = 0; i < node->output_count; i++) open += node->outputs[i]->uses;
+    }
+    return open == count_reads(reader, derived, count);
+}
+
 static void raise_at(dnk_raiser *raiser, dnk_node *root, bool *attended) {
     dnk_graph *graph = raiser->graph;
     proof p = {.raiser = raiser};
     if (!prove(&p, root)) return;
     const int64_t slot = slot_of(&p, DNK_PORT_KEY);
-    if (p.window && (attended[slot] || !dnk_is_only_reader(root, p.appends))) return; /* Others may need older keys. */
+    if (p.window && (attended[slot] || !is_only_reader(root, p.appends))) return; /* Others may need older keys. */
     attended[slot] = true;
     graph->slots[slot].window = p.window;
     graph->cursor = root;

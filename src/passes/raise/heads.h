@@ -92,9 +92,6 @@ dnk_value *const *dnk_raise_angles(dnk_raiser *raiser, const dnk_rotation *rotat
 /* Turns each port into a slot and two CacheAppend nodes. */
 dnk_status dnk_raise_cache(dnk_raiser *raiser, const dnk_cache_port *ports, size_t count, dnk_error *err);
 
-/* Whether all that is computed from a slot's two CacheAppend nodes leads to `reader`, and ends there. */
-bool dnk_is_only_reader(const dnk_node *reader, const dnk_node *const appends[2]);
-
 /* Turns what is proven to be causal attention over such a slot into Attention, and gives the slot its window. */
 void dnk_raise_attention(dnk_raiser *raiser);
 
