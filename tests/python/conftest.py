@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Generator
 from pathlib import Path
 
@@ -38,10 +39,17 @@ def _set_caches(config: pytest.Config) -> None:
     os.environ["XDG_CACHE_HOME"] = _temporary_folder(config, "cache")
 
 
+def _start_at_noon() -> None:
+    """Some chat templates write the date, which must not change between our rendering and the reference's."""
+    os.environ["TZ"] = f"NOON{time.gmtime().tm_hour - 12:+d}"
+    time.tzset()
+
+
 def pytest_configure(config: pytest.Config) -> None:
     announce_runtimes()
     _set_sanitizers(config)
     _set_caches(config)
+    _start_at_noon()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,9 +9,9 @@ import onnx
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
 
+from distances import relative_error
 from harness import dunnock
 from onnx_mutants import MUTATIONS, mutant_of
-from tiny_models import relative_error
 
 EXACT = ("--weights", "f32", "--kv", "f32")
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import runpy
+import shutil
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -81,6 +82,14 @@ def dunnock_json(*args: Argument, stdin: str | bytes | None = None, env: Mapping
 def driver(name: str) -> Path:
     """A test program, to be given to `run`."""
     return BUILD / "tests" / name
+
+
+def foreign_locale(folder: Path, name: str, charset: str) -> dict[str, str]:
+    """Builds a locale in the folder, and gives the `env` that selects it. Skips the test where it cannot."""
+    words = ("-i", name, "-f", charset, folder / name)
+    if not shutil.which("localedef") or run(Path("localedef"), *words, check=False).returncode != 0:
+        pytest.skip(f"cannot build the locale {name}")
+    return {"LOCPATH": str(folder), "LC_ALL": name}
 
 
 def shared_data(relative: str = "") -> Path:

@@ -113,7 +113,7 @@ def json_facts(folder: Path) -> Facts:
     (folder / "text").write_text("the bird sings " * 4)
     loaded = (model, "--device", "cpu", "--threads", 1)
     calls: dict[str, tuple[Argument, ...]] = {
-        "run": (*loaded, "Hi", "-n", 3, "--draft", "lookup"),
+        "run": (*loaded, "Hi", "-n", 3, "--seed", 1, "--draft", "lookup"),
         "tokenize": (model,),
         "logits": (*loaded, "--tokens", "1,2;3", "-o", folder / "logits.npy"),
         "perplexity": (*loaded, "--text", folder / "text", "--context", 16, "--against", model),

@@ -10,10 +10,11 @@ from safetensors.torch import load_file, save_file
 
 import gguf_files
 import opencl
+from distances import mean_divergence, relative_error
 from harness import Argument, dunnock, dunnock_json, hub_model, shared_data
 from onnx_decoders import VOCABULARY, Decoder, write_decoder
 from tiny_families import FAMILIES, family_logits, tiny_family
-from tiny_models import CORPUS, copy_model, mean_divergence, our_logits, relative_error, seeded_tokens
+from tiny_models import CORPUS, copy_model, our_logits, seeded_tokens
 
 TOKENS = seeded_tokens(120)
 SELF = ("--calibration", "self")

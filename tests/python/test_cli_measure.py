@@ -9,8 +9,9 @@ import pytest
 import torch
 from tokenizers import Tokenizer
 
+from distances import relative_error
 from harness import BUILD, dunnock, dunnock_json
-from tiny_models import CORPUS, VOCABULARY, reference_logits, relative_error, seeded_tokens, tiny_model, with_bos
+from tiny_models import CORPUS, VOCABULARY, reference_logits, seeded_tokens, tiny_model, with_bos
 
 F32 = ["--weights", "f32", "--kv", "f32"]
 TEXT = f"{CORPUS}\n<|im_end|>{CORPUS[::-1]}"

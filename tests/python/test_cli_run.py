@@ -152,7 +152,9 @@ def test_a_closed_pipe_ends_the_run_quietly(model):
     reader, writer = os.pipe()
     os.close(reader)
     with open(writer, "wb") as closed:
-        done = subprocess.run([BUILD / "dunnock", "run", model, "Hi"], stdout=closed, stderr=subprocess.PIPE)
+        done = subprocess.run(
+            [BUILD / "dunnock", "run", model, "Hi", "--seed=1"], stdout=closed, stderr=subprocess.PIPE
+        )
     assert (done.returncode, done.stderr) == (0, b"")
 
 

@@ -26,8 +26,8 @@ def test_a_schema_is_read_however_it_was_saved(tmp_path):
 
 def test_a_resumed_conversation_takes_a_schema(tmp_path):
     saved = tmp_path / "talk"
-    dunnock("run", tiny_model(), "Hello", "-n", 4, "--save", saved)
-    words = ["run", tiny_model(), "Again", "--resume", saved, "--json-schema", "-"]
+    dunnock("run", tiny_model(), "Hello", "-n", 4, "--seed", 1, "--save", saved)
+    words = ["run", tiny_model(), "Again", "--seed", 1, "--resume", saved, "--json-schema", "-"]
     result = dunnock_json(*words, stdin='{"type": "boolean"}')
     assert result["text"] in ("true", "false") and result["finish_reason"] == "stop" and result["reused_tokens"] > 0
 

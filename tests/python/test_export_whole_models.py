@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 import exports
+from distances import relative_error
 from harness import BUILD, Argument, dunnock, dunnock_json, hub_model, shared_data
-from tiny_models import our_logits, reference_logits, relative_error, seeded_tokens, tiny_model
+from tiny_models import our_logits, reference_logits, seeded_tokens, tiny_model
 
 pytestmark = pytest.mark.slow
 

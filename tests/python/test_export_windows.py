@@ -11,11 +11,12 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import npu
+from distances import relative_error, rms_error
 from harness import Argument, driver, dunnock, dunnock_json, run
 from onnx_decoders import LOWEST, Decoder, runtime_logits, write_decoder
 from onnx_graphs import graph_of, save, session, value
 from tiny_gpt2 import write_gpt2
-from tiny_models import CORPUS, FAMILIES, our_logits, reference_logits, relative_error, seeded_tokens, tiny_model
+from tiny_models import CORPUS, FAMILIES, our_logits, reference_logits, seeded_tokens, tiny_model
 
 SLOW = pytest.mark.slow
 TOKENS = seeded_tokens(30)
@@ -36,10 +37,6 @@ def on_cpu(folder: Path, turns: list[list[int]] = TURNS) -> np.ndarray:
 
 def manifest(folder: Path) -> dict:
     return json.loads((folder / "pipeline.json").read_text())
-
-
-def rms_error(actual: np.ndarray, expected: np.ndarray) -> float:
-    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
 
 
 def changed(model: Path, folder: Path, name: str, change) -> Path:

@@ -12,9 +12,10 @@ from sentencepiece import SentencePieceTrainer
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 import opencl
+from distances import mean_divergence, relative_error
 from harness import dunnock, dunnock_json, hub_model
 from tiny_families import FAMILIES, WINDOW, family_logits, tiny_family
-from tiny_models import copy_model, mean_divergence, our_logits, relative_error, seeded_tokens
+from tiny_models import copy_model, our_logits, seeded_tokens
 
 EXACT = ("--weights", "f32", "--kv", "f32")
 TOLERANCE = 1e-4

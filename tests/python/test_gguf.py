@@ -12,6 +12,7 @@ import gguf
 import numpy as np
 import pytest
 
+from distances import mean_divergence, relative_error
 from gguf_files import (
     FAMILIES,
     SCALE_FIELDS,
@@ -26,7 +27,7 @@ from gguf_files import (
 from harness import driver, dunnock, dunnock_json, run
 from test_hub import hub
 from tiny_families import family_logits
-from tiny_models import CORPUS, mean_divergence, our_logits, relative_error, seeded_tokens
+from tiny_models import CORPUS, our_logits, seeded_tokens
 
 __all__ = ["hub"]
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 import llama_cpp
+from distances import mean_divergence, relative_error
 from gguf_files import FAMILIES, WIDE, dequantized_logits, family_folder, read_tensors
 from harness import ROOT, dunnock_json, hub_model
 from tiny_families import family_logits, tiny_family
-from tiny_models import mean_divergence, our_logits, relative_error, seeded_tokens
+from tiny_models import our_logits, seeded_tokens
 
 pytestmark = pytest.mark.slow
 

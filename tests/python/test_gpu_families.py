@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import opencl
+from distances import mean_divergence, relative_error
 from gpu_suite import VARIANTS, edited
 from harness import Argument, dunnock
 from tiny_families import FAMILIES, family_logits, loud_gemma3, tiny_family
-from tiny_models import mean_divergence, relative_error, seeded_tokens
+from tiny_models import seeded_tokens
 
 pytestmark = pytest.mark.slow  # test_gpu_models.py has a quick case, where its kernels are compiled already.
 

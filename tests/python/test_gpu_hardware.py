@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from distances import mean_divergence, relative_error
 from gguf_files import SCALE_FIELDS, WIDE, dequantized_logits, family_folder, from_folder, with_types
 from gpu_suite import VARIANTS, assert_conforms
 from harness import Argument, driver, dunnock, dunnock_json, run
@@ -15,7 +16,7 @@ from test_gpu_families import F32, TOKENS, logits
 from test_gpu_host import entries, kernel_runs
 from test_gpu_matmuls import check, tile_pairs
 from tiny_families import FAMILIES, family_logits, loud_gemma3, tiny_family
-from tiny_models import CORPUS, mean_divergence, relative_error
+from tiny_models import CORPUS
 
 pytestmark = pytest.mark.slow
 

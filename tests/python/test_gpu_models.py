@@ -9,10 +9,11 @@ import pytest
 
 import exports
 import opencl
+from distances import mean_divergence, relative_error
 from gpu_suite import EVERY_VARIANT, edited
 from harness import Argument, dunnock, dunnock_json, hub_model, shared_data
 from tiny_families import family_logits, tiny_family
-from tiny_models import CORPUS, FAMILIES, mean_divergence, relative_error, seeded_tokens, tiny_model
+from tiny_models import CORPUS, FAMILIES, seeded_tokens, tiny_model
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

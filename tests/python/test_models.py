@@ -10,6 +10,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+from distances import relative_error, rms_error
 from harness import dunnock, dunnock_json, hub_model
 from tiny_models import (
     END_OF_TURN,
@@ -18,7 +19,6 @@ from tiny_models import (
     our_logits,
     reference_chat,
     reference_logits,
-    relative_error,
     seeded_tokens,
     tiny_model,
 )
@@ -207,10 +207,6 @@ def test_tied_model_that_stores_its_head(stored, tmp_path):
     assert ("tie_word_embeddings" in ours.stderr) == (stored == "different")
 
 
-def distance(actual, expected):
-    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
-
-
 def unpack_matrix(data, entry):
     """[channels, depth], read as the drawing in src/tensor/panels.h says."""
     panels, group = -(-entry["channels"] // 16), entry["group"]
@@ -256,7 +252,7 @@ def test_odd_sizes_in_every_weight_format(family, weights, weight_error, cpu_err
     matrices = unpack_matrices(packed)
     assert matrices.keys() == {name for name, tensor in tensors.items() if tensor.ndim == 2}
     for name, matrix in matrices.items():
-        assert distance(matrix, tensors[name].numpy()) <= weight_error, name
+        assert rms_error(matrix, tensors[name].numpy()) <= weight_error, name
         tensors[name] = torch.from_numpy(np.ascontiguousarray(matrix))
     rounded = copy_model(base, tmp_path / "rounded")
     save_file(tensors, rounded / "model.safetensors")
@@ -265,4 +261,4 @@ def test_odd_sizes_in_every_weight_format(family, weights, weight_error, cpu_err
     exact, *fast = (our_logits(packed, split(TOKENS, [37, 38, 41]), "--kv", "f32", *flags) for flags in targets())
     assert relative_error(exact, expected) < TOLERANCE
     for logits in fast:
-        assert distance(logits, expected) < cpu_error
+        assert rms_error(logits, expected) < cpu_error

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from distances import relative_error
 from harness import driver, dunnock, dunnock_json, run
 from onnx_decoders import CONTEXT, LAYERS, LOWEST, ORIGINAL, VOCABULARY, Decoder, runtime_logits, write_decoder
 
@@ -34,22 +35,18 @@ def our_logits(folder, device, kv="f32"):
     return np.loadtxt(io.StringIO(run(driver("score_steps"), folder, device, kv, *steps).stdout))
 
 
-def distance(actual, expected):
-    return np.abs(actual - expected).max() / np.abs(expected).max()
-
-
 def check(folder, decoder):
     """Compares both devices with ONNX Runtime, and returns what `inspect` says."""
     expected = runtime_logits(write_decoder(folder, decoder), STEPS)
     for device in ("cpu", "reference"):
-        assert distance(our_logits(folder, device), expected) < 2e-5, device
+        assert relative_error(our_logits(folder, device), expected) < 2e-5, device
     return dunnock_json("inspect", folder)
 
 
 def check_matters(folder, usual):
     """The change is one that the comparison would have caught, had it been lost."""
     unchanged = runtime_logits(write_decoder(folder / "usual", usual), STEPS)
-    assert distance(runtime_logits(folder, STEPS), unchanged) > 1e-3
+    assert relative_error(runtime_logits(folder, STEPS), unchanged) > 1e-3
 
 
 def count(report, op):
@@ -130,7 +127,7 @@ def test_group_query_attention_with_a_sink(tmp_path):
 def test_a_windowed_cache_changes_no_result(tmp_path):
     windowed = replace(FUSED, fused={"local_window_size": 5, "sliding_window_cache": 1})
     expected = runtime_logits(write_decoder(tmp_path, windowed), STEPS[:6], room=40)
-    assert distance(our_logits(tmp_path, "cpu")[: len(expected)], expected) < 2e-5
+    assert relative_error(our_logits(tmp_path, "cpu")[: len(expected)], expected) < 2e-5
     assert_raised(dunnock_json("inspect", tmp_path))
 
 
@@ -286,7 +283,7 @@ def test_the_context_decides_a_switch_by_length(tmp_path, angles, switch):
 
     for length in (ORIGINAL, ORIGINAL + 1, len(tokens)):
         assert load(length, "--context", length).returncode == 0
-        assert distance(np.load(tmp_path / "y.npy"), runtime_logits(tmp_path, [(0, tokens[:length])])) < 2e-5
+        assert relative_error(np.load(tmp_path / "y.npy"), runtime_logits(tmp_path, [(0, tokens[:length])])) < 2e-5
     refusal = load(ORIGINAL + 1)
     assert refusal.returncode == 1
     assert f"RoPE changes past {ORIGINAL} tokens" in refusal.stderr
@@ -306,14 +303,14 @@ def test_any_other_switch_is_made_in_each_step(tmp_path, angles, switch):
 @pytest.mark.parametrize(("penalty", "raised"), [(-65504.0, LAYERS), (-10000.0, LAYERS - 1)])
 def test_the_lowest_half_hides_a_key_in_a_half_model(tmp_path, penalty, raised):
     expected = runtime_logits(write_decoder(tmp_path, replace(TABLED, half=True, penalty=penalty)), STEPS)
-    assert distance(our_logits(tmp_path, "cpu"), expected) < 1e-2
+    assert relative_error(our_logits(tmp_path, "cpu"), expected) < 1e-2
     assert count(dunnock_json("inspect", tmp_path), "Attention") == raised
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])
 def test_unraised_attention_with_a_half_cache(tmp_path, device):
     expected = runtime_logits(write_decoder(tmp_path, replace(TRACED, change="alibi")), STEPS)
-    assert 1e-5 < distance(our_logits(tmp_path, device, "f16"), expected) < 5e-3
+    assert 1e-5 < relative_error(our_logits(tmp_path, device, "f16"), expected) < 5e-3
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import exports
+from distances import mean_divergence, relative_error
 from export_judge import EXACT, check_mutants, in_float32, runtime_logits
 from harness import dunnock, dunnock_json, hub_model
-from tiny_models import CORPUS, mean_divergence, our_logits, reference_chat, relative_error, seeded_tokens, tiny_model
+from tiny_models import CORPUS, our_logits, reference_chat, seeded_tokens, tiny_model
 
 pytestmark = pytest.mark.slow
 

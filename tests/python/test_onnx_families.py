@@ -8,11 +8,12 @@ import pytest
 from transformers import AutoConfig
 
 import opencl
+from distances import mean_divergence, relative_error
 from export_judge import EXACT, check_mutants, in_float32, runtime_logits
 from family_exports import LONG_ROPE, LONGEST, MODELS, ORIGINAL, exports_in, source_of
 from harness import dunnock, dunnock_json
 from tiny_families import WINDOW
-from tiny_models import mean_divergence, our_logits, relative_error, seeded_tokens
+from tiny_models import our_logits, seeded_tokens
 
 pytestmark = pytest.mark.slow
 

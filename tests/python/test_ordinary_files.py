@@ -4,12 +4,11 @@ import codecs
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import driver, dunnock, dunnock_json, run
+from harness import driver, dunnock, dunnock_json, foreign_locale, run
 
 AWKWARD = "my %s 模型 é"
 SMALL_EXPORT = ("--window", 4, "--context", 64, "--threads", 1)
@@ -122,11 +121,7 @@ def test_outputs_and_the_cache_may_have_awkward_paths(model, export, tmp_path, m
 @pytest.fixture(scope="module")
 def turkish(tmp_path_factory):
     """It has a decimal comma, its own order of names, and an I whose lower case is not i."""
-    folder = tmp_path_factory.mktemp("locales")
-    command = ["localedef", "-i", "tr_TR", "-f", "ISO-8859-9", folder / "tr_TR"]
-    if not shutil.which("localedef") or subprocess.run(command, capture_output=True, check=False).returncode != 0:
-        pytest.skip("cannot build a locale with a decimal comma")
-    return {"LOCPATH": folder, "LC_ALL": "tr_TR"}
+    return foreign_locale(tmp_path_factory.mktemp("locales"), "tr_TR", "ISO-8859-9")
 
 
 @pytest.mark.parametrize("job", ["load", "convert", "export", "render", "schema", "forced-call", "save", "predict"])

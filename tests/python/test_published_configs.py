@@ -8,9 +8,10 @@ import struct
 import pytest
 import torch
 
+from distances import relative_error
 from harness import dunnock_json, shared_data
 from tiny_families import as_chatglm, family_logits, new_model, write_model
-from tiny_models import our_logits, relative_error, seeded_tokens
+from tiny_models import our_logits, seeded_tokens
 
 CONFIGS = {path: json.loads(path.read_bytes()) for path in sorted(shared_data().glob("**/configs/*/*.json"))}
 each_model = pytest.mark.parametrize(

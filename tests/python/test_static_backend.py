@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from distances import relative_error
 from harness import driver, dunnock, dunnock_json, run
-from tiny_models import our_logits, reference_chat, reference_logits, relative_error, seeded_tokens, tiny_model
+from tiny_models import our_logits, reference_chat, reference_logits, seeded_tokens, tiny_model
 
 WINDOW, SMALL, LARGE = 8, 32, 64
 EXACT = 2e-5

@@ -10,10 +10,11 @@ import pytest
 
 import opencl
 import stock_genai
+from distances import mean_divergence, relative_error
 from gguf_files import SCALE_FIELDS, WIDE, Type, dequantized_logits, family_folder, from_folder, with_types
 from harness import Argument, driver, dunnock, dunnock_json, run
 from tiny_families import FAMILIES, WINDOW, family_logits, loud_gemma3, tiny_family
-from tiny_models import CORPUS, mean_divergence, our_logits, relative_error, seeded_tokens
+from tiny_models import CORPUS, our_logits, seeded_tokens
 
 SLOW = pytest.mark.slow
 STEP, SMALL, LARGE = 8, 16, 96  # A ring of WINDOW + STEP rows lies between the first two contexts.

@@ -10,9 +10,10 @@ import pytest
 from onnx import helper
 
 import onnx_graphs
+from distances import mean_divergence
 from harness import dunnock, dunnock_json
 from onnx_graphs import constant, value
-from tiny_models import mean_divergence, our_logits, reference_logits, seeded_tokens, tiny_model
+from tiny_models import our_logits, reference_logits, seeded_tokens, tiny_model
 
 pytest.importorskip("onnxruntime_qnn")
 

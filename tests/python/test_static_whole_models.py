@@ -12,8 +12,9 @@ import pytest
 from safetensors.numpy import save_file
 
 import exports
+from distances import mean_divergence
 from harness import dunnock, dunnock_json, hub_model
-from tiny_models import CORPUS, mean_divergence, our_logits
+from tiny_models import CORPUS, our_logits
 
 pytest.importorskip("onnxruntime_qnn")
 pytestmark = [pytest.mark.slow, pytest.mark.real_model]

@@ -2,13 +2,12 @@
 
 import itertools
 import random
-import shutil
-import subprocess
 import time
 import unicodedata
 
 import pytest
 
+from harness import foreign_locale
 from template_judge import check, ours, reference
 
 # Python warns as it compiles what Jinja2 makes of some senseless expressions.
@@ -351,11 +350,8 @@ def test_strftime_now_gives_the_local_date():
 
 
 def test_the_locale_of_the_host_changes_nothing(tmp_path):
-    command = ["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "de_DE"]
-    if not shutil.which("localedef") or subprocess.run(command, capture_output=True, check=False).returncode != 0:
-        pytest.skip("cannot build a locale with a decimal comma")
     case = ("{{ 1.5 + '2.25' | float, 2.567 | round(2), '%.1f' % 0.5, [1e-7] | tojson, strftime_now('%A')[-3:] }}", {})
-    assert ours([case], env={"LOCPATH": str(tmp_path), "LC_ALL": "de_DE"}) == [reference(*case)]
+    assert ours([case], env=foreign_locale(tmp_path, "de_DE", "ISO-8859-1")) == [reference(*case)]
 
 
 def test_a_long_conversation_survives_collection():

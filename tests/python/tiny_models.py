@@ -160,18 +160,6 @@ def reference_chat(folder: Path, messages: Sequence[dict[str, str]], max_tokens:
     return prompt, output[0, len(prompt) :].tolist()
 
 
-def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
-    """The largest difference, as a fraction of the largest expected value. NaN if `actual` holds one."""
-    assert actual.shape == expected.shape
-    return float(np.abs(actual - expected).max() / np.abs(expected).max())
-
-
-def mean_divergence(expected: np.ndarray, actual: np.ndarray) -> float:
-    """The KL divergence of the second logits from the first, averaged over the rows."""
-    p, q = (x - np.logaddexp.reduce(x, axis=1, keepdims=True) for x in (expected.astype(float), actual.astype(float)))
-    return float((np.exp(p) * (p - q)).sum(axis=1).mean())
-
-
 def our_logits(model: Path, groups: Sequence[Sequence[int]], *flags: Argument) -> np.ndarray:
     """What `dunnock logits` gives when each group of tokens is one append."""
     output = _root() / "logits.npy"
