@@ -82,8 +82,9 @@ static dnk_status locate(const char *path, bool is_folder, dnk_source *source, d
     }
     DNK_TRY(dnk_source_add_file_in(source, source->path.text, CONFIG, err));
     source->first_weights = source->file_count;
-    if (!chosen && dnk_folder_has(source->path.text, SINGLE))
+    if (!chosen && dnk_folder_has(source->path.text, SINGLE)) {
         return dnk_source_add_file_in(source, source->path.text, SINGLE, err);
+    }
     if (dnk_folder_has(source->path.text, INDEX)) return add_indexed(source, chosen, err);
     if (chosen) return dnk_source_add_file_in(source, source->path.text, chosen, err);
     const dnk_status status = fail_no_weights(source, err);

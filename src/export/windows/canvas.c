@@ -237,8 +237,9 @@ void dnk_canvas_output(dnk_canvas *canvas, const char *name, const dnk_edge *edg
     name = dnk_canvas_text(canvas, "%s", name);
     const dnk_onnx_tensor tensor = tensor_of(name, coded ? edge->grid.dtype : edge->dtype, edge->shape, NULL);
     dnk_onnx_write_output(&canvas->writer, &tensor);
-    if (!dnk_map_put(&canvas->outputs, dnk_str_of(coded ? edge->codes : edge->name), (void *)name))
+    if (!dnk_map_put(&canvas->outputs, dnk_str_of(coded ? edge->codes : edge->name), (void *)name)) {
         dnk_canvas_fail_memory(canvas);
+    }
 }
 
 /* ---- Saving ---- */

@@ -80,8 +80,10 @@ dnk_status dnk_onnx_home(const char *folder, dnk_path *out, dnk_error *err) {
 /* A repository that has both forms is loaded from its safetensors. */
 dnk_status dnk_onnx_claims(const char *path, bool is_folder, bool *out, dnk_error *err) {
     *out = !is_folder && dnk_path_has_extension(path, ".onnx");
-    if (!is_folder || dnk_folder_has(path, "model.safetensors") || dnk_folder_has(path, "model.safetensors.index.json"))
+    if (!is_folder || dnk_folder_has(path, "model.safetensors") ||
+        dnk_folder_has(path, "model.safetensors.index.json")) {
         return DNK_OK;
+    }
     candidates found = list_candidates(path);
     const dnk_status status = found.names.failed ? dnk_fail_memory(err) : DNK_OK;
     dnk_buffer_free(&found.names);

@@ -110,8 +110,9 @@ static bool match_scores(proof *p) {
     const dnk_place place = dnk_head_place(tracer, p->scores, p->head, tracer->query, tracer->key);
     dnk_place factors[2];
     double factor = 0;
-    if (!dnk_made_by(p->scores, &dnk_op_mat_mul) || !dnk_place_factors(tracer, &place, p->column, factors))
+    if (!dnk_made_by(p->scores, &dnk_op_mat_mul) || !dnk_place_factors(tracer, &place, p->column, factors)) {
         return false;
+    }
     if (!match_cache(p, &factors[1], DNK_PORT_KEY, &factor)) return false;
     p->scale *= factor;
     p->queries = factors[0].value;
