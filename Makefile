@@ -1,4 +1,5 @@
-# The usual tasks. CMake does the building; CMAKE_FLAGS passes options to it.
+# The usual tasks. CMake does the building; CMAKE_FLAGS passes options to it, as CTEST_FLAGS and PYTEST_FLAGS
+# do to the test runners.
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
@@ -6,8 +7,15 @@ DEMO_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 
+# Instrumented code is built with -O1, and runs the tests in which it has a part.
+CHECKED_FLAGS = -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-O1 -g1'
+CHECKED_TESTS = not slow and not real_model and not unsanitized
 SANITIZE_BUILD = $(BUILD)-sanitize
-SANITIZE_FLAGS = -DDNK_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-O1 -g1'
+SANITIZE_FLAGS = -DDNK_SANITIZE=address,undefined $(CHECKED_FLAGS)
+THREADS_BUILD = $(BUILD)-threads
+THREADS_FLAGS = -DDNK_SANITIZE=thread $(CHECKED_FLAGS) -DDNK_BUILD_JAVA=OFF
+COVERAGE_BUILD = $(BUILD)-coverage
+COVERAGE_FLAGS = -DCMAKE_C_FLAGS='--coverage -fprofile-update=single' $(CHECKED_FLAGS) -DDNK_BUILD_JAVA=OFF
 ARM_BUILD = $(BUILD)-arm
 ARM_FLAGS = -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake -DCMAKE_C_FLAGS_RELEASE=-O2 -DDNK_BUILD_TOOLS=OFF \
             -DDNK_BUILD_TESTS=ON -DDNK_OPENCL_INCLUDE_DIR=OFF -DDNK_ORT_INCLUDE_DIR=OFF \
@@ -40,11 +48,11 @@ build = $(call configure,$1,$2) && cmake --build "$1" --parallel $(JOBS)
 define test
 scripts/install_packages.sh build test
 $(call build,$1,-DDNK_BUILD_TESTS=ON $2)
-cd "$1" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
-DUNNOCK_BUILD="$1" scripts/venv.sh pytest -q --numprocesses $(JOBS) --dist loadfile -m "$3"
+cd "$1" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+DUNNOCK_BUILD="$1" scripts/venv.sh pytest -q --numprocesses $(JOBS) --dist loadfile -m "$3" $(PYTEST_FLAGS)
 endef
 
-.PHONY: all demo test test-arm test-full test-sanitize fuzz lint format install clean
+.PHONY: all demo test test-arm test-full test-sanitize test-threads coverage fuzz lint format install clean
 .NOTPARALLEL:
 
 all:
@@ -70,7 +78,15 @@ test-full:
 	$(call test,$(BUILD))
 
 test-sanitize:
-	$(call test,$(SANITIZE_BUILD),$(SANITIZE_FLAGS),not slow and not real_model and not unsanitized)
+	$(call test,$(SANITIZE_BUILD),$(SANITIZE_FLAGS),$(CHECKED_TESTS))
+
+test-threads:
+	$(call test,$(THREADS_BUILD),$(THREADS_FLAGS),$(CHECKED_TESTS))
+
+coverage:
+	[ ! -d "$(COVERAGE_BUILD)" ] || find "$(COVERAGE_BUILD)" -name '*.gcda' -delete
+	$(call test,$(COVERAGE_BUILD),$(COVERAGE_FLAGS),$(CHECKED_TESTS))
+	scripts/venv.sh python scripts/line_coverage.py "$(COVERAGE_BUILD)"
 
 fuzz:
 	scripts/install_packages.sh build test fuzz
@@ -93,4 +109,4 @@ install: all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX:~/%=$(HOME)/%)"
 
 clean:
-	rm -rf "$(BUILD)" "$(SANITIZE_BUILD)" "$(ARM_BUILD)" "$(FUZZ_BUILD)"
+	rm -rf "$(BUILD)" "$(SANITIZE_BUILD)" "$(THREADS_BUILD)" "$(COVERAGE_BUILD)" "$(ARM_BUILD)" "$(FUZZ_BUILD)"

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, dunnock, run, sanitizers
+from harness import BUILD, ROOT, cmake_cache, dunnock, run, sanitizers
 from small_llamas import END, scripted_model
 
 pytestmark = pytest.mark.skipif(
-    bool(sanitizers()),
-    reason="a sanitized library does not link into an ordinary app",
+    bool(sanitizers()) or "--coverage" in cmake_cache()["CMAKE_C_FLAGS"],
+    reason="an instrumented library does not link into an ordinary app",
 )
 
 PROJECT = """
