@@ -17,6 +17,9 @@ dnk_status dnk_tool_json_parse(const char *text, size_t size, json_t **out, dnk_
 /* Takes json_dumps's flags. NULL when memory runs out, and for NULL. Release it with free. */
 char *dnk_tool_json_text(const json_t *value, size_t flags);
 
+/* Whether the text is UTF-8. json_string gives NULL both for one that is not and when memory runs out. */
+bool dnk_tool_json_can_hold(const char *text, size_t size);
+
 /* ---- Running a plain graph ---- */
 
 /* Dense, row-major, little-endian and aligned. It owns nothing. */

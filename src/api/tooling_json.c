@@ -14,3 +14,7 @@ char *dnk_tool_json_text(const json_t *value, size_t flags) {
     if (json_dump_callback(value, append, &text, flags) != 0 || text.failed) dnk_buffer_free(&text);
     return text.data;
 }
+
+bool dnk_tool_json_can_hold(const char *text, size_t size) {
+    return dnk_json_can_hold((dnk_str){text, size});
+}

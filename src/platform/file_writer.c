@@ -26,11 +26,9 @@ struct dnk_file_writer {
 /* Opens a file with no name in the target's folder, if the system has such files and can name them later. */
 static void open_unnamed(dnk_file_writer *writer) {
     writer->descriptor = -1;
-    if (!CAN_LINK) return;
-    dnk_path folder = writer->path;
-    char *slash = strrchr(folder.text, '/');
-    if (slash) slash[1] = '\0';
-    writer->descriptor = open(slash ? folder.text : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    dnk_path folder;
+    if (!CAN_LINK || dnk_path_folder(writer->path.text, &folder, NULL) != DNK_OK) return;
+    writer->descriptor = open(folder.text, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     if (writer->descriptor < 0) return;
     snprintf(writer->self, sizeof writer->self, "/proc/self/fd/%d", writer->descriptor);
     if (access(writer->self, F_OK) == 0) return;

@@ -3,9 +3,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -45,13 +48,17 @@ enum { COUNTS_BLOCKS = true };
 
 enum { NEAREST_FRAMES = 5, FRAMES = 24, MAX_DESCRIPTOR = 64 };
 
-static _Thread_local bool counting;
+static bool spares_others;
+static _Thread_local bool started_here;
+static atomic_bool counting;
 static inject_plan plan;
-static size_t calls;
+static atomic_size_t calls;
 static void *stack[FRAMES];
 static int stack_size;
 static atomic_ptrdiff_t blocks;
 static atomic_ptrdiff_t mappings;
+static atomic_ptrdiff_t threads;
+static atomic_size_t heap_bytes;
 
 bool inject_works(void) {
     return REPLACES_HEAP;
@@ -63,7 +70,9 @@ void inject_start(inject_plan next) {
     watch_leaks();
     plan = next;
     calls = 0;
+    heap_bytes = 0;
     stack_size = 0;
+    started_here = true;
     counting = true;
 }
 
@@ -72,12 +81,16 @@ size_t inject_stop(void) {
     return calls;
 }
 
+size_t inject_heap_bytes(void) {
+    return heap_bytes;
+}
+
 void inject_print_stack(void) {
     backtrace_symbols_fd(stack, stack_size, STDERR_FILENO);
 }
 
 inject_holdings inject_count_holdings(void) {
-    inject_holdings held = {COUNTS_BLOCKS ? blocks : 0, mappings, 0};
+    inject_holdings held = {COUNTS_BLOCKS ? blocks : 0, mappings, 0, threads};
     for (int descriptor = 0; descriptor < MAX_DESCRIPTOR; descriptor++) {
         held.descriptors += fcntl(descriptor, F_GETFD) != -1;
     }
@@ -85,7 +98,7 @@ inject_holdings inject_count_holdings(void) {
 }
 
 EARLY static bool fails(inject_kind kind) {
-    if (!counting || kind != plan.kind) return false;
+    if (!counting || !(started_here || spares_others) || kind != plan.kind) return false;
     const size_t call = calls++;
     if (call < plan.capacity) {
         void *nearest[NEAREST_FRAMES] = {0};
@@ -114,32 +127,86 @@ DNK_API void *our_realloc(void *memory, size_t size) __asm__("realloc");
 DNK_API int our_posix_memalign(void **out, size_t alignment, size_t size) __asm__("posix_memalign");
 DNK_API void our_free(void *memory) __asm__("free");
 
+extern const char program_start[] __asm__("__executable_start");
+extern const char program_end[] __asm__("etext");
+
+#define CALLER_COUNTS \
+    (!spares_others || (uintptr_t)__builtin_return_address(0) - (uintptr_t)program_start < \
+                           (uintptr_t)program_end - (uintptr_t)program_start)
+
+/* One library frees what another has allocated. So where others are spared, each of our blocks ends in a mark. */
+EARLY static size_t mark_bytes(void) {
+    return spares_others && COUNTS_BLOCKS ? sizeof(uintptr_t) : 0;
+}
+
+EARLY static uintptr_t *mark_of(void *memory) {
+    return (uintptr_t *)((char *)memory + malloc_usable_size(memory)) - 1;
+}
+
+/* Returns the size to ask for. */
+EARLY static size_t charge(size_t size) {
+    heap_bytes += size;
+    return size < PTRDIFF_MAX ? size + mark_bytes() : size;
+}
+
 EARLY static void *counted(void *memory) {
-    if (memory) blocks++;
+    if (!memory) return NULL;
+    blocks++;
+    if (mark_bytes()) *mark_of(memory) = ~(uintptr_t)memory;
     return memory;
 }
 
+EARLY static void forget(void *memory) {
+    if (!memory || (mark_bytes() && *mark_of(memory) != ~(uintptr_t)memory)) return;
+    blocks--;
+    if (mark_bytes()) *mark_of(memory) = 0;
+}
+
+EARLY static void *allocate(size_t size) {
+    return fails(INJECT_MEMORY) ? NULL : counted(real_malloc(charge(size)));
+}
+
 EARLY void *our_malloc(size_t size) {
-    return fails(INJECT_MEMORY) ? NULL : counted(real_malloc(size));
+    return CALLER_COUNTS ? allocate(size) : real_malloc(size);
 }
 
 EARLY void *our_calloc(size_t count, size_t size) {
-    return fails(INJECT_MEMORY) ? NULL : counted(real_calloc(count, size));
+    size_t total = 0;
+    if (!CALLER_COUNTS || __builtin_mul_overflow(count, size, &total)) return real_calloc(count, size);
+    return fails(INJECT_MEMORY) ? NULL : counted(real_calloc(1, charge(total)));
 }
 
 EARLY void *our_realloc(void *memory, size_t size) {
-    if (!memory) return our_malloc(size);
-    return fails(INJECT_MEMORY) ? NULL : real_realloc(memory, size);
+    if (!CALLER_COUNTS) return real_realloc(memory, size);
+    if (fails(INJECT_MEMORY)) return NULL;
+    forget(memory);
+    void *moved = counted(real_realloc(memory, charge(size)));
+    if (!moved) counted(memory);
+    return moved;
 }
 
 EARLY int our_posix_memalign(void **out, size_t alignment, size_t size) {
-    *out = fails(INJECT_MEMORY) ? NULL : counted(real_memalign(alignment, size));
+    if (CALLER_COUNTS) {
+        *out = fails(INJECT_MEMORY) ? NULL : counted(real_memalign(alignment, charge(size)));
+    } else {
+        *out = real_memalign(alignment, size);
+    }
     return *out ? 0 : ENOMEM;
 }
 
 EARLY void our_free(void *memory) {
-    if (memory) blocks--;
+    forget(memory);
     real_free(memory);
+}
+
+void inject_spare_others(void) {
+    spares_others = true;
+    json_set_alloc_funcs(allocate, our_free);
+}
+
+#else
+
+void inject_spare_others(void) {
 }
 
 #endif
@@ -154,9 +221,11 @@ EARLY void our_free(void *memory) {
 WRAP(dnk_arena_alloc);
 WRAP(dnk_arena_copy);
 WRAP(dnk_arena_string);
+WRAP(strdup);
 WRAP(mmap64);
 WRAP(munmap);
 WRAP(pthread_create);
+WRAP(pthread_join);
 WRAP(write);
 WRAP(fsync);
 WRAP(rename);
@@ -173,6 +242,12 @@ char *our_dnk_arena_string(dnk_arena *arena, dnk_str text) {
     return fails(INJECT_MEMORY) ? NULL : real_dnk_arena_string(arena, text);
 }
 
+/* So that the block counts as ours. */
+char *our_strdup(const char *text) {
+    char *copy = malloc(strlen(text) + 1);
+    return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
+}
+
 void *our_mmap64(void *address, size_t size, int protection, int flags, int file, off64_t offset) {
     void *data = fails(INJECT_MEMORY) ? MAP_FAILED : real_mmap64(address, size, protection, flags, file, offset);
     if (data != MAP_FAILED) mappings++;
@@ -185,7 +260,14 @@ int our_munmap(void *address, size_t size) {
 }
 
 int our_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*work)(void *), void *context) {
-    return fails(INJECT_MEMORY) ? EAGAIN : real_pthread_create(thread, attributes, work, context);
+    const int failure = fails(INJECT_MEMORY) ? EAGAIN : real_pthread_create(thread, attributes, work, context);
+    threads += !failure;
+    return failure;
+}
+
+int our_pthread_join(pthread_t thread, void **result) {
+    threads--;
+    return real_pthread_join(thread, result);
 }
 
 ssize_t our_write(int descriptor, const void *data, size_t size) {

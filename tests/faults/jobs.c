@@ -1,7 +1,6 @@
 #include "faults/jobs.h"
 
 #include "api/tooling.h"
-#include "base/map.h"
 #include "base/size.h"
 #include "faults/inject.h"
 
@@ -33,12 +32,8 @@ static const dnk_chat CHAT = {
         "{{ ns.roles | sort | unique | join(', ') }}{{ messages | map(attribute='role') | list }}"
         "{{ '%s %.1f' % ('a b'.split(), 1 / 4) }}{{ {'b': 1, 'a': 2} | dictsort }}<|assistant|>"};
 
-static void note(job_state *s, const void *data, size_t size) {
-    if (size) s->digest = dnk_hash(data, size, s->digest);
-}
-
 static void note_text(job_state *s, const char *text) {
-    note(s, text, strlen(text));
+    job_note(s, text, strlen(text));
 }
 
 /* ---- Text ---- */
@@ -50,8 +45,8 @@ static dnk_status encode_and_decode(job_state *s, const dnk_tokenizer *tokenizer
     size_t size = 0;
     DNK_TRY(dnk_tokenizer_encode(tokenizer, TEXT, strlen(TEXT), DNK_ENCODE_ADD_SPECIAL, &ids, &count, &s->error));
     const dnk_status status = dnk_tokenizer_decode(tokenizer, ids, count, &text, &size, &s->error);
-    note(s, ids, count * sizeof *ids);
-    note(s, text, size);
+    job_note(s, ids, count * sizeof *ids);
+    job_note(s, text, size);
     dnk_free(ids);
     dnk_free(text);
     return status;
@@ -62,7 +57,7 @@ static dnk_status render_chat(job_state *s, const dnk_tokenizer *tokenizer, cons
     char *text = NULL;
     size_t count = 0;
     DNK_TRY(dnk_tokenizer_encode_chat(tokenizer, chat, &ids, &count, &text, NULL, &s->error));
-    note(s, ids, count * sizeof *ids);
+    job_note(s, ids, count * sizeof *ids);
     note_text(s, text);
     dnk_free(ids);
     dnk_free(text);
@@ -100,15 +95,15 @@ static dnk_status note_logits(job_state *s, const dnk_model *model, dnk_sequence
     const float *logits = NULL;
     DNK_TRY(dnk_model_describe(model, &info, &s->error));
     DNK_TRY(dnk_sequence_logits(sequence, &logits, &s->error));
-    note(s, logits, info.vocabulary * sizeof *logits);
-    note(s, &info.context, sizeof info.context);
-    note(s, &info.shifts_in_place, sizeof info.shifts_in_place);
+    job_note(s, logits, info.vocabulary * sizeof *logits);
+    job_note(s, &info.context, sizeof info.context);
+    job_note(s, &info.shifts_in_place, sizeof info.shifts_in_place);
     return DNK_OK;
 }
 
 static dnk_status load_with(job_state *s, dnk_model_options options) {
     options.struct_size = sizeof options;
-    options.chunk = 8;
+    if (!options.chunk) options.chunk = 8;
     dnk_model *model = NULL;
     dnk_sequence *sequence = NULL;
     const dnk_tokenizer *tokenizer = NULL;
@@ -136,8 +131,21 @@ static dnk_status load_on_reference(job_state *s) {
     return load_with(s, (dnk_model_options){.device = "reference", .threads = 1});
 }
 
+static dnk_status load_without_mapping(job_state *s) {
+    return load_with(s, (dnk_model_options){.device = "cpu", .threads = 1, .no_mmap = true});
+}
+
 static dnk_status load_through_cache(job_state *s) {
     return load_with(s, (dnk_model_options){.device = "cpu", .threads = 1, .cache_dir = s->output.text});
+}
+
+/* Its programs and its verdict stay in the cache, unless the job empties that. */
+static dnk_status load_on_gpu(job_state *s) {
+    return load_with(s, (dnk_model_options){.device = "gpu", .context = 16, .cache_dir = s->output.text});
+}
+
+static dnk_status load_static(job_state *s) {
+    return load_with(s, (dnk_model_options){.device = "cpu", .threads = 1, .chunk = 4});
 }
 
 static const dnk_model_options PLAIN = {.struct_size = sizeof PLAIN, .device = "cpu", .threads = 1};
@@ -145,13 +153,19 @@ static const dnk_model_options PLAIN = {.struct_size = sizeof PLAIN, .device = "
 static dnk_status predict(job_state *s) {
     dnk_memory_prediction prediction = {.struct_size = sizeof prediction};
     DNK_TRY(dnk_model_predict(s->path, &PLAIN, &prediction, &s->error));
-    note(s, &prediction.weight_bytes, sizeof prediction.weight_bytes);
-    note(s, &prediction.cache_bytes, sizeof prediction.cache_bytes);
+    job_note(s, &prediction.weight_bytes, sizeof prediction.weight_bytes);
+    job_note(s, &prediction.cache_bytes, sizeof prediction.cache_bytes);
     return DNK_OK;
 }
 
 static dnk_status convert(job_state *s) {
     return dnk_model_convert(s->path, &PLAIN, s->output.text, &s->error);
+}
+
+static dnk_status calibrate(job_state *s) {
+    dnk_model_options options = PLAIN;
+    options.calibration = s->words[0];
+    return dnk_model_convert(s->path, &options, s->output.text, &s->error);
 }
 
 static dnk_status export_graphs(job_state *s) {
@@ -167,10 +181,10 @@ static dnk_status export_graphs(job_state *s) {
 static dnk_status take_piece(job_state *s, dnk_reply *reply, dnk_finish *out_finish) {
     dnk_piece piece = {.struct_size = sizeof piece};
     DNK_TRY(dnk_reply_next(reply, &piece, &s->error));
-    note(s, &piece.token, sizeof piece.token);
+    job_note(s, &piece.token, sizeof piece.token);
     note_text(s, piece.text);
     note_text(s, piece.reasoning);
-    note(s, piece.top, piece.top_count * sizeof *piece.top);
+    job_note(s, piece.top, piece.top_count * sizeof *piece.top);
     for (size_t i = 0; i < piece.call_count; i++) note_text(s, piece.calls[i].arguments);
     *out_finish = piece.finish;
     return DNK_OK;
@@ -243,33 +257,33 @@ static dnk_status save_and_restore(job_state *s) {
     if (status == DNK_OK) status = dnk_sequence_restore(restored, s->output.text, NULL, &s->error);
     if (status == DNK_OK) status = note_logits(s, s->model, restored);
     if (status == DNK_OK) status = dnk_saved_data(s->output.text, &data, &size, &s->error);
-    note(s, data, size);
+    job_note(s, data, size);
     dnk_free(data);
     dnk_sequence_destroy(restored);
     dnk_sequence_destroy(saved);
     return status;
 }
 
-const job *job_find(const char *name) {
-    static const job jobs[] = {
-        {.name = "tokenize", .run = tokenize},
-        {.name = "render", .run = render, .needs_model = true},
-        {.name = "load", .run = load},
-        {.name = "threads", .run = load_on_threads},
-        {.name = "reference", .run = load_on_reference},
-        {.name = "cache", .run = load_through_cache, .fills_cache = true},
-        {.name = "predict", .run = predict},
-        {.name = "convert", .run = convert, .replaces_output = true},
-        {.name = "export", .run = export_graphs, .replaces_output = true},
-        {.name = "batch", .run = generate, .needs_model = true},
-        {.name = "speculate", .run = speculate, .needs_model = true},
-        {.name = "schema", .run = follow_schema, .needs_model = true},
-        {.name = "calls", .run = read_calls, .needs_model = true},
-        {.name = "forced-call", .run = force_call, .needs_model = true},
-        {.name = "save", .run = save_and_restore, .needs_model = true, .replaces_output = true},
-    };
-    for (size_t i = 0; i < DNK_COUNT_OF(jobs); i++) {
-        if (strcmp(jobs[i].name, name) == 0) return &jobs[i];
-    }
-    return NULL;
-}
+const job jobs[] = {
+    {.name = "tokenize", .run = tokenize},
+    {.name = "render", .run = render, .needs_model = true},
+    {.name = "load", .run = load},
+    {.name = "threads", .run = load_on_threads},
+    {.name = "reference", .run = load_on_reference},
+    {.name = "cache", .run = load_through_cache, .fills_cache = true},
+    {.name = "no-mmap", .run = load_without_mapping},
+    {.name = "gpu", .run = load_on_gpu, .spares_others = true},
+    {.name = "gpu-cold", .run = load_on_gpu, .spares_others = true, .fills_cache = true},
+    {.name = "static", .run = load_static, .spares_others = true},
+    {.name = "calibrate", .run = calibrate, .replaces_output = true},
+    {.name = "predict", .run = predict},
+    {.name = "convert", .run = convert, .replaces_output = true},
+    {.name = "export", .run = export_graphs, .replaces_output = true},
+    {.name = "batch", .run = generate, .needs_model = true},
+    {.name = "speculate", .run = speculate, .needs_model = true},
+    {.name = "schema", .run = follow_schema, .needs_model = true},
+    {.name = "calls", .run = read_calls, .needs_model = true},
+    {.name = "forced-call", .run = force_call, .needs_model = true},
+    {.name = "save", .run = save_and_restore, .needs_model = true, .replaces_output = true},
+    {0},
+};

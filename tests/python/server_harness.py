@@ -120,7 +120,9 @@ def wait_for(condition: Callable[[], bool]) -> None:
 
 
 @contextlib.contextmanager
-def serve(model: Argument, *flags: Argument, env: Mapping[str, str] | None = None) -> Iterator[Server]:
+def serve(
+    model: Argument, *flags: Argument, env: Mapping[str, str] | None = None, descriptors: int = 0
+) -> Iterator[Server]:
     """A server on a free port of 127.0.0.1, with one thread, unless `flags` say otherwise.
 
     At the end it gets SIGTERM, and must exit with 0 unless the test has called `kill`.
@@ -128,6 +130,8 @@ def serve(model: Argument, *flags: Argument, env: Mapping[str, str] | None = Non
     words = [str(word) for word in (BUILD / "dunnock", "serve", model, *flags)]
     for flag, value in (("--port", "0"), ("--threads", "1")):
         words += [] if flag in words else [flag, value]
+    if descriptors:
+        words = ["sh", "-c", f'ulimit -n {descriptors} && exec "$@"', "sh", *words]
     environment = {name: value for name, value in os.environ.items() if name != "DUNNOCK_API_KEY"} | dict(env or {})
     with (
         tempfile.TemporaryFile() as log,

@@ -8,6 +8,8 @@ import re
 import select
 import subprocess
 import termios
+import time
+from pathlib import Path
 
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -178,14 +180,15 @@ def test_ctrl_c_at_the_prompt_abandons_the_line(start, answers):
     assert leave(chat, answers)[0] == expected_answers(tiny_model(), ["Hello"])[0]
 
 
-def test_ctrl_c_stops_an_answer_and_the_chat_goes_on(start, tmp_path):
+def test_ctrl_c_stops_an_answer_or_a_prompt_and_the_chat_goes_on(start, tmp_path):
     endless = copy_model(tiny_model(), tmp_path / "endless", max_position_embeddings=1 << 16)
     weights = load_file(tiny_model() / "model.safetensors")
     weights["lm_head.weight"][END_OF_TURN] = 0
     save_file(weights, endless / "model.safetensors")
     chat = start("run", endless, "--context", 1 << 16, *EXACT)
     chat.until_prompt()
-    for _ in range(2):
+
+    def interrupt_answer():
         chat.press("Hello\r")
         shown = b""
         while len(shown) < 100:
@@ -193,6 +196,27 @@ def test_ctrl_c_stops_an_answer_and_the_chat_goes_on(start, tmp_path):
             assert not shown.endswith(b"\n> "), "the answer ended by itself"
         chat.press(CTRL_C)
         assert "is full" not in chat.until_prompt()
+        return shown[:100]
+
+    def interrupt_prompt():
+        def ticks():
+            return int(Path(f"/proc/{chat.process.pid}/stat").read_text().rpartition(")")[2].split()[11])
+
+        chat.press("~" * 3000 + "\r")
+        shown = b""
+        while shown.count(b"~") < 3000 or b"\n" not in shown.rpartition(b"~")[2]:
+            shown += chat.read()
+        before = ticks()
+        while ticks() < before + 2:  # Only the model takes that much CPU time.
+            time.sleep(0.001)
+        chat.press(CTRL_C)
+        assert "is full" not in chat.until_prompt()
+
+    fresh = interrupt_answer()
+    for interrupt in (interrupt_answer, interrupt_prompt):
+        interrupt()
+        chat.say("/clear")
+        assert interrupt_answer() == fresh
     chat.press("/exit\r")
     assert chat.until_end()[0] == 0
 

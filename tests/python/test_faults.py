@@ -1,18 +1,29 @@
-"""Fails each allocation, write, sync and rename in turn. tests/faults/main.c says what every run must then do."""
+"""Fails each allocation and write in turn, and damages each byte. tests/faults/main.c says what every run must do."""
 
 import functools
 import json
+import shutil
+import struct
 from pathlib import Path
 
+import gguf
+import numpy as np
 import onnx
 import pytest
 
+import opencl
+import plain_exports
 import test_sentencepiece
 from gguf_files import Type, from_folder, with_types
 from harness import driver, dunnock, run
 from onnx_decoders import Decoder, write_decoder
+from server_harness import CHAT, COMPLETIONS
+from small_llamas import END, scripted_model
+from test_hub import INDEX, hub
 from text_support import write_json
 from tiny_models import CHAT_TEMPLATE, tiny_model
+
+__all__ = ["hub"]
 
 SKIPPED = 77
 CALL = '\n{"name": "add", "arguments": "{\\"a\\": \\"a text of some length\\"}"}\n'
@@ -42,6 +53,9 @@ def write(kind: str, out: Path) -> Path:
         return out / "no extension"
     elif kind in ("native", "genai"):
         dunnock("export", folder(), "-o", out, "--layout", kind, *SMALL_EXPORT)
+    elif kind == "caller":
+        template = "{{ reasoning_effort }}{{ messages | tojson }}{{ tools | tojson }} Use <tool_call>. {# <think> #}"
+        return scripted_model(out / "model", [*SCRIPT, END], template)
     elif kind == "sentencepiece":
         test_sentencepiece.install(test_sentencepiece.model_of("unigram", "nfkc"), out, chat_template=CHAT_TEMPLATE)
     elif kind == "merges":
@@ -59,19 +73,29 @@ def source(tmp_path_factory):
     return functools.cache(lambda kind: write(kind, tmp_path_factory.mktemp(kind)))
 
 
-def sweep(fault: str, job: str, path: Path, number: int) -> tuple[int, int]:
-    """How many runs there were, and how many the library refused."""
-    done = run(driver("faults/fail_each"), fault, job, path, number, check=False)
+def sweep(fault, job, path, number, *words, env=None):
+    """How many runs there were, and how many were refused."""
+    program = driver("faults/fail_each_tool" if job in ("program", "serve", "download") else "faults/fail_each")
+    done = run(program, fault, job, path, number, *words, env=env, check=False)
     if done.returncode == SKIPPED:
         pytest.skip("replacing the allocator needs glibc, and no ThreadSanitizer")
-    assert done.returncode == 0, done.stderr[:5000]
-    runs, refusals = map(int, done.stdout.split())
+    assert done.returncode == 0, done.stderr[:20000]
+    runs, refusals, longest_us = map(int, done.stdout.split())
+    print(f"{runs} runs, {refusals} refused; the longest took {longest_us / 1000:.0f} ms of CPU time")
     return runs, refusals
 
 
+def expect_refusals(job, path, stride, *words, env=None):
+    runs, refusals = sweep("memory", job, path, stride, *words, env=env)
+    assert refusals > runs / 2
+
+
+slow = pytest.mark.slow
+FIRST_OF_EACH_PLACE = 1 << 30
+
 JOBS = [
     *[("load", kind) for kind in ("safetensors", "shards", "gguf", "onnx", "dnk")],
-    *[(job, "dnk") for job in ("threads", "reference")],
+    *[(job, "dnk") for job in ("threads", "reference", "no-mmap")],
     *[("predict", kind) for kind in ("native", "genai")],
     *[("tokenize", kind) for kind in ("safetensors", "sentencepiece", "merges")],
     *[(job, "plain") for job in ("cache", "convert", "export", "render", "batch", "speculate", "schema", "save")],
@@ -82,7 +106,131 @@ JOBS = [
 @pytest.mark.parametrize("stride", [101, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("job", "kind"), JOBS)
 def test_each_allocation_fails(source, job, kind, stride):
-    runs, refusals = sweep("memory", job, source(kind), stride)
+    expect_refusals(job, source(kind), stride)
+
+
+@slow
+@pytest.mark.parametrize("kind", ["native", "genai"])
+def test_each_allocation_of_the_static_back_end_fails(source, tmp_path, kind):
+    dunnock("bench", source(kind), "-p", 1, "-n", 0, "-r", 1)  # Skips in a build without ONNX Runtime.
+    expect_refusals("static", shutil.copytree(source(kind), tmp_path / kind, ignore=lambda *_: ["tokenizer.json"]), 1)
+
+
+@slow
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("job", ["gpu", "gpu-cold"])
+def test_each_allocation_of_the_gpu_back_end_fails(source, job):
+    expect_refusals(job, source("dnk"), FIRST_OF_EACH_PLACE, env=opencl.environment("pocl"))
+
+
+@slow
+def test_each_allocation_of_a_calibration_fails(source):
+    expect_refusals("calibrate", source("safetensors"), FIRST_OF_EACH_PLACE, "self")
+
+
+GRAPH = """
+    h = MatMul(x, w)  s = Shape(h)  n = Gather(s, [0])  t = Concat<axis=0>(n, [2, 4])  r = Reshape(h, t)
+    p = Softmax(r)  c = Concat<axis=1>(p, r)  e = Erf(c)  k = Greater(e, half)  m = Where(k, e, c)
+    y = ReduceMean(m, [0])  y2 = Slice(m, [1], [3], [1])
+"""
+COMMANDS = {
+    "run": ["run", "Hello", "--system", "Be brief.", "-n", 3, "--temperature", 0, "--json", "--save", "OUTPUT"],
+    "resume": ["run", "Again", "-n", 3, "--temperature", 0, "--resume", "{files}/chat"],
+    "tokenize": ["tokenize", "--messages", "{files}/messages.json", "--json"],
+    "logits": ["logits", "--tokens", "1,2,3", "-o", "OUTPUT"],
+    "perplexity": ["perplexity", "--text", "{files}/messages.json", "--context", 16, "--json"],
+    "inspect": ["inspect", "--json"],
+    "exec": ["exec", "--input", "x={files}/x.npy", "-o", "OUTPUT", "--json"],
+    "export": ["export", "--dim", "n=4", "-o", "OUTPUT", "--json"],
+    "graph": ["inspect", "--dim", "n=4", "--json"],
+    "verify": ["verify", "--json"],
+}
+
+
+@pytest.fixture(scope="module")
+def files(source, tmp_path_factory):
+    files = tmp_path_factory.mktemp("files")
+    constants = {"w": np.arange(32, dtype="f4").reshape(4, 8) / 32, "half": np.float32(0.5)}
+    plain_exports.write(files / "graph.onnx", GRAPH, {"x": "float[n, 4]"}, constants)
+    np.save(files / "x.npy", np.ones((3, 4), "f4"))
+    write_json(files / "messages.json", [{"role": "user", "content": "Name a bird of the hedge."}])
+    dunnock("run", source("dnk"), "Hello", "-n", 2, "--temperature", 0, "--save", files / "chat")
+    return files
+
+
+@slow
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_allocation_of_a_command_fails(source, files, name):
+    words = [str(word).format(files=files) for word in COMMANDS[name]] + ["--threads", 1] * (
+        name not in ("tokenize", "exec")
+    )
+    is_graph = name in ("exec", "export", "graph")
+    expect_refusals("program", files / "graph.onnx" if is_graph else source("dnk"), 1, *words)
+
+
+ADD = {"name": "add", "parameters": {"type": "object", "properties": {"a": {"type": "string"}}}}
+CALLED = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "add", "arguments": '{"a": "b"}'}}]}
+PARTS = {"role": "developer", "content": [{"type": "text", "text": "Add."}]}
+TOOLS = {
+    "messages": [PARTS, CALLED, {"role": "tool", "content": "7"}],
+    "tools": [{"type": "function", "function": ADD}],
+}
+REQUESTS = {
+    "whole": (CHAT, TOOLS | {"reasoning_effort": "high", "n": 1, "stop": "never"}),
+    "stream": (CHAT, TOOLS | {"stream": True, "stream_options": {"include_usage": True}, "logprobs": True}),
+    "completion": (
+        COMPLETIONS,
+        {
+            "prompt": "a",
+            "logprobs": 1,
+            "logit_bias": {"5": 1},
+            "response_format": {"type": "json_schema", "json_schema": {"schema": ADD["parameters"]}},
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("stride", [FIRST_OF_EACH_PLACE, pytest.param(1, marks=slow)])
+@pytest.mark.parametrize("name", REQUESTS)
+def test_each_allocation_of_a_request_fails(source, name, stride):
+    route, body = REQUESTS[name]
+    expect_refusals("serve", source("caller"), stride, route, json.dumps(body | {"seed": 1, "max_tokens": 8}))
+
+
+@slow
+@pytest.mark.parametrize("model", ["org/model", "org/model:Q8_0"])
+def test_each_allocation_of_a_download_fails(hub, model):
+    index = json.dumps({"weight_map": {"a": "one.safetensors"}}).encode()
+    hub.publish({"config.json": b"{}", INDEX: index, "one.safetensors": b"1", "m-Q8_0.gguf": b"2"})
+    runs, refusals = sweep("memory", "download", model, 1)
+    assert refusals > runs / 4
+
+
+def header_size(path):
+    """Of the part that is parsed. In ONNX's and JSON's files that is all."""
+    whole = path.read_bytes()
+    if path.suffix == ".gguf":
+        return int(gguf.GGUFReader(path).data_offset)
+    return len(whole) if path.suffix in (".onnx", ".json") else 8 + struct.unpack_from("<Q", whole)[0]
+
+
+@pytest.mark.parametrize("stride", [97, pytest.param(1, marks=slow)])
+@pytest.mark.parametrize(
+    ("job", "kind", "name"),
+    [
+        ("load", "safetensors", "model.safetensors"),
+        ("load", "safetensors", "config.json"),
+        ("load", "gguf", "*-00001-of-*.gguf"),
+        ("load", "onnx", "decoder.onnx"),
+        ("load", "dnk", "no extension"),
+        ("predict", "native", "pipeline.json"),
+        ("predict", "genai", "genai_config.json"),
+    ],
+)
+def test_each_byte_of_a_header_is_flipped_and_cut_at(source, tmp_path, job, kind, name, stride):
+    copy = shutil.copytree(source(kind).parent if kind == "dnk" else source(kind), tmp_path / "copy")
+    (path,) = copy.glob(name)
+    runs, refusals = sweep("damage", job, path if kind == "dnk" else copy, stride, path, header_size(path))
     assert refusals > runs / 2
 
 

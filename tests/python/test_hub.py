@@ -144,7 +144,8 @@ def test_huggingface_hub_accepts_the_cache(hub):
 def test_snapshot_from_huggingface_hub_is_used_offline_and_completed_online(hub):
     for name in ("config.json", WEIGHTS):
         huggingface_hub.hf_hub_download(ID, name, cache_dir=cache(), endpoint=hub.url, token=False)
-    assert set(contents(fetch(HF_HUB_OFFLINE="on"))) == {"config.json", WEIGHTS}
+    before = len(hub.requests)
+    assert (set(contents(fetch(HF_HUB_OFFLINE="on"))), len(hub.requests)) == ({"config.json", WEIGHTS}, before)
 
     hub.spoil("HEAD", "config.json", lambda _: Reply(503))
     done = fetch()
@@ -320,10 +321,11 @@ def test_all_files_come_from_one_commit_though_main_moves(hub):
 
 
 @pytest.mark.parametrize("shard", ["../../../../out.safetensors", "/out.safetensors", "pytorch_model.bin", 3])
-def test_index_may_name_only_safetensors_files_in_the_folder(hub, shard):
+def test_index_may_name_only_safetensors_files_in_the_folder(hub, tmp_path, shard):
     hub.publish(SMALL | {INDEX: index_of("one.safetensors", shard), "one.safetensors": b"1", str(shard): b"2"})
     assert "not a safetensors file inside" in error(fetch())
     assert hub.requests[-1].name == INDEX
+    assert [path for path in tmp_path.rglob("*") if not path.is_relative_to(cache())] == [cache().parent]
 
 
 @pytest.mark.slow
@@ -389,6 +391,12 @@ def test_waits_as_told_until_cancelled(hub, reply, seconds):
         process.send_signal(signal.SIGINT)
         assert "cancelled" in error(finish(process))
     assert len(hub.requests) == 1
+
+
+def test_the_retry_comes_after_the_wait(hub):
+    hub.spoil("HEAD", "config.json", lambda _: Reply(429, {"Retry-After": "1"}))
+    start = time.monotonic()
+    assert contents(fetch()) == FILES and time.monotonic() >= start + 1
 
 
 @pytest.mark.slow

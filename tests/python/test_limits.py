@@ -223,14 +223,3 @@ def test_a_request(server, name, limit, make):
     assert server.ask(CHAT, body | {name: make(limit)}).json()["choices"][0]["message"]["content"] == "Hello"
     error = server.ask(CHAT, body | {name: make(limit + 1)}).json()["error"]
     assert error["param"] == name and str(limit) in error["message"]
-
-
-@slow
-def test_a_silent_connection_is_closed(server):
-    with server.connect() as connection:
-        connection.sendall(b"GET /hea")
-        connection.settimeout(100)
-        with pytest.raises(TimeoutError):
-            connection.recv(1)
-        connection.settimeout(900)
-        assert connection.recv(1) == b""

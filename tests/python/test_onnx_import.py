@@ -9,6 +9,7 @@ from onnx import AttributeProto, TensorProto, helper
 
 from harness import BUILD, dunnock, dunnock_json
 from onnx_graphs import assert_like_runtime, constant, exec_arguments, execute, graph_of, node, refusal, save, value
+from watching import opened_in
 
 X = np.random.default_rng(0).normal(size=(2, 3, 4)).astype(np.float32)
 X_IN = [value("x", ["a", 3, "c"])]
@@ -328,6 +329,20 @@ def test_r41_weights_past_four_gigabytes_are_read_in_place(path):
     measure = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
     command = [sys.executable, "-c", measure, BUILD / "dunnock", *exec_arguments(path, feeds, path.parent)]
     assert int(subprocess.check_output(command)) < 200 * 1024
+
+
+@pytest.mark.parametrize("location", ["../outside/w.bin", "absolute", "link.bin"])
+def test_external_data_outside_the_folder_is_never_opened(tmp_path, location):
+    data = tmp_path / "outside/w.bin"
+    inside = adding(data.with_name("model.onnx"), external("w", [4], "w.bin"))
+    data.write_bytes(bytes(16))
+    model = adding(tmp_path / "model/model.onnx", external("w", [4], data if location == "absolute" else location))
+    model.with_name("link.bin").symlink_to(data)
+    with opened_in(data.parent) as refused:
+        assert "the model's folder" in refusal(model, {"x": X})
+    with opened_in(data.parent) as allowed:
+        execute(inside, {"x": X})
+    assert not refused and "w.bin" in allowed
 
 
 def test_r43_links_into_the_hub_cache_load_and_others_do_not(tmp_path):

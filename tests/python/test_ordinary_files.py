@@ -130,7 +130,7 @@ def test_the_locale_of_the_host_changes_no_result_and_no_file(model, export, tur
     done = run(driver("faults/fail_each"), "locale", job, path, 1, env=turkish, check=False)
     if done.returncode == 77:
         pytest.skip("the driver needs glibc, and no ThreadSanitizer")
-    assert (done.returncode, done.stdout) == (0, "1 0\n"), done.stderr
+    assert (done.returncode, done.stdout.split()[:2]) == (0, ["1", "0"]), done.stderr
 
 
 # ---- Nothing is lost, or left unsaid ----

@@ -216,6 +216,8 @@ def test_the_context_bounds_the_prompt_and_ends_the_reply(scripted):
     with pytest.raises(openai.BadRequestError, match=r"101 tokens.* 100") as raised:
         scripted.client().chat.completions.create(model="m", messages=messages(101), stream=True)
     assert raised.value.code == "context_length_exceeded"
+    with pytest.raises(openai.BadRequestError, match=r"1000 tokens.* 100"):
+        scripted.client().chat.completions.create(model="m", messages=messages(1000))
 
 
 def test_nulls_labels_and_values_that_ask_for_nothing_are_accepted(scripted):

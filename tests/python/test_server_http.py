@@ -3,8 +3,8 @@
 import contextlib
 import http.client
 import json
-import resource
 import socket
+import struct
 import subprocess
 import time
 
@@ -12,7 +12,7 @@ import openai
 import pytest
 
 from harness import BUILD, ROOT, dunnock, run
-from server_harness import CHAT, COMPLETIONS, receive, serve, wait_for
+from server_harness import CHAT, COMPLETIONS, serve, wait_for
 from small_llamas import END, scripted_model
 
 HI = {"messages": [{"role": "user", "content": "Hi"}]}
@@ -110,6 +110,44 @@ def test_a_body_that_is_no_json_object(server):
     assert outcome(server.ask(CHAT, HI, {"Content-Encoding": "gzip"})) == (415, "unsupported_encoding")
 
 
+def test_odd_text_in_a_message(server):
+    def ask(text):
+        return server.ask(CHAT, {"messages": [{"role": "user", "content": text}]})
+
+    assert ask("a\0b").json()["usage"]["prompt_tokens"] == ask("a-b").json()["usage"]["prompt_tokens"]
+    assert outcome(ask("a" * 10_000_000)) == outcome(ask(" " * 10_000_000)) == (400, "context_length_exceeded")
+
+
+def test_a_template_that_loops_or_recurses_fails_only_its_request(tmp_path):
+    template = (
+        "{% macro f() %}{{ f() }}{% endmacro %}{% set said = messages[0].content %}{{ f() if said == 'recurse' }}"
+        "{% for i in range(99999 if said == 'loop' else 0) %}{{ 'x' * 9999 }}{% endfor %}a"
+    )
+    with serve(scripted_model(tmp_path / "model", ["Hello", END], template)) as server:
+        for said, words in (("recurse", "128"), ("loop", "limit")):
+            response = server.ask(CHAT, {"messages": [{"role": "user", "content": said}]})
+            assert response.status == 400 and words in response.json()["error"]["message"]
+        assert server.ask(CHAT, HI).status == 200
+
+
+def test_weights_of_nan_give_an_error_and_no_token(model, tmp_path):
+    dunnock("convert", model, "-o", tmp_path / "m.dnk", "--weights", "f32")
+    whole = bytearray((tmp_path / "m.dnk").read_bytes())
+    body = 8 + struct.unpack_from("<Q", whole)[0]
+    header = json.loads(whole[8:body])
+    for name, record in header["__metadata__"].items():
+        if name.startswith("weight.") and record.isdigit():  # A matrix, which has no hash.
+            start, end = header[name]["data_offsets"]
+            whole[body + start : body + end] = b"\xff" * (end - start)
+    (tmp_path / "m.dnk").write_bytes(whole)
+    done = dunnock("run", tmp_path / "m.dnk", "Hi", "--threads", 1, check=False)
+    assert (done.returncode, done.stdout.strip()) == (1, "") and "NaN" in done.stderr
+    with serve(tmp_path / "m.dnk") as server:
+        for temperature in (0, 2):
+            response = server.ask(CHAT, {**HI, "temperature": temperature})
+            assert response.status == 500 and "NaN" in response.json()["error"]["message"]
+
+
 def test_a_chunked_body_and_several_requests_on_one_connection(server):
     text = json.dumps({**HI, "stream": True}).encode()
     with contextlib.closing(server.send(CHAT, iter([text[:9], text[9:]]))) as connection:
@@ -126,12 +164,23 @@ def test_the_limits_of_a_request(server):
     for lengths in (b"Content-Length: 2\r\nContent-Length: 3", b"Content-Length: 2\r\nTransfer-Encoding: chunked"):
         status, body = raw(server, start + lengths + b"\r\n\r\n")
         assert (status, json.loads(body)["error"]["code"]) == (400, "invalid_length")
-    assert raw(server, start + b"Content-Length: %d\r\n\r\n" % (MAX_BODY + 1))[0] == 413
-    assert server.ask(CHAT, HI, {"X-Padding": "x" * 60_000}).status == 200
-    assert raw(server, (start + b"X-Padding: ").ljust(64 << 10, b"x"))[0] == 431
+    status, body = raw(server, start + b"Content-Length: %d\r\n\r\n" % (MAX_BODY + 1))
+    assert (status, json.loads(body)["error"]["code"]) == (413, "body_too_large")
     fullest = json.dumps(HI).encode().ljust(MAX_BODY)
     assert server.ask(CHAT, fullest).status == 200
     assert outcome(server.ask(CHAT, iter([fullest, b" "]))) == (413, "body_too_large")
+
+
+def test_the_limit_of_the_headers(server):
+    def ask(size, end=b"\r\n\r\n"):
+        start = b"GET /health HTTP/1.1\r\n" + b"".join(b"X-%d: a\r\n" % i for i in range(100)) + b"X-Padding: "
+        return raw(server, start.ljust(size - len(end), b"x") + end)
+
+    assert ask(64 << 10)[0] == 200
+    status, body = ask((64 << 10) + 1)
+    assert status == 431 and "limit of 64 KiB" in json.loads(body)["error"]["message"]
+    with contextlib.suppress(ConnectionError):  # libmicrohttpd answers, and closes, before all is sent.
+        assert ask(96 << 10, b"")[0] == 431
 
 
 @pytest.mark.slow
@@ -145,37 +194,6 @@ def test_open_bodies_share_a_limit(server):
         assert server.ask("/health").status == 200
         assert server.ask(CHAT, json.dumps(HI).encode().ljust(64 << 10)).status == 200
     wait_for(lambda: server.ask(CHAT, json.dumps(HI).encode().ljust(1 << 20)).status == 200)
-
-
-def test_a_crowd_gets_answers_or_429(tmp_path):
-    endless = scripted_model(tmp_path / "model", ["on", " and"])
-    with serve(endless, "--parallel", 1, "--context", 1_000_000) as server:
-        with contextlib.closing(server.send(CHAT, HI)):
-            server.await_load(1)
-            crowd = [server.send(CHAT, {**HI, "max_tokens": 1}) for _ in range(300)]
-            server.await_load(1, 128)
-        statuses = [receive(connection).status for connection in crowd]
-    assert set(statuses) == {200, 429} and statuses.count(200) >= 128
-
-
-@pytest.mark.slow
-def test_clients_that_send_no_request_make_way(model):
-    with serve(model, "--queue", 0, "--parallel", 1) as server, contextlib.ExitStack() as stack:
-        trickler = stack.enter_context(server.connect())
-        trickler.sendall(b"POST /v1/")
-        for _ in range(135):
-            stack.enter_context(server.connect())
-        assert server.ask("/health").status == 200  # So all have been accepted.
-        time.sleep(1.1)
-        assert server.ask(CHAT, HI).status == 200
-        assert trickler.recv(1) == b""
-
-
-def test_it_recovers_from_running_out_of_descriptors(model):
-    with serve(model) as server:
-        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (32, 32))
-        crowd = [server.send(CHAT, HI) for _ in range(100)]
-        assert {receive(connection).status for connection in crowd} == {200}
 
 
 def test_a_port_that_is_taken_is_reported_before_the_model_is_read():

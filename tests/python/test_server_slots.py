@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -252,6 +253,23 @@ def test_a_signal_ends_open_requests_with_an_error_and_frees_the_port(model, num
         assert (server.process.wait(), idle.recv(1)) == (0, b"")
     with serve(model, "--port", server.port) as again:
         assert again.ask(COMPLETIONS, SHORT).status == 200
+
+
+def test_an_idle_server_runs_no_thread(model):
+    def activity(server):
+        """Each thread's state, and how often it has left a core."""
+        texts = [(task / "status").read_text() for task in Path(f"/proc/{server.process.pid}/task").iterdir()]
+        return [(re.search(r"State:\s*(\w)", text)[1], re.findall(r"switches:\s*(\d+)", text)) for text in texts]
+
+    def is_still(server):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # The connection's thread has just ended.
+            before = activity(server)
+            time.sleep(0.05)
+            return len(before) > 64 and activity(server) == before and {state for state, _ in before} == {"S"}
+
+    with serve(model, "--threads", 64) as server:
+        assert server.ask(COMPLETIONS, SHORT).status == 200
+        wait_for(lambda: is_still(server))
 
 
 @pytest.mark.parametrize("count", [300, pytest.param(10_000, marks=pytest.mark.slow)])

@@ -12,6 +12,7 @@ import pytest
 from distances import relative_error
 from harness import driver, dunnock, dunnock_json, run
 from tiny_models import our_logits, reference_chat, reference_logits, seeded_tokens, tiny_model
+from watching import opened_in
 
 WINDOW, SMALL, LARGE = 8, 32, 64
 EXACT = 2e-5
@@ -148,6 +149,20 @@ def test_a_graph_is_loaded_only_when_a_step_needs_it(folder: Path, tmp_path: Pat
     tokens = ",".join(map(str, TOKENS[: SMALL + 2]))
     message = refusal("logits", spoiled, "--tokens", tokens, "-o", tmp_path / "logits.npy")
     assert "Hardnax" in message and any(file.name in message for file in files)
+
+
+def test_no_length_of_prompt_or_reply_loads_a_graph_again(folder: Path) -> None:
+    def loads(turns: Sequence[tuple[int, int]]) -> list[str]:
+        words = [f"0:{length}:0:{','.join(map(str, TOKENS[:count]))}" for length, count in turns]
+        with opened_in(folder) as names:
+            run(driver("play_turns"), folder, "cpu", *words)
+        return sorted(name for name in names if name.endswith(".onnx"))
+
+    prompts = [(0, count) for count in (WINDOW - 1, WINDOW, WINDOW + 1, 2 * WINDOW + 1)]
+    talk = [*prompts, (2 * WINDOW, WINDOW), *((length, 1) for length in range(WINDOW, SMALL - 1))]
+    assert loads(talk) == loads([(0, 2), (2, 1)]) != []
+    outgrowing = [*talk, (0, SMALL + WINDOW)]  # That unloads the smaller graphs, but only the first time.
+    assert loads(outgrowing * 3) == loads(outgrowing * 2)
 
 
 def test_graphs_that_are_loaded_late_are_those_of_the_opened_model(model: Path, folder: Path, tmp_path: Path) -> None:

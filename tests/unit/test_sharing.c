@@ -6,6 +6,7 @@
 #include "support/check.h"
 #include "support/folder.h"
 #include "support/judge.h"
+#include "support/spy.h"
 #include "support/tiny_model.h"
 
 enum { THREADS = 8, PROMPT = 19, STEPS = 30 };
@@ -119,10 +120,27 @@ TEST(r12_another_thread_cancels_prefill_and_then_decoding) {
     folder_remove(&folder);
 }
 
+TEST(a_cancel_in_a_prefill_lets_no_further_chunk_start) {
+    const dnk_path folder = tiny_model_create((tiny_model){0});
+    dnk_model *model = judge_open(&folder, (dnk_model_options){.device = device, .chunk = 4});
+    spy seen;
+    spy_attach(&seen, model);
+    assert_ok(dnk_sequence_create(model, NULL, &seen.cancels, &test_error));
+    spy_reset(&seen, 3);
+    static const int32_t prompt[100];
+    assert_fails(dnk_sequence_append(seen.cancels, prompt, 100, &test_error), DNK_CANCELLED, "cancelled");
+    assert_int_equal(seen.steps, 3);
+    expect_usable(&folder, seen.cancels);
+    dnk_sequence_destroy(seen.cancels);
+    dnk_model_close(model);
+    folder_remove(&folder);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_thread_gets_the_reply_that_it_would_get_alone),
         cmocka_unit_test(r12_another_thread_cancels_prefill_and_then_decoding),
+        cmocka_unit_test(a_cancel_in_a_prefill_lets_no_further_chunk_start),
     };
     device = "reference";
     const int failures = cmocka_run_group_tests_name(device, tests, NULL, NULL);

@@ -57,6 +57,7 @@ dnk_status dnk_cli_print_json(dnk_error *err, const char *format, ...) {
     va_start(values, format);
     json_t *object = json_vpack_ex(&cause, 0, format, values);
     va_end(values);
+    if (!object && json_error_code(&cause) != json_error_invalid_utf8) return dnk_cli_fail_memory(err);
     if (!object) return dnk_cli_fail(err, DNK_INVALID_ARGUMENT, "cannot give the result as JSON: %s", cause.text);
     char *text = dnk_tool_json_text(object, JSON_REAL_PRECISION(10));
     json_decref(object);

@@ -154,10 +154,10 @@ static dnk_status download_blob(dnk_hub_remote *remote, const dnk_hub_cache *cac
     struct stat info;
     if (stat(blob.text, &info) == 0 && (uint64_t)info.st_size == file->size) return DNK_OK;
 
-    /* Without a lock, another process may be writing the usual name. */
+    /* Without a lock, another process or thread may be writing the usual name. */
     transfer t = {.remote = remote, .reporter = remote->http.reporter, .file = file};
     t.path = is_locked ? dnk_hub_cache_path(cache, "blobs/%s.incomplete", file->hash)
-                       : dnk_hub_cache_path(cache, "blobs/%s.%ld.incomplete", file->hash, (long)getpid());
+                       : dnk_hub_cache_path(cache, "blobs/%s.%ld.incomplete", file->hash, (long)gettid());
     dnk_status status = dnk_hub_open_file(&t.path, &t.descriptor, err);
     if (status != DNK_OK) return status;
     if (fstat(t.descriptor, &info) == 0 && (uint64_t)info.st_size <= file->size) {

@@ -35,29 +35,33 @@ typedef struct exchange {
     dnk_error *err;
 } exchange;
 
-/* False unless `url` is a valid http or https address. */
-static bool find_origin(const char *url, char *out, size_t capacity) {
+/* DNK_INVALID_ARGUMENT, with no message, unless `url` is a valid http or https address. */
+static dnk_status find_origin(const char *url, char *out, size_t capacity, dnk_error *err) {
     CURLU *parts = curl_url();
     char *scheme = NULL, *host = NULL, *port = NULL;
-    const bool valid =
-        parts && !curl_url_set(parts, CURLUPART_URL, url, 0) && !curl_url_get(parts, CURLUPART_SCHEME, &scheme, 0) &&
-        (!strcmp(scheme, "http") || !strcmp(scheme, "https")) && !curl_url_get(parts, CURLUPART_HOST, &host, 0) &&
-        !curl_url_get(parts, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) &&
-        (size_t)snprintf(out, capacity, "%s://%s:%s", scheme, host, port) < capacity;
+    CURLUcode code = parts ? curl_url_set(parts, CURLUPART_URL, url, 0) : CURLUE_OUT_OF_MEMORY;
+    if (!code) code = curl_url_get(parts, CURLUPART_SCHEME, &scheme, 0);
+    if (!code) code = curl_url_get(parts, CURLUPART_HOST, &host, 0);
+    if (!code) code = curl_url_get(parts, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT);
+    const bool valid = !code && (!strcmp(scheme, "http") || !strcmp(scheme, "https")) &&
+                       (size_t)snprintf(out, capacity, "%s://%s:%s", scheme, host, port) < capacity;
     curl_free(scheme);
     curl_free(host);
     curl_free(port);
     curl_url_cleanup(parts);
-    return valid;
+    if (code == CURLUE_OUT_OF_MEMORY) return dnk_hub_fail_memory(err);
+    return valid ? DNK_OK : DNK_INVALID_ARGUMENT;
 }
 
 dnk_status dnk_hub_http_open(dnk_hub_http *http, dnk_hub_reporter *reporter, dnk_error *err) {
     http->reporter = reporter;
-    const dnk_status status = dnk_hub_read_network(&http->network, err);
+    dnk_status status = dnk_hub_read_network(&http->network, err);
     if (status != DNK_OK) return status;
-    if (!find_origin(http->network.endpoint, http->origin, sizeof http->origin)) {
-        return dnk_hub_fail(err, DNK_INVALID_ARGUMENT, "HF_ENDPOINT must be an http:// or https:// address");
+    status = find_origin(http->network.endpoint, http->origin, sizeof http->origin, err);
+    if (status == DNK_INVALID_ARGUMENT) {
+        return dnk_hub_fail(err, status, "HF_ENDPOINT must be an http:// or https:// address");
     }
+    if (status != DNK_OK) return status;
     http->curl = curl_easy_init();
     return http->curl ? DNK_OK : dnk_hub_fail(err, DNK_IO_ERROR, "libcurl failed to start");
 }
@@ -154,8 +158,10 @@ static bool configure(exchange *x, const char *url, struct curl_slist **headers)
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, x);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    if (network->ca_bundle) curl_easy_setopt(curl, CURLOPT_CAINFO, network->ca_bundle);
-    if (network->ca_folder) curl_easy_setopt(curl, CURLOPT_CAPATH, network->ca_folder);
+    if (network->ca_bundle && curl_easy_setopt(curl, CURLOPT_CAINFO, network->ca_bundle) == CURLE_OUT_OF_MEMORY)
+        return false;
+    if (network->ca_folder && curl_easy_setopt(curl, CURLOPT_CAPATH, network->ca_folder) == CURLE_OUT_OF_MEMORY)
+        return false;
     return curl_easy_setopt(curl, CURLOPT_URL, url) == CURLE_OK;
 }
 
@@ -176,12 +182,13 @@ static dnk_status send_once(dnk_hub_http *http, const dnk_hub_request *request, 
     exchange x = {.http = http, .request = request, .reply = reply, .last_heard = dnk_now(), .err = err};
     x.timeout = request->body ? http->network.download_timeout : http->network.metadata_timeout;
     memset(reply, 0, sizeof *reply);
-    if (!find_origin(url, x.origin, sizeof x.origin)) {
+    dnk_status status = find_origin(url, x.origin, sizeof x.origin, err);
+    if (status == DNK_INVALID_ARGUMENT) {
         return dnk_hub_fail(err, DNK_IO_ERROR, "%s redirected to an address that is not http or https", http->origin);
     }
+    if (status != DNK_OK) return status;
     struct curl_slist *headers = NULL;
-    const dnk_status status =
-        configure(&x, url, &headers) ? explain(&x, curl_easy_perform(http->curl)) : dnk_hub_fail_memory(err);
+    status = configure(&x, url, &headers) ? explain(&x, curl_easy_perform(http->curl)) : dnk_hub_fail_memory(err);
     curl_easy_setopt(http->curl, CURLOPT_NOPROGRESS, 1L); /* `x` is about to go. */
     curl_slist_free_all(headers);
     return status;

@@ -42,13 +42,10 @@ static ssize_t read_stream(void *closure, uint64_t position, char *buffer, size_
     return (ssize_t)size;
 }
 
-/* The silence while the model works is ours, so it does not count against the connection. */
 static enum MHD_Result send_whole(dnk_server_exchange *exchange) {
-    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
     while (!exchange->ended) {
         if (!take_output(exchange)) return MHD_NO;
     }
-    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)DNK_SERVER_SILENT_SECONDS);
     if (exchange->problem.status) return dnk_server_send_problem(exchange);
     return dnk_server_send_text(exchange, 200, &exchange->output);
 }

@@ -41,6 +41,11 @@ static bool check_framing(dnk_server_exchange *exchange) {
 static bool admit(dnk_server_exchange *exchange, const char *path, const char *method) {
     const dnk_server_options *options = &exchange->site->options;
     dnk_server_problem *problem = &exchange->problem;
+    if (MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)->header_size >
+        DNK_SERVER_MAX_HEADER_BYTES) {
+        return dnk_server_fail(problem, 431, "headers_too_large", "the headers are over the limit of %d KiB",
+                               DNK_SERVER_MAX_HEADER_BYTES >> 10);
+    }
     const char *host = dnk_server_header(exchange, "Host");
     if (!dnk_server_check_host(options, host, problem)) return false;
     if (!dnk_server_check_origin(options, host, dnk_server_header(exchange, "Origin"), problem)) return false;
@@ -83,10 +88,18 @@ static enum MHD_Result receive(dnk_server_exchange *exchange, const char *data, 
     return exchange->received <= (size_t)2 * MAX_BODY_BYTES ? MHD_YES : MHD_NO;
 }
 
-static void mark_client(dnk_server_exchange *exchange, bool is_served) {
-    const union MHD_ConnectionInfo *info =
-        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT);
-    dnk_server_clients_mark(&exchange->site->clients, info->socket_context, is_served);
+static dnk_server_client *client_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void mark_client(dnk_server_site *site, struct MHD_Connection *connection, dnk_server_stage stage) {
+    dnk_server_clients_mark(&site->clients, client_of(connection), stage);
+}
+
+void *dnk_server_on_first_line(void *site, const char *target, struct MHD_Connection *connection) {
+    (void)target;
+    mark_client(site, connection, DNK_SERVER_SENDING);
+    return NULL;
 }
 
 enum MHD_Result dnk_server_on_request(void *site, struct MHD_Connection *connection, const char *path,
@@ -99,16 +112,19 @@ enum MHD_Result dnk_server_on_request(void *site, struct MHD_Connection *connect
         if (!exchange) return MHD_NO;
         exchange->site = site;
         exchange->connection = connection;
-        if (!check_framing(exchange)) return dnk_server_send_problem(exchange);
+        const bool is_framed = check_framing(exchange);
+        mark_client(site, connection, is_framed ? DNK_SERVER_SENDING : DNK_SERVER_SERVED);
+        if (!is_framed) return dnk_server_send_problem(exchange);
         admit(exchange, path, method);
         return MHD_YES;
     }
     if (*size) {
         const size_t received = *size;
         *size = 0;
+        dnk_server_clients_credit(&exchange->site->clients, client_of(connection), received);
         return receive(exchange, data, received);
     }
-    mark_client(exchange, true);
+    mark_client(site, connection, DNK_SERVER_SERVED);
     if (exchange->problem.status) return dnk_server_send_problem(exchange);
     if (strcmp(method, "OPTIONS") == 0) return dnk_server_send_preflight(exchange);
     return exchange->route->answer(exchange, path);
@@ -116,8 +132,6 @@ enum MHD_Result dnk_server_on_request(void *site, struct MHD_Connection *connect
 
 void dnk_server_on_completed(void *site, struct MHD_Connection *connection, void **state,
                              enum MHD_RequestTerminationCode reason) {
-    (void)site;
-    (void)connection;
     (void)reason;
     dnk_server_exchange *exchange = *state;
     if (!exchange) return;
@@ -125,7 +139,7 @@ void dnk_server_on_completed(void *site, struct MHD_Connection *connection, void
     dnk_server_request_free(&exchange->request);
     dnk_server_text_free(&exchange->output);
     drop_body(exchange);
-    mark_client(exchange, false);
+    mark_client(site, connection, DNK_SERVER_IDLE);
     free(exchange);
     *state = NULL;
 }

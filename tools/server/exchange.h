@@ -8,7 +8,7 @@
 #include "server/clients.h"
 #include "server/scheduler.h"
 
-enum { DNK_SERVER_SILENT_SECONDS = 120 }; /* After which a connection that moves no byte is closed. */
+enum { DNK_SERVER_MAX_HEADER_BYTES = 64 << 10 };
 
 /* What all exchanges share. */
 typedef struct dnk_server_site {
@@ -47,6 +47,7 @@ struct dnk_server_exchange {
 };
 
 /* libmicrohttpd's callbacks, whose closure is the site (exchange.c). */
+void *dnk_server_on_first_line(void *site, const char *target, struct MHD_Connection *connection);
 enum MHD_Result dnk_server_on_request(void *site, struct MHD_Connection *connection, const char *path,
                                       const char *method, const char *version, const char *data, size_t *size,
                                       void **state);

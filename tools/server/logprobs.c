@@ -16,23 +16,25 @@ typedef struct record {
 
 typedef json_t *view_fn(const dnk_tokenizer *tokenizer, const record *token);
 
-static bool spells(const dnk_tokenizer *tokenizer, int32_t token, uint32_t flags) {
+static bool spells(dnk_server_logprobs *logprobs, int32_t token, uint32_t flags) {
+    const dnk_tokenizer *tokenizer = logprobs->tokenizer;
     size_t size = 0, count = 0;
     const char *bytes = dnk_tokenizer_token(tokenizer, token, &size);
     int32_t *ids = NULL;
-    const bool same = dnk_tokenizer_encode(tokenizer, bytes, size, flags, &ids, &count, NULL) == DNK_OK && count > 0 &&
-                      ids[count - 1] == token;
+    const dnk_status status = dnk_tokenizer_encode(tokenizer, bytes, size, flags, &ids, &count, NULL);
+    const bool same = status == DNK_OK && count > 0 && ids[count - 1] == token;
+    logprobs->records.failed |= status == DNK_OUT_OF_MEMORY;
     dnk_free(ids);
     return same;
 }
 
-static bool ends_turn(const dnk_tokenizer *tokenizer, const dnk_piece *piece) {
+static bool ends_turn(dnk_server_logprobs *logprobs, const dnk_piece *piece) {
     if (piece->finish != DNK_FINISH_STOP && piece->finish != DNK_FINISH_CALLS) return false;
-    return spells(tokenizer, piece->token, 0) && !spells(tokenizer, piece->token, DNK_ENCODE_PLAIN);
+    return spells(logprobs, piece->token, 0) && !spells(logprobs, piece->token, DNK_ENCODE_PLAIN);
 }
 
 void dnk_server_logprobs_add(dnk_server_logprobs *logprobs, const dnk_piece *piece) {
-    if (piece->token < 0 || ends_turn(logprobs->tokenizer, piece)) return;
+    if (piece->token < 0 || ends_turn(logprobs, piece)) return;
     record token = {.picked = {piece->token, piece->logprob}, .offset = logprobs->characters};
     token.top_count = piece->top_count;
     for (size_t i = 0; i < piece->top_count; i++) token.top[i] = piece->top[i];

@@ -17,7 +17,8 @@ static bool add_headers(const dnk_server_exchange *exchange, unsigned status, st
            (!is_shared || add(response, "Access-Control-Allow-Origin", origin)) &&
            (status != 401 || add(response, "WWW-Authenticate", "Bearer")) &&
            (status != 405 || add(response, "Allow", exchange->route->method)) &&
-           ((status != 429 && status != 503) || add(response, "Retry-After", "1"));
+           ((status != 429 && status != 503) ||
+            (add(response, "Retry-After", "1") && add(response, "Connection", "close")));
 }
 
 enum MHD_Result dnk_server_send(dnk_server_exchange *exchange, unsigned status, const char *type,

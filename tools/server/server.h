@@ -28,8 +28,7 @@ typedef struct dnk_server_options {
 /* Takes the port, so that a busy one is known before a model is loaded. Connections are still refused. */
 dnk_status dnk_server_create(const dnk_server_options *options, dnk_server **out, dnk_error *err);
 
-/* Serves on threads of its own, with slots of `context` tokens. The model must stay open until the server is destroyed.
- */
+/* Serves on threads of its own, with slots of `context` tokens. The model must outlive the server. */
 dnk_status dnk_server_start(dnk_server *server, const dnk_model *model, uint32_t context, dnk_error *err);
 
 /* Such as "http://127.0.0.1:8080". */

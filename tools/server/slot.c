@@ -1,6 +1,6 @@
 #include "server/slot.h"
 
-#include "server/clock.h"
+#include "common/clock.h"
 
 enum { SINK_TOKENS = 4, SAVED_PER_LOST = 2 };
 

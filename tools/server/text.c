@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/tooling.h"
+
 enum { FLOAT_DIGITS = 9 };
 
 void dnk_server_text_free(dnk_server_text *text) {
@@ -51,8 +53,7 @@ json_t *dnk_server_text_json(const dnk_server_text *text) {
 }
 
 json_t *dnk_server_json_spelling(const char *bytes, size_t size) {
-    json_t *string = json_stringn(bytes, size);
-    if (string) return string;
+    if (dnk_tool_json_can_hold(bytes, size)) return json_stringn(bytes, size);
     dnk_server_text spelled = {0};
     for (size_t i = 0; i < size; i++) {
         const unsigned char byte = (unsigned char)bytes[i];
@@ -60,7 +61,7 @@ json_t *dnk_server_json_spelling(const char *bytes, size_t size) {
         snprintf(escape, sizeof escape, "\\x%02x", byte);
         dnk_server_text_add(&spelled, byte < 0x80 ? bytes + i : escape, byte < 0x80 ? 1 : sizeof escape - 1);
     }
-    string = dnk_server_text_json(&spelled);
+    json_t *string = dnk_server_text_json(&spelled);
     dnk_server_text_free(&spelled);
     return string;
 }

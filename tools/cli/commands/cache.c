@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "api/tooling.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/model.h"
@@ -61,7 +62,8 @@ static dnk_status visit_file(survey *state, const char *name, char *path, dnk_er
     DNK_CLI_TRY(walk(path, state->removes, &bytes, err));
     state->bytes += bytes;
     /* A name that is not UTF-8 has no JSON string, and is given as null. */
-    json_t *entry = json_pack("{so? sI}", "name", json_string(name), "bytes", bytes);
+    json_t *entry =
+        json_pack("{ss? sI}", "name", dnk_tool_json_can_hold(name, strlen(name)) ? name : NULL, "bytes", bytes);
     if (json_array_append_new(state->files, entry) != 0) return dnk_cli_fail_memory(err);
     return state->prints ? dnk_cli_print(err, "%9.1f MB  %s\n", (double)bytes / 1e6, name) : DNK_OK;
 }

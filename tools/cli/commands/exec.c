@@ -75,14 +75,13 @@ static file_name safe_stem(const char *name) {
     file_name stem = {"_"};
     size_t size = strnlen(name, STEM_BYTES);
     while (size > 0 && (name[size] & 0xC0) == 0x80) size--;
-    json_t *text = json_stringn(name, size); /* NULL unless it is UTF-8. */
+    const bool is_text = dnk_tool_json_can_hold(name, size);
     for (size_t i = 0; i < size; i++) {
         const unsigned char c = (unsigned char)name[i];
         const bool unsafe =
-            c < ' ' || c == 0x7F || strchr("/\\:*?\"<>|", c) || (c == '.' && i == 0) || (c > 0x7F && !text);
+            c < ' ' || c == 0x7F || strchr("/\\:*?\"<>|", c) || (c == '.' && i == 0) || (c > 0x7F && !is_text);
         stem.text[i] = (char)(unsafe ? '_' : c);
     }
-    json_decref(text);
     return stem;
 }
 
@@ -154,9 +153,8 @@ static json_t *describe(const dnk_tool_array *array, const char *stem) {
         json_decref(shape);
         return NULL;
     }
-    json_t *name = json_string(array->name);
-    return json_pack("{so ss+ ss so}", "name", name ? name : json_string(stem), "file", stem, ".npy", "type",
-                     array->type, "shape", shape);
+    const char *name = dnk_tool_json_can_hold(array->name, strlen(array->name)) ? array->name : stem;
+    return json_pack("{ss ss+ ss so}", "name", name, "file", stem, ".npy", "type", array->type, "shape", shape);
 }
 
 static dnk_status write_results(const exec_settings *settings, const dnk_tool_results *results, dnk_error *err) {
