@@ -152,33 +152,11 @@ TEST(a_verdict_is_kept_for_its_driver_and_format) {
     folder_remove(&cache);
 }
 
-static void spoil(const void *context, const char *name, size_t rows, size_t columns, float *values) {
-    (void)context, (void)name;
-    for (size_t i = 0; i < rows * columns; i++) values[i] = NAN;
-}
-
-/* Such weights pass whatever the kernels do with them. */
-TEST(a_verdict_on_weights_of_nan_does_not_cover_a_sound_model) {
-    const dnk_path cache = folder_create();
-    const dnk_path damaged = tiny_model_create((tiny_model){.context = 512, .edit = spoil});
-    const dnk_model_options options = {
-        .struct_size = sizeof options, .device = "gpu", .weights = "f32", .context = 64, .cache_dir = cache.text};
-    dnk_model *model = NULL;
-    layer_use((layer_device){PHONE});
-    assert_ok(dnk_model_open(damaged.text, &options, &model, &test_error));
-    dnk_model_close(model);
-    const opencl_layer *layer = layer_use((layer_device){PHONE});
-    assert_ok(steering_open(options, &model));
-    assert_true(layer->record.calls[CALL_EnqueueNDRangeKernel] > 0);
-    dnk_model_close(model);
-    folder_remove(&damaged);
-    folder_remove(&cache);
-}
-
-static bool is_checked(const dnk_path *cache, bool biased) {
+static bool is_checked(const dnk_path *cache, bool biased, float weight) {
     const opencl_layer *layer = layer_use((layer_device){PHONE});
     sketch s = sketch_begin(NULL, 0);
-    sketch_end(&s, sketch_linear(&s, sketch_embedding(&s, 16), 16, biased));
+    const float table[SKETCH_TOKENS * 16] = {weight};
+    sketch_end(&s, sketch_linear(&s, sketch_lookup(&s, table, 16), 16, biased));
     const dnk_program_options options = {.context = 1, .kv = DNK_F32, .cache_dir = cache->text};
     dnk_program *program = NULL;
     assert_ok(dnk_backend_opencl.compile(s.graph, &options, &program, &test_error));
@@ -190,9 +168,17 @@ static bool is_checked(const dnk_path *cache, bool biased) {
 /* The launches are the same, and only the path through their kernel differs. */
 TEST(a_verdict_does_not_cover_a_bias_that_it_never_met) {
     const dnk_path cache = folder_create();
-    assert_true(is_checked(&cache, false));
-    assert_false(is_checked(&cache, false));
-    assert_true(is_checked(&cache, true));
+    assert_true(is_checked(&cache, false, 1));
+    assert_false(is_checked(&cache, false, 1));
+    assert_true(is_checked(&cache, true, 1));
+    folder_remove(&cache);
+}
+
+/* Such weights pass whatever the kernels do with them. */
+TEST(a_verdict_on_weights_of_nan_does_not_cover_a_sound_model) {
+    const dnk_path cache = folder_create();
+    assert_true(is_checked(&cache, false, NAN));
+    assert_true(is_checked(&cache, false, 1));
     folder_remove(&cache);
 }
 

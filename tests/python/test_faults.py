@@ -91,7 +91,7 @@ def expect_refusals(job, path, stride, *words, env=None):
 
 
 slow = pytest.mark.slow
-FIRST_OF_EACH_PLACE = 1 << 30
+SOME = 101  # A stride. The first call from each place fails too.
 
 JOBS = [
     *[("load", kind) for kind in ("safetensors", "shards", "gguf", "onnx", "dnk")],
@@ -103,7 +103,7 @@ JOBS = [
 ]
 
 
-@pytest.mark.parametrize("stride", [101, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [SOME, pytest.param(1, marks=slow)])
 @pytest.mark.parametrize(("job", "kind"), JOBS)
 def test_each_allocation_fails(source, job, kind, stride):
     expect_refusals(job, source(kind), stride)
@@ -120,12 +120,12 @@ def test_each_allocation_of_the_static_back_end_fails(source, tmp_path, kind):
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("job", ["gpu", "gpu-cold"])
 def test_each_allocation_of_the_gpu_back_end_fails(source, job):
-    expect_refusals(job, source("dnk"), FIRST_OF_EACH_PLACE, env=opencl.environment("pocl"))
+    expect_refusals(job, source("dnk"), SOME, env=opencl.environment("pocl"))
 
 
 @slow
 def test_each_allocation_of_a_calibration_fails(source):
-    expect_refusals("calibrate", source("safetensors"), FIRST_OF_EACH_PLACE, "self")
+    expect_refusals("calibrate", source("safetensors"), SOME, "self")
 
 
 GRAPH = """
@@ -190,7 +190,7 @@ REQUESTS = {
 }
 
 
-@pytest.mark.parametrize("stride", [FIRST_OF_EACH_PLACE, pytest.param(1, marks=slow)])
+@pytest.mark.parametrize("stride", [SOME, pytest.param(1, marks=slow)])
 @pytest.mark.parametrize("name", REQUESTS)
 def test_each_allocation_of_a_request_fails(source, name, stride):
     route, body = REQUESTS[name]
@@ -245,7 +245,7 @@ def test_a_cache_that_cannot_be_written_costs_no_load(source):
     assert runs > 0 and refusals == 0
 
 
-@pytest.mark.slow
+@slow
 @pytest.mark.parametrize(("job", "kind", "count"), [("threads", "dnk", 1000), ("batch", "plain", 10000)])
 def test_repeated_work_holds_on_to_nothing(source, job, kind, count):
     assert sweep("repeat", job, source(kind), count) == (count, 0)

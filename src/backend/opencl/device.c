@@ -59,7 +59,8 @@ static const struct {
 typedef struct inquiry {
     dnk_cl_device *device;
     cl_int code;
-    char *text; /* The latest. */
+    char usual[8192]; /* So that a lack of memory does not pass for a lack of a device. */
+    char *large;
 } inquiry;
 
 static cl_int ask(const inquiry *q, cl_uint name, size_t size, void *out, size_t *out_size) {
@@ -83,13 +84,14 @@ static const char *text(inquiry *q, cl_uint name) {
     size_t size = 0;
     q->code = ask(q, name, 0, NULL, &size);
     if (q->code != CL_SUCCESS) return "";
-    free(q->text);
-    q->text = calloc(size + 1, 1);
-    q->code = q->text ? ask(q, name, size, q->text, NULL) : CL_OUT_OF_HOST_MEMORY;
-    if (q->code != CL_SUCCESS) return "";
-    for (size = strlen(q->text); size && isspace((unsigned char)q->text[size - 1]);) q->text[--size] = '\0';
-    q->device->identity = dnk_hash(q->text, size, q->device->identity);
-    return q->text;
+    free(q->large);
+    q->large = size < sizeof q->usual ? NULL : calloc(size + 1, 1);
+    char *answer = size < sizeof q->usual ? memset(q->usual, 0, size + 1) : q->large;
+    q->code = answer ? ask(q, name, size, answer, NULL) : CL_OUT_OF_HOST_MEMORY;
+    if (!answer || q->code != CL_SUCCESS) return "";
+    for (size = strlen(answer); size && isspace((unsigned char)answer[size - 1]);) answer[--size] = '\0';
+    q->device->identity = dnk_hash(answer, size, q->device->identity);
+    return answer;
 }
 
 static void read_extensions(dnk_cl_device *device, const char *names) {
@@ -122,7 +124,7 @@ static dnk_status describe(dnk_cl_device *device, dnk_error *err) {
     const char *version = text(&q, CL_DEVICE_VERSION); /* "OpenCL 3.0 ..." */
     device->major_version = (int)strtol(version + strcspn(version, " "), NULL, 10);
     read_extensions(device, text(&q, CL_DEVICE_EXTENSIONS));
-    free(q.text);
+    free(q.large);
 
     /* Oclgrind claims every type at once. */
     const uint64_t type = number(&q, CL_DEVICE_TYPE, sizeof(cl_device_type));
