@@ -35,11 +35,13 @@
 #define HEAP(name) __asm__("__interceptor_" #name)
 void ignore_leaks(void) __asm__("__lsan_disable");
 void watch_leaks(void) __asm__("__lsan_enable");
+void ignore_block(const void *memory) __asm__("__lsan_ignore_object");
 enum { COUNTS_BLOCKS = false };
 #else
 #define HEAP(name) __asm__("__libc_" #name)
 #define ignore_leaks() ((void)0)
 #define watch_leaks() ((void)0)
+#define ignore_block(memory) ((void)0)
 enum { COUNTS_BLOCKS = true };
 #endif
 
@@ -162,22 +164,28 @@ EARLY static void forget(void *memory) {
     if (mark_bytes()) *mark_of(memory) = 0;
 }
 
+/* LeakSanitizer excuses the loader's blocks and a driver's by their callers, which it cannot see behind us. */
+EARLY static void *spared(void *memory) {
+    if (memory) ignore_block(memory);
+    return memory;
+}
+
 EARLY static void *allocate(size_t size) {
     return fails(INJECT_MEMORY) ? NULL : counted(real_malloc(charge(size)));
 }
 
 EARLY void *our_malloc(size_t size) {
-    return CALLER_COUNTS ? allocate(size) : real_malloc(size);
+    return CALLER_COUNTS ? allocate(size) : spared(real_malloc(size));
 }
 
 EARLY void *our_calloc(size_t count, size_t size) {
     size_t total = 0;
-    if (!CALLER_COUNTS || __builtin_mul_overflow(count, size, &total)) return real_calloc(count, size);
+    if (!CALLER_COUNTS || __builtin_mul_overflow(count, size, &total)) return spared(real_calloc(count, size));
     return fails(INJECT_MEMORY) ? NULL : counted(real_calloc(1, charge(total)));
 }
 
 EARLY void *our_realloc(void *memory, size_t size) {
-    if (!CALLER_COUNTS) return real_realloc(memory, size);
+    if (!CALLER_COUNTS) return spared(real_realloc(memory, size));
     if (fails(INJECT_MEMORY)) return NULL;
     forget(memory);
     void *moved = counted(real_realloc(memory, charge(size)));
@@ -189,7 +197,7 @@ EARLY int our_posix_memalign(void **out, size_t alignment, size_t size) {
     if (CALLER_COUNTS) {
         *out = fails(INJECT_MEMORY) ? NULL : counted(real_memalign(alignment, charge(size)));
     } else {
-        *out = real_memalign(alignment, size);
+        *out = spared(real_memalign(alignment, size));
     }
     return *out ? 0 : ENOMEM;
 }
