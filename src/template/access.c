@@ -133,7 +133,7 @@ static size_t bound_offset(machine *m, value string, value bound, size_t fallbac
 }
 
 static value stride_string(machine *m, value string, int64_t first, int64_t end, int64_t step) {
-    spend(m, string.text.size / 2);
+    spend(m, string.text.size / BYTES_DECODED_PER_STEP);
     const size_t start = m->text.size;
     const int direction = step > 0 ? 1 : -1;
     size_t at = first == end ? 0 : dnk_tpl_offset_of(m, string, first + (step < 0));

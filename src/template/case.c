@@ -75,7 +75,7 @@ static void write_small(machine *m, int32_t code, dnk_str text, size_t from, siz
 }
 
 void dnk_tpl_write_in_case(machine *m, dnk_str text, letter_case wanted) {
-    spend(m, text.size / 2);
+    spend(m, 2 * text.size);
     bool in_word = false;
     for (size_t at = 0; at < text.size;) {
         const size_t from = at;
@@ -103,7 +103,7 @@ value dnk_tpl_change_case(machine *m, value string, letter_case wanted) {
 }
 
 bool dnk_tpl_has_case(machine *m, dnk_str text, letter_case wanted) {
-    spend(m, text.size / 2);
+    spend(m, text.size / BYTES_DECODED_PER_STEP);
     bool any = false;
     bool in_word = false;
     for (size_t at = 0; at < text.size;) {

@@ -108,7 +108,7 @@ static value filter_wordcount(machine *m, const call *c) {
 
 static void write_url_part(machine *m, value v, bool in_query) {
     const dnk_str text = dnk_tpl_str(m, v).text;
-    spend(m, text.size / 2);
+    spend(m, text.size / BYTES_DECODED_PER_STEP);
     for (size_t i = 0; i < text.size; i++) {
         const unsigned char byte = (unsigned char)text.data[i];
         if (dnk_tpl_digit_value(byte) < 36 || is_one_of(byte, in_query ? "_.-~ " : "_.-~/")) {

@@ -113,7 +113,7 @@ static void write_percent_field(formatter *f) {
 }
 
 value dnk_tpl_percent_format(machine *m, value pattern, value operands) {
-    spend(m, pattern.text.size / 2);
+    spend(m, pattern.text.size / BYTES_DECODED_PER_STEP);
     formatter f = {.m = m, .pattern = pattern, .positional = operands, .keywords = operands};
     if (operands.kind != V_TUPLE) f.positional = dnk_tpl_array(m, V_TUPLE, &operands, 1);
     const size_t start = m->text.size;
@@ -159,7 +159,7 @@ static value read_argument(formatter *f) {
 }
 
 static field parse_brace_spec(machine *m, value text, value v) {
-    spend(m, text.text.size / 2);
+    spend(m, text.text.size / BYTES_DECODED_PER_STEP);
     formatter f = {.m = m, .pattern = text};
     field spec = {.precision = -1};
     size_t second = 0;
@@ -209,7 +209,7 @@ static value format_brace_field(formatter *f, bool nested) {
 }
 
 value dnk_tpl_brace_format(machine *m, value pattern, value positional, value keywords) {
-    spend(m, pattern.text.size / 2);
+    spend(m, pattern.text.size / BYTES_DECODED_PER_STEP);
     formatter f = {.m = m, .pattern = pattern, .positional = positional, .keywords = keywords};
     const size_t start = m->text.size;
     for (;;) {

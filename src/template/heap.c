@@ -10,7 +10,7 @@ object *dnk_tpl_allocate(machine *m, size_t capacity, size_t extra_bytes) {
         bytes > MAX_HEAP_BYTES - m->heap_bytes) {
         dnk_tpl_exceed(m, "the memory in use", MAX_HEAP_BYTES >> 20, " MiB");
     }
-    spend(m, bytes / BYTES_COPIED_PER_STEP);
+    spend(m, STEPS_PER_OBJECT + bytes / BYTES_COPIED_PER_STEP);
     object *fresh = malloc(bytes);
     if (!fresh) dnk_tpl_fail_memory(m);
     *fresh = (object){.older = m->newest, .bytes = bytes, .capacity = (uint32_t)capacity};

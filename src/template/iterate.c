@@ -20,7 +20,7 @@ size_t dnk_tpl_length(machine *m, value v) {
 }
 
 bool dnk_tpl_next(machine *m, value source, int64_t *position, value *item) {
-    spend(m, 1);
+    spend(m, STEPS_PER_ITEM);
     if (source.kind == V_GENERATOR) return dnk_tpl_resume(m, source, item);
     if (source.kind == V_LOOP) dnk_tpl_fail(m, "iterating over 'loop' is not supported");
     if (!dnk_tpl_iterable(source)) dnk_tpl_fail(m, "cannot iterate over a %s", dnk_tpl_type_name(source));

@@ -11,6 +11,13 @@ static void run_guarded(machine *m, void (*job)(machine *m, void *context), void
     if (setjmp(m->exit) == 0) job(m, context);
 }
 
+static bool hand_over(dnk_buffer *text, dnk_buffer *out) {
+    if (out->data || out->failed) return dnk_buffer_append(out, text->data, text->size);
+    *out = *text;
+    *text = (dnk_buffer){0};
+    return dnk_buffer_append(out, "", 0);
+}
+
 dnk_status dnk_tpl_run(dnk_str source, void (*job)(machine *m, void *context), void *context, dnk_buffer *out,
                        dnk_error *err) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
@@ -18,7 +25,7 @@ dnk_status dnk_tpl_run(dnk_str source, void (*job)(machine *m, void *context), v
     locale_t host = uselocale(plain);
     machine m = {.source = source, .err = err, .stack_start = (uintptr_t)__builtin_frame_address(0)};
     run_guarded(&m, job, context);
-    if (m.status == DNK_OK && out && !dnk_buffer_append(out, m.text.data, m.text.size)) m.status = dnk_fail_memory(err);
+    if (m.status == DNK_OK && out && !hand_over(&m.text, out)) m.status = dnk_fail_memory(err);
     dnk_tpl_free_heap(&m);
     dnk_buffer_free(&m.text);
     uselocale(host);
@@ -63,7 +70,7 @@ void dnk_tpl_fail_memory(machine *m) {
 }
 
 void dnk_tpl_descend(machine *m) {
-    spend(m, 1);
+    spend(m, STEPS_PER_NODE);
     if (m->stack_start - (uintptr_t)__builtin_frame_address(0) > MAX_STACK_BYTES) {
         dnk_tpl_exceed(m, "the stack for nested calls and values", MAX_STACK_BYTES >> 10, " KiB");
     }
@@ -97,6 +104,6 @@ void dnk_tpl_printf(machine *m, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    spend(m, 2);
+    spend(m, 8);
     put(m, text);
 }

@@ -23,8 +23,9 @@ enum {
     MAX_RANGE = 100000, /* The limit of Jinja's sandbox. */
 };
 
-/* A step is a node evaluated, an item visited, or about as much time spent on text. */
-enum { BYTES_DECODED_PER_STEP = 4, BYTES_SEARCHED_PER_STEP = 64, BYTES_COPIED_PER_STEP = 512 };
+/* A step is about 15 ns of any kind of work, so that a runaway template ends within a second. */
+enum { STEPS_PER_NODE = 3, STEPS_PER_ITEM = 3, STEPS_PER_OBJECT = 6 };
+enum { BYTES_DECODED_PER_STEP = 2, BYTES_SEARCHED_PER_STEP = 32, BYTES_COPIED_PER_STEP = 256 };
 
 typedef struct object object;
 
@@ -58,7 +59,7 @@ static inline void spend(machine *m, size_t steps) {
     if (m->steps > MAX_STEPS) dnk_tpl_exceed(m, "the work", MAX_STEPS, " steps");
 }
 
-/* Every recursive function calls this, which takes a step and checks how much stack is in use. */
+/* Every recursive function calls this, which pays for a node and checks how much stack is in use. */
 void dnk_tpl_descend(machine *m);
 
 /* `text` must not lie in m->text. */

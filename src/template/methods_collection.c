@@ -24,7 +24,7 @@ static value copy(machine *m, const call *c) {
 }
 
 static value list_count(machine *m, const call *c) {
-    spend(m, c->self.count);
+    spend(m, STEPS_PER_ITEM * c->self.count);
     int64_t count = 0;
     for (size_t i = 0; i < c->self.count; i++) count += dnk_tpl_equal(m, item_at(c->self, i), c->arg[0]);
     return of_int(count);
@@ -35,7 +35,7 @@ static value list_index(machine *m, const call *c) {
     const size_t from = dnk_tpl_slice(m, c->self, none, of_int(int_or(m, c->arg[1], 0)), none).count;
     const size_t to = dnk_tpl_slice(m, c->self, none, c->arg[2], none).count;
     for (size_t i = from; i < to; i++) {
-        spend(m, 1);
+        spend(m, STEPS_PER_ITEM);
         if (dnk_tpl_equal(m, item_at(c->self, i), c->arg[0])) return of_int((int64_t)i);
     }
     dnk_tpl_fail(m, "the item is not in the %s", dnk_tpl_type_name(c->self));

@@ -178,7 +178,7 @@ static value fill_zeros(machine *m, const call *c) {
 
 static value expand_tabs(machine *m, const call *c) {
     const int64_t size = int_or(m, c->arg[0], 8);
-    spend(m, c->self.text.size / 2);
+    spend(m, c->self.text.size / BYTES_DECODED_PER_STEP);
     const size_t start = m->text.size;
     int64_t column = 0;
     for (size_t at = 0; at < c->self.text.size;) {

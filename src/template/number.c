@@ -10,7 +10,7 @@ static bool is_decimal(int32_t code) {
 
 /* Trims, and turns the decimal digits of other scripts into ASCII. Unicode lays them out in runs of 0 to 9. */
 static dnk_str normalize(machine *m, dnk_str text) {
-    spend(m, text.size / 2);
+    spend(m, text.size / BYTES_DECODED_PER_STEP);
     text.size = dnk_tpl_skip_spaces_back(text, text.size);
     const size_t start = m->text.size;
     for (size_t at = dnk_tpl_skip_spaces(text, 0); at < text.size;) {

@@ -16,7 +16,7 @@ void dnk_tpl_write_float(machine *m, double real) {
     char text[32];
     int decimals = 0;
     for (;; decimals++) {
-        spend(m, 4);
+        spend(m, 20);
         snprintf(text, sizeof text, "%.*e", decimals, real);
         if (decimals == 16 || strtod(text, NULL) == real) break;
     }
@@ -33,7 +33,7 @@ void dnk_tpl_write_code_escape(machine *m, int32_t code) {
 }
 
 static void write_quoted(machine *m, dnk_str text) {
-    spend(m, text.size / 2);
+    spend(m, text.size);
     const char quote = memchr(text.data, '\'', text.size) && !memchr(text.data, '"', text.size) ? '"' : '\'';
     dnk_tpl_write_code(m, quote);
     for (size_t at = 0; at < text.size;) {

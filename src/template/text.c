@@ -80,7 +80,7 @@ size_t dnk_tpl_offset_of(machine *m, value string, int64_t index) {
 
 /* Not every C library's memmem is linear, so each candidate is paid for as it is tried. */
 static bool try_match(machine *m, dnk_str text, size_t at, dnk_str part) {
-    spend(m, 1 + part.size / BYTES_COPIED_PER_STEP);
+    spend(m, STEPS_PER_ITEM + part.size / BYTES_COPIED_PER_STEP);
     return has_at(text, at, part);
 }
 
@@ -99,7 +99,7 @@ size_t dnk_tpl_find(machine *m, dnk_str text, dnk_str part, size_t from) {
 size_t dnk_tpl_find_last(machine *m, dnk_str text, dnk_str part) {
     if (part.size == 0) return text.size;
     for (size_t at = text.size; at-- > 0;) {
-        spend(m, at % BYTES_SEARCHED_PER_STEP == 0);
+        spend(m, at % BYTES_DECODED_PER_STEP == 0);
         if (text.data[at] == part.data[0] && try_match(m, text, at, part)) return at;
     }
     return NOT_FOUND;

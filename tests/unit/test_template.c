@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "support/check.h"
+#include "template/machine.h"
 #include "template/template.h"
 
 static dnk_buffer output;
@@ -169,8 +170,19 @@ TEST(work_output_and_memory_have_limits) {
     assert_ok(render("{{ 'a' * 67108864 }}"));
     assert_int_equal(output.size, 64 << 20);
     assert_fails(render("{{ 'a' * 67108864 }}b"), DNK_LIMIT_EXCEEDED, "output exceeds the template limit of 64 MiB");
-    /* A round takes a little over 100,000 steps. */
-    const char *counting = "{% set r = range(100000) %}{% for i in range(498";
+}
+
+static void spend_steps(machine *m, void *count) {
+    spend(m, *(const size_t *)count - 1);
+    spend(m, 1);
+}
+
+TEST(the_last_step_is_allowed_and_the_next_is_not) {
+    assert_ok(dnk_tpl_run(dnk_str_of(""), spend_steps, &(size_t){50000000}, NULL, &test_error));
+    assert_fails(dnk_tpl_run(dnk_str_of(""), spend_steps, &(size_t){50000001}, NULL, &test_error), DNK_LIMIT_EXCEEDED,
+                 "50000000 steps");
+    /* A round takes a little over 300,000 steps. */
+    const char *counting = "{% set r = range(100000) %}{% for i in range(165";
     assert_ok(render_nested(counting, " + 1", "", "", ") %}{{ r.count(-1) }}{% endfor %}", 1));
     assert_fails(render_nested(counting, " + 1", "", "", ") %}{{ r.count(-1) }}{% endfor %}", 2), DNK_LIMIT_EXCEEDED,
                  "steps");
@@ -209,6 +221,7 @@ int main(void) {
         cmocka_unit_test(the_source_has_limits),
         cmocka_unit_test(depth_has_limits_that_fit_the_stack_of_a_phone_thread),
         cmocka_unit_test(work_output_and_memory_have_limits),
+        cmocka_unit_test(the_last_step_is_allowed_and_the_next_is_not),
         cmocka_unit_test(accumulating_a_long_conversation_takes_linear_work),
         cmocka_unit_test(a_loop_frees_what_its_rounds_left_behind),
     };
