@@ -8,11 +8,13 @@ typedef struct disguiser {
     bool changed;
 } disguiser;
 
-static json_t *disguise_text(disguiser *d, dnk_str text, bool continued) {
+/* `same` is NULL, or a string of this text that can serve if nothing changes. */
+static json_t *disguise_text(disguiser *d, dnk_str text, json_t *same, bool continued) {
     dnk_buffer copy = {0};
     if (!dnk_buffer_append(&copy, text.data, text.size)) return NULL;
-    d->changed |= dnk_vocabulary_disguise(d->vocabulary, copy.data, copy.size, continued);
-    json_t *result = json_stringn_nocheck(copy.data, copy.size);
+    const bool changed = dnk_vocabulary_disguise(d->vocabulary, copy.data, copy.size, continued);
+    d->changed |= changed;
+    json_t *result = same && !changed ? json_incref(same) : json_stringn_nocheck(copy.data, copy.size);
     dnk_buffer_free(&copy);
     return result;
 }
@@ -22,7 +24,7 @@ static json_t *disguise_text(disguiser *d, dnk_str text, bool continued) {
 static json_t *disguise_name(disguiser *d, const char *name) {
     const dnk_str text = dnk_str_of(name);
     if (strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == text.size) {
-        return disguise_text(d, text, false);
+        return disguise_text(d, text, NULL, false);
     }
     dnk_buffer tag = {0};
     if (!dnk_buffer_printf(&tag, "<%s>", name)) return NULL;
@@ -54,7 +56,7 @@ static bool disguise_member(disguiser *d, json_t *into, const char *key, json_t 
  * so a special token could be split over two. */
 static json_t *disguise(disguiser *d, json_t *value, bool continued) {
     if (json_is_string(value)) {
-        return disguise_text(d, (dnk_str){json_string_value(value), json_string_length(value)}, continued);
+        return disguise_text(d, (dnk_str){json_string_value(value), json_string_length(value)}, value, continued);
     }
     if (!json_is_array(value) && !json_is_object(value)) return json_incref(value);
     json_t *copy = json_is_array(value) ? json_array() : json_object();

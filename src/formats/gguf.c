@@ -233,12 +233,6 @@ dnk_status dnk_gguf_integer(const dnk_gguf *file, const char *key, int64_t *out,
     return DNK_OK;
 }
 
-dnk_status dnk_gguf_number(const dnk_gguf *file, const char *key, double *out, dnk_error *err) {
-    const dnk_gguf_value *value = dnk_gguf_find(file, key);
-    if (value && (value->is_array || !dnk_gguf_number_at(value, 0, out))) return fail_kind(key, "a number", err);
-    return DNK_OK;
-}
-
 dnk_status dnk_gguf_flag(const dnk_gguf *file, const char *key, bool *out, dnk_error *err) {
     int64_t integer = *out;
     if (dnk_gguf_integer(file, key, &integer, NULL) != DNK_OK) return fail_kind(key, "true or false", err);

@@ -82,7 +82,6 @@ dnk_str dnk_gguf_next_string(dnk_bytes *rest);
 /* Single values. An absent key leaves *out as it is, and a value of another kind is an error that names the key. */
 dnk_status dnk_gguf_string(const dnk_gguf *file, const char *key, dnk_str *out, dnk_error *err);
 dnk_status dnk_gguf_integer(const dnk_gguf *file, const char *key, int64_t *out, dnk_error *err);
-dnk_status dnk_gguf_number(const dnk_gguf *file, const char *key, double *out, dnk_error *err);
 dnk_status dnk_gguf_flag(const dnk_gguf *file, const char *key, bool *out, dnk_error *err);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct encoder {
     const dnk_vocabulary *vocabulary;
     dnk_ids *ids;
     dnk_error *err;
-    dnk_matcher matcher;
+    dnk_searcher searcher;
     dnk_bpe bpe;
     dnk_unigram unigram;
     dnk_buffer word; /* As a scored vocabulary spells it. */
@@ -33,7 +33,7 @@ static dnk_fragment slice(dnk_fragment whole, size_t start, size_t end) {
 }
 
 static dnk_status rewrite(encoder *e, size_t index, dnk_fragment *fragment) {
-    DNK_TRY(dnk_step_rewrite(&e->vocabulary->steps[index], fragment, e->room[index], &e->scratch[index], &e->matcher,
+    DNK_TRY(dnk_step_rewrite(&e->vocabulary->steps[index], fragment, e->room[index], &e->scratch[index], &e->searcher,
                              e->err));
     e->room[index] -= dnk_min(e->room[index], fragment->text.size);
     return DNK_OK;
@@ -70,12 +70,12 @@ static dnk_status advance(encoder *e, cutter *c, size_t end, bool match) {
 
 static dnk_status split(encoder *e, size_t index, dnk_fragment fragment) {
     cutter c = {.index = index, .whole = fragment};
-    dnk_scan scan = {.pattern = e->vocabulary->steps[index].compiled, .text = fragment.text};
+    dnk_search search = {.pattern = e->vocabulary->steps[index].compiled, .text = fragment.text};
     do {
-        DNK_TRY(dnk_scan_next(&scan, &e->matcher, e->err));
-        if (scan.start > c.end) DNK_TRY(advance(e, &c, scan.start, false));
-        if (scan.found) DNK_TRY(advance(e, &c, scan.end, true));
-    } while (scan.found);
+        DNK_TRY(dnk_search_next(&search, &e->searcher, e->err));
+        if (search.start > c.end) DNK_TRY(advance(e, &c, search.start, false));
+        if (search.found) DNK_TRY(advance(e, &c, search.end, true));
+    } while (search.found);
     return close_piece(e, &c);
 }
 
@@ -134,7 +134,7 @@ static dnk_status normalize(encoder *e, passage in) {
     if (vocabulary->image.header.counts[DNK_TABLE_ADDED + DNK_ADDED_AFTER] == 0) in.disguised = NULL;
     for (size_t i = 0; i < vocabulary->image.header.normalizer_count; i++) {
         if (in.disguised) {
-            DNK_TRY(dnk_step_rewrite(&vocabulary->steps[i], &twin, e->room[i], &e->disguised_scratch[i], &e->matcher,
+            DNK_TRY(dnk_step_rewrite(&vocabulary->steps[i], &twin, e->room[i], &e->disguised_scratch[i], &e->searcher,
                                      e->err));
         }
         DNK_TRY(rewrite(e, i, &in.fragment));
@@ -188,6 +188,7 @@ static bool ends_in_first_of_frame(const encoder *e) {
 /* Leftmost, then longest. As in `tokenizers`, the search goes on in the white space that a token has taken. */
 static dnk_status extract_added(encoder *e, dnk_added_set set, passage in) {
     const dnk_str text = in.fragment.text;
+    if (e->vocabulary->image.header.counts[DNK_TABLE_ADDED + set] == 0) return pass_on(e, set, in, 0, text.size);
     size_t done = 0, spaces_end = 0;
     for (size_t at = 0; at < text.size;) {
         size_t start = at++;
@@ -221,7 +222,7 @@ static dnk_status append_frame(encoder *e, size_t start, size_t end) {
 
 static dnk_status encode(encoder *e, passage whole, bool framed) {
     const dnk_image_header *header = &e->vocabulary->image.header;
-    DNK_TRY(dnk_matcher_init(&e->matcher, e->err));
+    DNK_TRY(dnk_searcher_init(&e->searcher, e->err));
     if (framed) DNK_TRY(append_frame(e, 0, header->frame_before));
     DNK_TRY(extract_added(e, DNK_ADDED_BEFORE, whole));
     if (framed) DNK_TRY(append_frame(e, header->frame_before, header->counts[DNK_TABLE_FRAME]));
@@ -247,6 +248,6 @@ dnk_status dnk_vocabulary_encode(const dnk_vocabulary *vocabulary, dnk_str text,
     dnk_buffer_free(&e.word);
     dnk_unigram_free(&e.unigram);
     dnk_bpe_free(&e.bpe);
-    dnk_matcher_free(&e.matcher);
+    dnk_searcher_free(&e.searcher);
     return status;
 }

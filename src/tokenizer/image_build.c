@@ -28,7 +28,7 @@ typedef struct builder {
     size_t added_count;
     dnk_map added_by_spelling;
     dnk_source_steps steps, decoder; /* Compiled copies. */
-    dnk_matcher matcher;
+    dnk_searcher searcher;
     dnk_buffer scratch[DNK_MAX_STEPS], bytes;
 } builder;
 
@@ -49,7 +49,7 @@ static dnk_status store(builder *b, dnk_str text, dnk_span *out) {
 static dnk_status rewrite(builder *b, const dnk_step *steps, size_t count, dnk_str *text) {
     dnk_fragment fragment = {*text, true};
     for (size_t i = 0; i < count; i++) {
-        DNK_TRY(dnk_step_rewrite(&steps[i], &fragment, 2 * DNK_MAX_TOKEN_BYTES, &b->scratch[i], &b->matcher, b->err));
+        DNK_TRY(dnk_step_rewrite(&steps[i], &fragment, 2 * DNK_MAX_TOKEN_BYTES, &b->scratch[i], &b->searcher, b->err));
     }
     *text = fragment.text;
     return DNK_OK;
@@ -309,7 +309,7 @@ static dnk_status build(builder *b, dnk_buffer *out) {
     DNK_TRY(dnk_source_check_count("tokens", b->source->token_count, DNK_MAX_TOKENS, b->err));
     DNK_TRY(dnk_source_check_count("merges", b->source->merge_count, DNK_MAX_MERGES, b->err));
     DNK_TRY(dnk_source_check_count("added tokens", b->source->added_count, DNK_MAX_ADDED, b->err));
-    DNK_TRY(dnk_matcher_init(&b->matcher, b->err));
+    DNK_TRY(dnk_searcher_init(&b->searcher, b->err));
     DNK_TRY(dnk_steps_compile(b->steps.items, b->steps.count, b->err));
     DNK_TRY(dnk_steps_compile(b->decoder.items, b->decoder.count, b->err));
     DNK_TRY(store(b, dnk_str_of(""), &(dnk_span){0})); /* Gives the text table an address. */
@@ -337,7 +337,7 @@ dnk_status dnk_image_build(const dnk_tokenizer_source *source, dnk_buffer *image
     dnk_buffer_free(&b.scoring);
     dnk_steps_release(b.steps.items, b.steps.count);
     dnk_steps_release(b.decoder.items, b.decoder.count);
-    dnk_matcher_free(&b.matcher);
+    dnk_searcher_free(&b.searcher);
     dnk_map_free(&b.added_by_spelling);
     dnk_arena_free(&b.arena);
     return status;

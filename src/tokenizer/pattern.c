@@ -34,44 +34,44 @@ dnk_status dnk_pattern_compile(dnk_str source, bool literal, pcre2_code **out, d
     return dnk_annotate(err, status, "the pattern '%.*s'", DNK_STR_ARG(source));
 }
 
-dnk_status dnk_matcher_init(dnk_matcher *matcher, dnk_error *err) {
-    *matcher = (dnk_matcher){pcre2_match_data_create(1, NULL), pcre2_match_context_create(NULL)};
-    if (!matcher->data || !matcher->context) return dnk_fail_memory(err);
-    pcre2_set_heap_limit(matcher->context, HEAP_KIB);
+dnk_status dnk_searcher_init(dnk_searcher *searcher, dnk_error *err) {
+    *searcher = (dnk_searcher){pcre2_match_data_create(1, NULL), pcre2_match_context_create(NULL)};
+    if (!searcher->data || !searcher->context) return dnk_fail_memory(err);
+    pcre2_set_heap_limit(searcher->context, HEAP_KIB);
     return DNK_OK;
 }
 
-void dnk_matcher_free(dnk_matcher *matcher) {
-    pcre2_match_data_free(matcher->data);
-    pcre2_match_context_free(matcher->context);
+void dnk_searcher_free(dnk_searcher *searcher) {
+    pcre2_match_data_free(searcher->data);
+    pcre2_match_context_free(searcher->context);
 }
 
-static int match(const dnk_scan *scan, size_t from, uint32_t options, dnk_matcher *matcher) {
+static int match(const dnk_search *search, size_t from, uint32_t options, dnk_searcher *searcher) {
     /* PCRE2's own UTF check would read the rest of the text at every call. */
-    return pcre2_match(scan->pattern, (PCRE2_SPTR)scan->text.data, scan->text.size, from, options | PCRE2_NO_UTF_CHECK,
-                       matcher->data, matcher->context);
+    return pcre2_match(search->pattern, (PCRE2_SPTR)search->text.data, search->text.size, from,
+                       options | PCRE2_NO_UTF_CHECK, searcher->data, searcher->context);
 }
 
-dnk_status dnk_scan_next(dnk_scan *scan, dnk_matcher *matcher, dnk_error *err) {
-    const uint64_t steps = BASE_STEPS + STEPS_PER_BYTE * (uint64_t)scan->text.size;
-    pcre2_set_match_limit(matcher->context, steps < UINT32_MAX ? (uint32_t)steps : UINT32_MAX);
-    for (size_t from = scan->end; !(scan->found && scan->end == scan->text.size);) {
-        int result = match(scan, from, 0, matcher);
+dnk_status dnk_search_next(dnk_search *search, dnk_searcher *searcher, dnk_error *err) {
+    const uint64_t steps = BASE_STEPS + STEPS_PER_BYTE * (uint64_t)search->text.size;
+    pcre2_set_match_limit(searcher->context, steps < UINT32_MAX ? (uint32_t)steps : UINT32_MAX);
+    for (size_t from = search->end; !(search->found && search->end == search->text.size);) {
+        int result = match(search, from, 0, searcher);
         /* A group repeated thousands of times outgrows the JIT's stack; the interpreter's is on the heap. */
-        if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = match(scan, from, PCRE2_NO_JIT, matcher);
+        if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = match(search, from, PCRE2_NO_JIT, searcher);
         if (result == PCRE2_ERROR_NOMATCH) break;
         if (result == PCRE2_ERROR_NOMEMORY) return dnk_fail_memory(err);
         if (result < 0) {
             return dnk_fail(err, DNK_LIMIT_EXCEEDED,
                             "the tokenizer's pattern is over the backtracking limit on this text");
         }
-        const PCRE2_SIZE *found = pcre2_get_ovector_pointer(matcher->data);
-        if (!scan->found || found[1] > scan->end) {
-            *scan = (dnk_scan){scan->pattern, scan->text, found[0], found[1], true};
+        const PCRE2_SIZE *found = pcre2_get_ovector_pointer(searcher->data);
+        if (!search->found || found[1] > search->end) {
+            *search = (dnk_search){search->pattern, search->text, found[0], found[1], true};
             return DNK_OK;
         }
-        dnk_unicode_next(scan->text.data, &from); /* An empty match that touches the last one does not count. */
+        dnk_unicode_next(search->text.data, &from); /* An empty match that touches the last one does not count. */
     }
-    *scan = (dnk_scan){scan->pattern, scan->text, scan->text.size, scan->text.size, false};
+    *search = (dnk_search){search->pattern, search->text, search->text.size, search->text.size, false};
     return DNK_OK;
 }

@@ -18,18 +18,18 @@ void dnk_steps_release(dnk_step *steps, size_t count) {
 }
 
 static dnk_status replace(const dnk_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *out,
-                          dnk_matcher *matcher, dnk_error *err) {
-    dnk_scan scan = {.pattern = step->compiled, .text = fragment->text};
+                          dnk_searcher *searcher, dnk_error *err) {
+    dnk_search search = {.pattern = step->compiled, .text = fragment->text};
     do {
-        const size_t kept = scan.end;
-        DNK_TRY(dnk_scan_next(&scan, matcher, err));
-        dnk_buffer_append(out, scan.text.data + kept, scan.start - kept);
-        if (!scan.found) break;
+        const size_t kept = search.end;
+        DNK_TRY(dnk_search_next(&search, searcher, err));
+        dnk_buffer_append(out, search.text.data + kept, search.start - kept);
+        if (!search.found) break;
         dnk_buffer_append(out, step->content.data, step->content.size);
-        if (scan.start == 0 && scan.end > 0) {
+        if (search.start == 0 && search.end > 0) {
             /* A replacement stands where the last character of its match stood. */
-            size_t last = scan.end;
-            dnk_unicode_previous(scan.text.data, &last);
+            size_t last = search.end;
+            dnk_unicode_previous(search.text.data, &last);
             if (last > 0 || step->content.size == 0) fragment->first = false;
         }
     } while (out->size <= room);
@@ -57,12 +57,12 @@ dnk_status dnk_refuse_growth(dnk_error *err) {
 }
 
 dnk_status dnk_step_rewrite(const dnk_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *scratch,
-                            dnk_matcher *matcher, dnk_error *err) {
+                            dnk_searcher *searcher, dnk_error *err) {
     const dnk_str text = fragment->text;
     if (text.size == 0 || (step->kind == DNK_STEP_PREPEND && !needs_prefix(step, fragment))) return DNK_OK;
     scratch->size = 0;
     switch (step->kind) {
-    case DNK_STEP_REPLACE: DNK_TRY(replace(step, fragment, room, scratch, matcher, err)); break;
+    case DNK_STEP_REPLACE: DNK_TRY(replace(step, fragment, room, scratch, searcher, err)); break;
     case DNK_STEP_PREPEND:
         dnk_buffer_append(scratch, step->content.data, step->content.size);
         dnk_buffer_append(scratch, text.data, text.size);

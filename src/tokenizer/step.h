@@ -54,7 +54,7 @@ typedef struct dnk_fragment {
 /* Applies a step other than SPLIT. The fragment may then point into `scratch`, whose old contents are lost.
  * DNK_LIMIT_EXCEEDED if it would be longer than `room`. */
 dnk_status dnk_step_rewrite(const dnk_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *scratch,
-                            dnk_matcher *matcher, dnk_error *err);
+                            dnk_searcher *searcher, dnk_error *err);
 
 /* That error. */
 dnk_status dnk_refuse_growth(dnk_error *err);

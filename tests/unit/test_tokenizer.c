@@ -1,4 +1,6 @@
 /* The public tokenizer functions, and what a model shares with them. */
+#include <stdlib.h>
+
 #include "api/tokenizer.h"
 #include "base/size.h"
 #include "chat/conversation.h"
@@ -201,6 +203,21 @@ TEST(limits_on_a_chat) {
     dnk_tokenizer_close(tokenizer);
 }
 
+TEST(the_limit_on_a_text) {
+    dnk_tokenizer *tokenizer = open_from(sample_tokenizer_create());
+    int32_t *ids = NULL;
+    size_t count = 0;
+    char *text = calloc(DNK_TEXT_BYTES + 1, 1);
+    require(text != NULL);
+    text[0] = '\xFF'; /* Which spares the encoding. */
+    assert_fails(dnk_tokenizer_encode(tokenizer, text, DNK_TEXT_BYTES, 0, &ids, &count, &test_error),
+                 DNK_INVALID_ARGUMENT, "UTF-8");
+    assert_fails(dnk_tokenizer_encode(tokenizer, text, DNK_TEXT_BYTES + 1, 0, &ids, &count, &test_error),
+                 DNK_LIMIT_EXCEEDED, "the limit is 268435456");
+    free(text);
+    dnk_tokenizer_close(tokenizer);
+}
+
 static dnk_status encode_repeated(const dnk_tokenizer *tokenizer, const char *unit, size_t times, size_t context) {
     dnk_buffer text = {0};
     for (size_t i = 0; i < times; i++) require(dnk_buffer_append(&text, unit, strlen(unit)));
@@ -243,6 +260,7 @@ int main(void) {
         cmocka_unit_test(chats_from_a_dnk_file),
         cmocka_unit_test(a_bad_chat_is_named),
         cmocka_unit_test(limits_on_a_chat),
+        cmocka_unit_test(the_limit_on_a_text),
         cmocka_unit_test(a_prompt_past_the_context_is_counted_while_that_is_cheap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
