@@ -10,11 +10,12 @@
 /* What one step may write in all. NFKC alone can make a text 11 times as long. */
 enum { GROWTH = 64, BASE_ROOM = 1 << 20, MOST_ROOM = 1 << 30 };
 
-/* So much text is encoded even past the context, so that the error can give a true count. */
+/* A text of up to this size is encoded to its end even past the context, so that the error can give its count. */
 enum { COUNTED_BYTES = 2 << 20 };
 
 typedef struct encoder {
     const dnk_vocabulary *vocabulary;
+    size_t text_size;
     dnk_ids *ids;
     dnk_error *err;
     dnk_searcher searcher;
@@ -22,7 +23,6 @@ typedef struct encoder {
     dnk_unigram unigram;
     dnk_buffer word; /* As a scored vocabulary spells it. */
     size_t word_room;
-    size_t bytes_met; /* In words and added tokens. */
     size_t room[DNK_MAX_STEPS];
     dnk_buffer scratch[DNK_MAX_STEPS];
     dnk_buffer disguised_scratch[DNK_MAX_STEPS];
@@ -79,19 +79,16 @@ static dnk_status split(encoder *e, size_t index, dnk_fragment fragment) {
     return close_piece(e, &c);
 }
 
-static dnk_status fail_context(encoder *e, const char *bound, size_t count) {
-    return dnk_fail(e->err, DNK_CONTEXT_FULL, "the prompt has %s%zu tokens, but the context holds %zu", bound, count,
-                    e->ids->context);
-}
-
-/* Comes before each word and added token. A word may be the whole text, and takes 32 times its size to merge. */
-static dnk_status check_context(encoder *e, dnk_str next, bool is_word) {
-    e->bytes_met += next.size;
+/* Comes before each word, which may be the whole text, and takes 32 times its size to merge. */
+static dnk_status check_context(encoder *e, dnk_str word) {
     const size_t context = e->ids->context;
-    if (!context || e->bytes_met <= COUNTED_BYTES) return DNK_OK;
     size_t least = e->ids->count;
-    if (is_word && least <= context) least += dnk_word_least_tokens(e->vocabulary, next, context - least + 1);
-    return least > context ? fail_context(e, "at least ", least) : DNK_OK;
+    if (!context || e->text_size <= COUNTED_BYTES || least + word.size <= context) return DNK_OK;
+    if (least <= context) least += dnk_word_least_tokens(e->vocabulary, word, context - least + 1);
+    if (least <= context) return DNK_OK;
+    return dnk_fail(e->err, DNK_CONTEXT_FULL,
+                    "the prompt, of %zu bytes, has at least %zu tokens, but the context holds %zu", e->text_size, least,
+                    context);
 }
 
 static dnk_status encode_word(encoder *e, dnk_fragment word) {
@@ -102,7 +99,7 @@ static dnk_status encode_word(encoder *e, dnk_fragment word) {
         e->word_room -= dnk_min(e->word_room, word.text.size);
     }
     if (word.text.size == 0) return DNK_OK;
-    DNK_TRY(check_context(e, word.text, true));
+    DNK_TRY(check_context(e, word.text));
     if (image->scoring.options & DNK_SCORING_UNIGRAM) {
         return dnk_unigram_encode(&e->unigram, e->vocabulary, word.text, e->ids, e->err);
     }
@@ -204,10 +201,8 @@ static dnk_status extract_added(encoder *e, dnk_added_set set, passage in) {
             end = spaces_end = spaces_after(text, dnk_max(end, spaces_end), token->flags);
         }
         DNK_TRY(pass_on(e, set, in, done, start));
-        if (start < end) {
-            DNK_TRY(check_context(e, slice(in.fragment, start, end).text, false));
-            DNK_TRY(dnk_ids_append(e->ids, (int32_t)token->id, e->err));
-        }
+        DNK_TRY(check_context(e, dnk_str_of("")));
+        if (start < end) DNK_TRY(dnk_ids_append(e->ids, (int32_t)token->id, e->err));
         done = end;
     }
     return pass_on(e, set, in, done, text.size);
@@ -226,7 +221,9 @@ static dnk_status encode(encoder *e, passage whole, bool framed) {
     if (framed) DNK_TRY(append_frame(e, 0, header->frame_before));
     DNK_TRY(extract_added(e, DNK_ADDED_BEFORE, whole));
     if (framed) DNK_TRY(append_frame(e, header->frame_before, header->counts[DNK_TABLE_FRAME]));
-    return e->ids->context && e->ids->count > e->ids->context ? fail_context(e, "", e->ids->count) : DNK_OK;
+    if (!e->ids->context || e->ids->count <= e->ids->context) return DNK_OK;
+    return dnk_fail(e->err, DNK_CONTEXT_FULL, "the prompt has %zu tokens, but the context holds %zu", e->ids->count,
+                    e->ids->context);
 }
 
 dnk_status dnk_vocabulary_encode(const dnk_vocabulary *vocabulary, dnk_str text, const char *disguised, uint32_t flags,
@@ -236,7 +233,7 @@ dnk_status dnk_vocabulary_encode(const dnk_vocabulary *vocabulary, dnk_str text,
     }
     DNK_TRY(dnk_unicode_check(text, err));
     if (disguised) DNK_TRY(dnk_unicode_check((dnk_str){disguised, text.size}, err));
-    encoder e = {.vocabulary = vocabulary, .ids = ids, .err = err};
+    encoder e = {.vocabulary = vocabulary, .text_size = text.size, .ids = ids, .err = err};
     e.word_room = BASE_ROOM + GROWTH * dnk_min(text.size, MOST_ROOM / GROWTH);
     for (size_t i = 0; i < DNK_MAX_STEPS; i++) e.room[i] = e.word_room;
     const passage whole = {{text, true}, disguised, flags & DNK_ENCODE_PLAIN};
