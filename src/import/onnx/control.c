@@ -96,6 +96,26 @@ static dnk_str function_key(dnk_onnx_importer *importer, const char *domain, con
     return (dnk_str){key, size};
 }
 
+static const dnk_onnx_function *find_function(dnk_onnx_importer *importer, const dnk_onnx_node *node) {
+    return dnk_map_get(&importer->functions, function_key(importer, node->domain, node->op_type, node->overload));
+}
+
+/* The nodes that inlining is sure to bring, so without those of branches. `known` has each function's count plus 1. */
+static size_t count_inlined(dnk_onnx_importer *importer, const dnk_onnx_graph *body, size_t *known, size_t depth) {
+    size_t count = body->node_count;
+    for (size_t i = 0; i < body->node_count && count <= DNK_ONNX_MAX_NODES && depth < DNK_ONNX_MAX_NESTING; i++) {
+        const dnk_onnx_function *function = find_function(importer, &body->nodes[i]);
+        if (!function) continue;
+        size_t *own = &known[function - importer->model->functions];
+        if (*own == 0) {
+            *own = 1; /* It may call itself. */
+            *own = 1 + count_inlined(importer, &function->body, known, depth + 1);
+        }
+        count += *own - 1;
+    }
+    return count;
+}
+
 void dnk_onnx_index_functions(dnk_onnx_importer *importer) {
     for (size_t i = 0; i < importer->model->function_count; i++) {
         const dnk_onnx_function *function = &importer->model->functions[i];
@@ -105,13 +125,17 @@ void dnk_onnx_index_functions(dnk_onnx_importer *importer) {
         }
         dnk_onnx_put(importer, &importer->functions, key, function);
     }
+    /* A few small functions can multiply into gigabytes before the import meets the limit. */
+    if (importer->model->function_count == 0) return;
+    size_t *known = dnk_onnx_scratch(importer, importer->model->function_count, sizeof *known);
+    const size_t nodes = known ? count_inlined(importer, &importer->model->graph, known, 0) : 0;
+    if (nodes > DNK_ONNX_MAX_NODES) dnk_onnx_charge(importer, nodes, 0);
 }
 
 bool dnk_onnx_inline_function(dnk_onnx_call *call) {
     dnk_onnx_importer *importer = call->scope->importer;
     const dnk_onnx_node *node = call->node;
-    const dnk_onnx_function *function =
-        dnk_map_get(&importer->functions, function_key(importer, node->domain, node->op_type, node->overload));
+    const dnk_onnx_function *function = find_function(importer, node);
     if (!function) return false;
     if (call->input_count > function->inputs.count || node->outputs.count > function->outputs.count) {
         dnk_onnx_refuse(call, DNK_INVALID_MODEL, "its function has only %zu inputs and %zu outputs",
