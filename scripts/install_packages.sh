@@ -13,7 +13,7 @@ for group in "$@"; do
         packages="$packages libmicrohttpd-dev"
         ;;
     test)
-        packages="$packages libcmocka-dev libsimde-dev locales man-db zsh python3 python3-venv"
+        packages="$packages libcmocka-dev libsimde-dev locales man-db time zsh python3 python3-venv"
         packages="$packages libatomic1 ocl-icd-opencl-dev pocl-opencl-icd oclgrind"
         packages="$packages default-jdk-headless"
         ;;

@@ -51,6 +51,11 @@ def use_vocab_files(model):
     (model / "merges.txt").write_text("a b\n")
 
 
+def use_tiktoken(model):
+    use_vocab_files(model)
+    (model / "tokenizer.model").write_text("YQ== 0\n")
+
+
 def use_onnx(model):
     (model / "model.safetensors").unlink()
     shutil.copytree(ROOT / "tests/compatibility/0.1.0/pipeline", model / "graphs")
@@ -66,6 +71,7 @@ def add_template(model):
 
 FILES = {
     "tokenizer.json": (256 * MIB, "tokenize", None),
+    "tokenizer.model": (256 * MIB, "tokenize", use_tiktoken),
     "vocab.json": (256 * MIB, "tokenize", use_vocab_files),
     "merges.txt": (256 * MIB, "tokenize", use_vocab_files),
     "tokenizer_config.json": (64 * MIB, "tokenize", None),
