@@ -145,6 +145,7 @@ static dnk_status serve(job_state *s) {
 
 const job jobs[] = {
     {.name = "program", .run = run_program, .replaces_output = true},
+    {.name = "program-with-runtime", .run = run_program, .replaces_output = true, .spares_others = true},
     {.name = "download", .run = download, .fills_cache = true, .spares_others = true},
     {.name = "serve", .run = serve, .needs_model = true, .spares_others = true},
     {0},

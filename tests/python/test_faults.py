@@ -75,7 +75,9 @@ def source(tmp_path_factory):
 
 def sweep(fault, job, path, number, *words, env=None):
     """How many runs there were, and how many were refused."""
-    program = driver("faults/fail_each_tool" if job in ("program", "serve", "download") else "faults/fail_each")
+    program = driver(
+        "faults/fail_each_tool" if job.startswith(("program", "serve", "download")) else "faults/fail_each"
+    )
     done = run(program, fault, job, path, number, *words, env=env, check=False)
     if done.returncode == SKIPPED:
         pytest.skip("replacing the allocator needs glibc, and no ThreadSanitizer")
@@ -126,6 +128,14 @@ def test_each_allocation_of_the_gpu_back_end_fails(source, job):
 @slow
 def test_each_allocation_of_a_calibration_fails(source):
     expect_refusals("calibrate", source("safetensors"), SOME, "self")
+
+
+@slow
+def test_each_allocation_of_an_export_with_integer_activations_fails(source, tmp_path):
+    (tmp_path / "text").write_text("The dunnock is a small bird of the hedge. " * 3)
+    flags = ("--activations", "uint16", "--calibration", tmp_path / "text", "--weights", "q8", *SMALL_EXPORT)
+    dunnock("export", source("plain"), "-o", tmp_path / "out", *flags)  # Skips in a build without ONNX Runtime.
+    expect_refusals("program-with-runtime", source("plain"), SOME, "export", "-o", "OUTPUT", *flags)
 
 
 GRAPH = """

@@ -158,10 +158,12 @@ static bool configure(exchange *x, const char *url, struct curl_slist **headers)
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, x);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    if (network->ca_bundle && curl_easy_setopt(curl, CURLOPT_CAINFO, network->ca_bundle) == CURLE_OUT_OF_MEMORY)
+    if (network->ca_bundle && curl_easy_setopt(curl, CURLOPT_CAINFO, network->ca_bundle) == CURLE_OUT_OF_MEMORY) {
         return false;
-    if (network->ca_folder && curl_easy_setopt(curl, CURLOPT_CAPATH, network->ca_folder) == CURLE_OUT_OF_MEMORY)
+    }
+    if (network->ca_folder && curl_easy_setopt(curl, CURLOPT_CAPATH, network->ca_folder) == CURLE_OUT_OF_MEMORY) {
         return false;
+    }
     return curl_easy_setopt(curl, CURLOPT_URL, url) == CURLE_OK;
 }
 
