@@ -75,8 +75,11 @@ dnk_status dnk_unicode_check(dnk_str text, dnk_error *err) {
 }
 
 int32_t dnk_unicode_next(const char *text, size_t *offset) {
-    int32_t character = (uint8_t)text[*offset];
-    *offset += character < 0x80 ? 1 : (size_t)utf8proc_iterate((const uint8_t *)text + *offset, -1, &character);
+    int32_t character = (uint8_t)text[(*offset)++];
+    if (character < 0x80) return character;
+    const int more = 1 + (character >= 0xE0) + (character >= 0xF0);
+    character &= 0x3F >> more;
+    for (int i = 0; i < more; i++) character = character << 6 | (text[(*offset)++] & 0x3F);
     return character;
 }
 
@@ -175,7 +178,10 @@ static void flush(cluster *pending, bool compose, dnk_buffer *out) {
                                                      UTF8PROC_COMPOSE | UTF8PROC_STABLE);
         }
     }
-    for (size_t i = 0; i < count; i++) dnk_unicode_append(out, pending->items[i]);
+    if (count == 0) return;
+    /* In place. Its final NUL needs the room of one more item, which a cluster always has. */
+    const utf8proc_ssize_t size = utf8proc_reencode(pending->items, (utf8proc_ssize_t)count, 0);
+    dnk_buffer_append(out, pending->items, (size_t)size);
 }
 
 void dnk_unicode_normalize(dnk_str text, bool compatibility, bool compose, dnk_buffer *out) {
@@ -194,7 +200,7 @@ void dnk_unicode_normalize(dnk_str text, bool compatibility, bool compose, dnk_b
         if (apart || character < 0x80) flush(&pending, compose, out); /* ASCII never joins what precedes it. */
         if (apart) {
             dnk_unicode_append(out, character);
-        } else if (DNK_RESERVE(pending.items, pending.capacity, pending.count + LONGEST)) {
+        } else if (DNK_RESERVE(pending.items, pending.capacity, pending.count + LONGEST + 1)) {
             pending.count +=
                 (size_t)utf8proc_decompose_char(character, pending.items + pending.count, LONGEST, options, NULL);
         } else {
