@@ -1,4 +1,4 @@
-"""An input past each limit that a file or a request can pass, as full as the limit lets it be where that costs."""
+"""Files, prompts and requests that are past a limit, as full as the limit lets them be where that costs."""
 
 import json
 import os
@@ -327,6 +327,12 @@ def prompt(text: Callable[[], str], *flags: str) -> Maker:
     return lambda folder: Job(("run", llama(folder, 1000), *flags, *EXACTLY), write(folder / "prompt", text()))
 
 
+def unbounded_prompt(folder: Path) -> Job:
+    """A token that takes the spaces after it may be of any size, so the text must be normalized and cut into words."""
+    model = with_tokenizer(added_tokens=[{"content": "<|im_end|>", "special": True, "rstrip": True}])(folder).words[1]
+    return Job(("run", model, *EXACTLY), write(folder / "prompt", "你" * (PROMPT_BYTES // 3)))
+
+
 def big_file(folder: Path) -> Job:
     os.truncate(write(folder / "text", ""), 256 * MIB + 1)
     return Job(("perplexity", llama(folder), "--text", folder / "text", *EXACTLY))
@@ -380,6 +386,7 @@ TEXTS = [
         320,
         True,
     ),
+    Refusal("prompt of 32 MiB that its size does not bound", FULL, unbounded_prompt, 320, True),
     Refusal("prompt of the longest word that is merged", FULL, prompt(lambda: "a" * (2 * MIB - 100)), 128, True),
 ]
 
@@ -415,6 +422,12 @@ REQUESTS = [
     request("ids", FULL, lambda: '{"prompt":' + items(2**20 - 1, "5") + "}", COMPLETIONS, 160),
     request(
         "message of 32 MiB", FULL, lambda: '{"messages":[' + HI.replace("Hi", prose(PROMPT_BYTES)) + "]}", cap_mib=512
+    ),
+    request(
+        "message of 32 MiB of one ideograph",
+        FULL,
+        lambda: '{"messages":[' + HI.replace("Hi", "你" * (PROMPT_BYTES // 3)) + "]}",
+        cap_mib=512,
     ),
     request("prompt of 32 MiB", FULL, lambda: '{"prompt":"' + prose(PROMPT_BYTES) + '"}', COMPLETIONS, 320),
 ]

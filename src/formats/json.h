@@ -30,7 +30,7 @@ typedef struct dnk_json_cap {
 
 /* Gives DNK_LIMIT_EXCEEDED without taking any memory. It misses a path that is spelled with escapes, so a reader
  * still checks its tree. `caps` may be NULL. */
-dnk_status dnk_json_check_caps(dnk_bytes text, const dnk_json_cap *caps, dnk_error *err);
+dnk_status dnk_json_check_caps(dnk_bytes bytes, const dnk_json_cap *caps, dnk_error *err);
 
 /* Reads the object in FOLDER/NAME; errors name the file. DNK_NOT_FOUND if it is absent. */
 dnk_status dnk_json_load(const char *folder, const char *name, uint64_t limit, size_t flags, json_t **out,

@@ -2,6 +2,7 @@
  * fragments to the next as it finds them, so no list of them is kept. */
 #include "base/size.h"
 #include "tokenizer/added.h"
+#include "tokenizer/bound.h"
 #include "tokenizer/bpe.h"
 #include "tokenizer/piece_text.h"
 #include "tokenizer/unicode.h"
@@ -79,16 +80,24 @@ static dnk_status split(encoder *e, size_t index, dnk_fragment fragment) {
     return close_piece(e, &c);
 }
 
+static bool may_stop_early(const encoder *e) {
+    return e->ids->context && e->text_size > COUNTED_BYTES;
+}
+
+static dnk_status check_least(encoder *e, size_t least) {
+    if (least <= e->ids->context) return DNK_OK;
+    return dnk_fail(e->err, DNK_CONTEXT_FULL,
+                    "the prompt, of %zu bytes, has at least %zu tokens, but the context holds %zu", e->text_size, least,
+                    e->ids->context);
+}
+
 /* Comes before each word, which may be the whole text, and takes 32 times its size to merge. */
 static dnk_status check_context(encoder *e, dnk_str word) {
     const size_t context = e->ids->context;
     size_t least = e->ids->count;
-    if (!context || e->text_size <= COUNTED_BYTES || least + word.size <= context) return DNK_OK;
+    if (!may_stop_early(e) || least + word.size <= context) return DNK_OK;
     if (least <= context) least += dnk_word_least_tokens(e->vocabulary, word, context - least + 1);
-    if (least <= context) return DNK_OK;
-    return dnk_fail(e->err, DNK_CONTEXT_FULL,
-                    "the prompt, of %zu bytes, has at least %zu tokens, but the context holds %zu", e->text_size, least,
-                    context);
+    return check_least(e, least);
 }
 
 static dnk_status encode_word(encoder *e, dnk_fragment word) {
@@ -217,6 +226,8 @@ static dnk_status append_frame(encoder *e, size_t start, size_t end) {
 
 static dnk_status encode(encoder *e, passage whole, bool framed) {
     const dnk_image_header *header = &e->vocabulary->image.header;
+    /* The normalizer takes the whole text before the first word is known. */
+    if (may_stop_early(e)) DNK_TRY(check_least(e, dnk_text_least_tokens(e->vocabulary, e->text_size)));
     DNK_TRY(dnk_searcher_init(&e->searcher, e->err));
     if (framed) DNK_TRY(append_frame(e, 0, header->frame_before));
     DNK_TRY(extract_added(e, DNK_ADDED_BEFORE, whole));

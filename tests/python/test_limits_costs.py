@@ -1,10 +1,12 @@
 """What a refusal may cost, and how jobs grow. bench/limits.py times the same tables."""
 
+import json
+
 import pytest
 
 from harness import BUILD
 from limits_growth import GROWTHS, converse
-from limits_inputs import EXACTLY, llama
+from limits_inputs import EXACTLY, llama, write
 from limits_jobs import MIB, Job, measure
 from limits_refusals import REFUSALS
 
@@ -26,6 +28,31 @@ def test_input_past_a_limit_is_refused_by_name_under_a_memory_cap(row, tmp_path)
 def test_input_at_the_limit_is_not(row, tmp_path):
     outcome = measure(PROGRAM, row.at_limit(tmp_path))
     assert outcome.status in (0, 1) and row.words not in outcome.error
+
+
+@pytest.mark.parametrize(
+    ("rules", "fits"),
+    [
+        ({}, False),
+        ({"normalizer": {"type": "Strip"}}, True),
+        (
+            {
+                "pre_tokenizer": {
+                    "type": "Sequence",
+                    "pretokenizers": [{"type": "WhitespaceSplit"}, {"type": "ByteLevel"}],
+                }
+            },
+            True,
+        ),
+        ({"added_tokens": [{"content": "<|im_end|>", "special": True, "rstrip": True}]}, True),
+    ],
+)
+def test_a_long_prompt_is_not_refused_by_its_size_if_the_tokenizer_drops_text(rules, fits, tmp_path):
+    path = llama(tmp_path) / "tokenizer.json"
+    write(path, json.loads(path.read_text()) | rules)
+    prompt = write(tmp_path / "prompt", "a<|im_end|>" + " " * 3 * MIB)
+    outcome = measure(PROGRAM, Job(("run", path.parent, "--raw", "-n", 1, *EXACTLY), prompt))
+    assert outcome.status == 0 if fits else f"of {3 * MIB + 11} bytes, has at least 65536 tokens" in outcome.error
 
 
 def test_the_cap_holds(tmp_path):

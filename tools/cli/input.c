@@ -23,8 +23,9 @@ static dnk_status fail_size(const char *name, dnk_error *err) {
 
 static dnk_status read_stream(FILE *stream, const char *name, dnk_cli_text *text, dnk_error *err) {
     struct stat file;
-    if (stream != stdin && fstat(fileno(stream), &file) == 0 && file.st_size > MAX_INPUT_BYTES)
+    if (stream != stdin && fstat(fileno(stream), &file) == 0 && file.st_size > MAX_INPUT_BYTES) {
         return fail_size(name, err);
+    }
     /* Asks for one byte more than `capacity`: if it comes, there is more to read; if not, the NUL has its place. */
     for (size_t capacity = FIRST_READ_BYTES; capacity <= MAX_INPUT_BYTES; capacity *= 2) {
         char *grown = realloc(text->data, capacity + 1);
