@@ -4,9 +4,8 @@
 #include <strings.h>
 
 #include "base/map.h"
-#include "formats/onnx.h"
+#include "formats/onnx_context.h"
 #include "formats/pipeline_genai.h"
-#include "platform/file.h"
 
 typedef struct survey {
     dnk_pipeline *pipeline;
@@ -92,7 +91,6 @@ static dnk_status survey_logits(survey *s, dnk_onnx_model *model) {
     return DNK_OK;
 }
 
-/* Unless the node holds its binary, it names a file beside the graph. */
 static dnk_status survey_context(survey *s, dnk_stage *stage, const char *graph_path, const dnk_onnx_node *node) {
     dnk_error *err = s->err;
     const dnk_onnx_attribute *source = find_attribute(node, "source");
@@ -100,18 +98,9 @@ static dnk_status survey_context(survey *s, dnk_stage *stage, const char *graph_
         return dnk_fail(err, DNK_UNSUPPORTED, "it is compiled for '%.*s', and only QNN is supported",
                         DNK_STR_ARG(source->text));
     }
-    const dnk_onnx_attribute *embedded = find_attribute(node, "embed_mode");
-    const dnk_onnx_attribute *binary = find_attribute(node, "ep_cache_context");
-    if (!embedded || embedded->integer || !binary || !binary->text.size) return DNK_OK;
-    if (binary->text.size >= DNK_PATH_BYTES || memchr(binary->text.data, 0, binary->text.size)) {
-        return dnk_fail(err, DNK_INVALID_MODEL, "ep_cache_context must be the name of a file");
-    }
-    dnk_path name = {0};
-    dnk_path folder;
     dnk_path path;
-    memcpy(name.text, binary->text.data, binary->text.size);
-    DNK_TRY(dnk_path_folder(graph_path, &folder, err));
-    DNK_TRY(dnk_path_resolve_inside(folder.text, name.text, &path, err));
+    DNK_TRY(dnk_onnx_context_binary(node, graph_path, &path, err));
+    if (!path.text[0]) return DNK_OK;
 
     const dnk_stage *user = dnk_map_get(&s->binaries, dnk_str_of(path.text));
     s->pipeline->shared_binary |= user && user != stage;

@@ -3,8 +3,7 @@
 #include <stdio.h>
 
 #include "base/map.h"
-#include "formats/onnx.h"
-#include "platform/file.h"
+#include "formats/onnx_context.h"
 
 enum { MAX_INPUTS = 4096 };
 
@@ -56,29 +55,6 @@ static dnk_status find_version(const dnk_graph_file *file, uint64_t *out, dnk_er
     return DNK_OK;
 }
 
-/* An EPContext node holds its binary, or names a file beside the graph. ONNX Runtime would follow a link to anywhere.
- */
-static dnk_status check_binary(const char *graph_path, const dnk_onnx_node *node, dnk_error *err) {
-    bool embedded = true;
-    for (size_t i = 0; i < node->attribute_count; i++) {
-        if (strcmp(node->attributes[i].name, "embed_mode") == 0 && !node->attributes[i].integer) embedded = false;
-    }
-    for (size_t i = 0; i < node->attribute_count && !embedded; i++) {
-        const dnk_str text = node->attributes[i].text;
-        if (strcmp(node->attributes[i].name, "ep_cache_context") != 0 || text.size == 0) continue;
-        if (text.size >= DNK_PATH_BYTES || memchr(text.data, 0, text.size)) {
-            return dnk_fail(err, DNK_INVALID_MODEL, "ep_cache_context must be the name of a file");
-        }
-        dnk_path name = {0};
-        dnk_path folder;
-        dnk_path path;
-        memcpy(name.text, text.data, text.size);
-        DNK_TRY(dnk_path_folder(graph_path, &folder, err));
-        DNK_TRY(dnk_path_resolve_inside(folder.text, name.text, &path, err));
-    }
-    return DNK_OK;
-}
-
 static dnk_status read_model(const dnk_onnx_model *model, dnk_arena *arena, dnk_graph_file *out, dnk_error *err) {
     const dnk_onnx_graph *graph = &model->graph;
     out->inputs = dnk_arena_alloc(arena, graph->input_count, sizeof *out->inputs);
@@ -92,7 +68,8 @@ static dnk_status read_model(const dnk_onnx_model *model, dnk_arena *arena, dnk_
     for (size_t i = 0; i < graph->node_count; i++) {
         if (strcmp(graph->nodes[i].op_type, "EPContext") != 0) continue;
         out->compiled = true;
-        DNK_TRY(check_binary(out->path, &graph->nodes[i], err));
+        dnk_path binary;
+        DNK_TRY(dnk_onnx_context_binary(&graph->nodes[i], out->path, &binary, err));
     }
     for (; out->path_count < model->file_count; out->path_count++) {
         out->paths[out->path_count] = dnk_arena_string(arena, dnk_str_of(model->files[out->path_count].path));
