@@ -8,7 +8,6 @@ import re
 import select
 import subprocess
 import termios
-import time
 from pathlib import Path
 
 import pytest
@@ -208,7 +207,8 @@ def test_ctrl_c_stops_an_answer_or_a_prompt_and_the_chat_goes_on(start, tmp_path
             shown += chat.read()
         before = ticks()
         while ticks() < before + 2:  # Only the model takes that much CPU time.
-            time.sleep(0.001)
+            if select.select([chat.screen], [], [], 0.001)[0]:
+                assert chat.read()  # If the answer has begun, a full terminal would stop it.
         chat.press(CTRL_C)
         assert "is full" not in chat.until_prompt()
 

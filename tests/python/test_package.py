@@ -51,7 +51,7 @@ def test_without_a_mapping_the_cached_file_may_be_emptied(folder, tmp_path):
     with dunnock.Model(folder, cache=tmp_path, no_mmap=True) as model:
         assert list(tmp_path.glob("*.dnk")) and str(tmp_path) not in Path("/proc/self/maps").read_text()
         next(tmp_path.glob("*.dnk")).write_bytes(b"")
-        assert len(model.complete("a", max_tokens=2).tokens) == 2
+        assert len(model.complete("a", max_tokens=2, logit_bias={END_ID: -np.inf}).tokens) == 2
 
 
 def test_version_and_devices_are_the_commands():

@@ -104,8 +104,9 @@ def test_each_kind_of_slow_client_is_closed_in_its_time(tmp_path):
         tricklers = [line, headers, body]
         for at in range(0, len(upload), 4096):
             steady.sendall(upload[at : at + 4096])
-            for connection in tricklers:
-                connection.sendall(b"a")
+            if time.monotonic() < start + 25:  # A byte that crossed the 408 would reset its connection.
+                for connection in tricklers:
+                    connection.sendall(b"a")
             for connection in select.select(tricklers, [], [], 1)[0]:
                 status, reply = answer(connection)
                 assert (status, reply["error"]["code"]) == (408, "request_timeout") and time.monotonic() > start + 30
