@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import driver
+from harness import driver, sanitizers
 
 RUNTIMES = ("intel", "pocl")  # Intel's has half, subgroups, images and integer dots. PoCL has only the basic variant.
 
@@ -36,4 +36,7 @@ def environment(runtime: str) -> dict[str, str]:
     vendors = Path(os.environ["XDG_CACHE_HOME"], f"opencl-{runtime}")
     vendors.mkdir(exist_ok=True)
     (vendors / "only.icd").write_text(f"{installed}\n" if runtime == "intel" else installed.read_text())
+    if runtime == "intel" and "thread" in sanitizers():
+        # Code that it generates calls memcpy, and has no name for races.supp to give.
+        return {"OCL_ICD_VENDORS": str(vendors), "TSAN_OPTIONS": f"{os.environ['TSAN_OPTIONS']}:intercept_intrin=0"}
     return {"OCL_ICD_VENDORS": str(vendors)}

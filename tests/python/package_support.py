@@ -1,6 +1,7 @@
 """The Python package as it lies in the build folder, and what its tests share."""
 
 import importlib
+import os
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 import small_llamas
 from harness import BUILD, run, sanitizers
 
-if sanitizers():
+if sanitizers() and "libtsan" not in os.environ.get("LD_PRELOAD", ""):  # See test_package_races.py.
     pytest.skip("a sanitized library does not load into an ordinary Python", allow_module_level=True)
 
 PACKAGE_PATH = BUILD / "python"

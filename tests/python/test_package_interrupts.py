@@ -39,9 +39,12 @@ def when(condition, action):
     over = threading.Event()
 
     def watch():
-        while not over.wait(0.002):
-            if condition():
-                return action()
+        try:
+            while not over.wait(0.002) and not condition():
+                pass
+        finally:  # If the condition raises, the test must still end, to show that.
+            if not over.is_set():
+                action()
 
     with ThreadPoolExecutor(1) as pool:
         watcher = pool.submit(watch)
@@ -102,6 +105,14 @@ def test_a_handler_that_raises_nothing_stops_nothing(model, request):
     assert seen == [True, True]
 
 
+def largest_part(cache):
+    sizes = [0]
+    for path in cache.rglob("*.incomplete"):
+        with contextlib.suppress(FileNotFoundError):  # A small file has become whole, and been renamed.
+            sizes.append(path.stat().st_size)
+    return max(sizes)
+
+
 def test_ctrl_c_stops_a_download_which_then_resumes(folder, tmp_path, monkeypatch):
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
@@ -111,7 +122,7 @@ def test_ctrl_c_stops_a_download_which_then_resumes(folder, tmp_path, monkeypatc
         monkeypatch.setenv("HF_ENDPOINT", hub.url)
         hub.publish({path.name: path.read_bytes() for path in folder.iterdir()})
         hub.spoil("GET", "model.safetensors", lambda request: replace(hub.answer(request), cut_at=200_000, stall=True))
-        with ctrl_c_when(lambda: any(path.stat().st_size > 100_000 for path in tmp_path.rglob("*.incomplete"))):
+        with ctrl_c_when(lambda: largest_part(tmp_path) > 100_000):
             dunnock.Model("org/model")
         assert dunnock.Model("org/model").info.vocabulary == 259
         first, second = hub.offsets("model.safetensors")
