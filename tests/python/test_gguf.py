@@ -383,6 +383,7 @@ def entry(name, dims, kind=0, offset=0):
         (raw(tensors=[entry(b"t", [0, 1 << 62])]), "'t': it"),
         (raw(tensors=[entry(b"t", [48, 1], kind=2)]), "not whole Q4_0 blocks"),
         (raw(tensors=[entry(b"t", [32], kind=2)]), "only matrices may be quantized"),
+        (raw(tensors=[entry(b"t" * 127, [1] * 5)]), "its rank is 5"),
         (raw(tensors=[entry(b"t" * 128, [1])]), "at most 127 bytes"),
         (raw(tensors=[entry(b"t", [9]), entry(b"u", [1], offset=32)]), "'t' and 'u' overlap"),
         (raw(tensors=[entry(b"t", [1]), entry(b"t", [1], offset=32)]), "two tensors named 't'"),

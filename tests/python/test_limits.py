@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 from harness import ROOT, dunnock
+from onnx_graphs import graph_of, node, save, value
 from server_harness import CHAT, serve
 from small_llamas import END, scripted_model
 from stored_files import write_source
@@ -169,6 +170,20 @@ def test_rank(model, tmp_path):
 
     assert "model.embed_tokens.weight" in safetensors(8) and "rank is 9, over the limit of 8" in safetensors(9)
     assert "general.architecture" in gguf(4) and "rank is 5, over the limit of 4" in gguf(5)
+
+
+def test_layers_of_an_onnx_decoder(tmp_path):
+    def refusal(count):
+        layers = [f"{layer}.{half}" for layer in range(count) for half in ("key", "value")]
+        nodes = [node("Identity", [f"past_key_values.{name}"], [f"present.{name}"]) for name in layers]
+        nodes.append(node("Cast", ["input_ids"], ["logits"], to=onnx.TensorProto.FLOAT))
+        inputs = [value(f"past_key_values.{name}", [1, 1, "past", 2]) for name in layers]
+        inputs.append(value("input_ids", [1, "new"], onnx.TensorProto.INT64))
+        outputs = ["logits", *(f"present.{name}" for name in layers)]
+        return outcome("verify", save(tmp_path / "model.onnx", graph_of(nodes, inputs, outputs)))
+
+    assert refusal(1024) == refusal(1)  # The graph has no attention, which is found later.
+    assert "over the limit of 1024 layers" in refusal(1025)
 
 
 def test_stages_and_forwarded_names(tmp_path):

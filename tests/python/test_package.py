@@ -162,6 +162,25 @@ def test_a_full_sequence_refuses_or_shifts(model):
     assert sequence.tokens == [0, 1, *range(2 + sequence.dropped, 20)] and sequence.dropped >= 12
 
 
+def test_a_huge_prompt_is_refused_before_it_is_all_encoded(model, folder):
+    for speaker in (model, model.sequence()):
+        for speak in (speaker.chat, speaker.complete):
+            with pytest.raises(dunnock.ContextFullError, match="at least"):
+                speak("x " * (2 << 20))
+    short = dunnock.Model(folder, context=16)
+    assert short.sequence(shift=True).complete("x " * 20, max_tokens=1).prompt_tokens > 16
+
+
+@pytest.mark.slow
+def test_the_most_data_that_a_saved_sequence_takes(model, tmp_path):
+    sequence, data = model.sequence(), bytes(256 << 20)
+    sequence.save(tmp_path / "saved", data)
+    with pytest.raises(dunnock.LimitError, match="256 MiB"):
+        sequence.save(tmp_path / "saved", data + b"a")
+    assert sequence.restore(tmp_path / "saved") == data
+    (tmp_path / "saved").unlink()
+
+
 @pytest.mark.parametrize("data", [b"", b"a\0\xff"])
 def test_a_saved_sequence_comes_back(model, folder, expected, tmp_path, data):
     with model.sequence() as sequence:

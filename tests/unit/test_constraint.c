@@ -1,5 +1,6 @@
 /* Outlines, tokens and the distribution. tests/python/test_constraints.py judges what schemas mean. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "api/tokenizer.h"
@@ -93,6 +94,25 @@ TEST(one_space_may_come_first_where_decoding_drops_it) {
     assert_true(follows(&SPACED, &outline, " {~}~</s>"));
     assert_false(follows(&SPACED, &outline, " ~ {"));
     assert_false(follows(&BYTES, &outline, " {"));
+}
+
+static bool advance_by_bytes(dnk_constraint *constraint, const char *text) {
+    while (*text && dnk_constraint_advance(constraint, TINY_FIRST_BYTE + (uint8_t)*text)) text++;
+    return !*text;
+}
+
+TEST(an_object_must_end_after_4096_free_keys) {
+    const dnk_outline outline = {.forms = &(dnk_form){0}, .form_count = 1};
+    dnk_constraint *constraint = NULL;
+    assert_ok(dnk_constraint_create(lexicon_of(&BYTES), LOGITS, &outline, &constraint, &test_error));
+    for (int key = 0; key < 4096; key++) {
+        char member[32];
+        snprintf(member, sizeof member, "%c\"%x\":0", key ? ',' : '{', (unsigned)key);
+        assert_true(advance_by_bytes(constraint, member));
+    }
+    assert_false(advance_by_bytes(constraint, ","));
+    assert_true(advance_by_bytes(constraint, "}"));
+    dnk_constraint_destroy(constraint);
 }
 
 TEST(an_outline_overrides_the_options_and_its_errors_name_the_form) {
@@ -299,6 +319,7 @@ int main(void) {
         cmocka_unit_test(a_reply_takes_one_of_the_forms),
         cmocka_unit_test(an_aside_may_come_first),
         cmocka_unit_test(one_space_may_come_first_where_decoding_drops_it),
+        cmocka_unit_test(an_object_must_end_after_4096_free_keys),
         cmocka_unit_test(an_outline_overrides_the_options_and_its_errors_name_the_form),
         cmocka_unit_test(failures_name_their_cause),
         cmocka_unit_test(a_filtered_pick_equals_one_from_the_whole_mask),

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "api/tooling.h"
@@ -88,7 +89,7 @@ bool dnk_hub_cache_read_ref(const dnk_hub_cache *cache, const char *revision, ch
 }
 
 dnk_status dnk_hub_cache_save(const dnk_hub_cache *cache, const dnk_hub_path *path, const char *text, dnk_error *err) {
-    const dnk_hub_path temporary = dnk_hub_cache_path(cache, "text.%ld.incomplete", (long)gettid());
+    const dnk_hub_path temporary = dnk_hub_cache_path(cache, "text.%ld.incomplete", syscall(SYS_gettid));
     const size_t size = strlen(text);
     int descriptor = -1;
     dnk_status status = make_parents(path, err);

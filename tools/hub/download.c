@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* A blob on its way. */
@@ -157,7 +158,7 @@ static dnk_status download_blob(dnk_hub_remote *remote, const dnk_hub_cache *cac
     /* Without a lock, another process or thread may be writing the usual name. */
     transfer t = {.remote = remote, .reporter = remote->http.reporter, .file = file};
     t.path = is_locked ? dnk_hub_cache_path(cache, "blobs/%s.incomplete", file->hash)
-                       : dnk_hub_cache_path(cache, "blobs/%s.%ld.incomplete", file->hash, (long)gettid());
+                       : dnk_hub_cache_path(cache, "blobs/%s.%ld.incomplete", file->hash, syscall(SYS_gettid));
     dnk_status status = dnk_hub_open_file(&t.path, &t.descriptor, err);
     if (status != DNK_OK) return status;
     if (fstat(t.descriptor, &info) == 0 && (uint64_t)info.st_size <= file->size) {

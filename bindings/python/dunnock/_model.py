@@ -137,6 +137,9 @@ class Model(Speaker):
     def _model(self) -> Owned:
         return usable(self._handle, "model")
 
+    def _longest_prompt(self) -> int:
+        return self._info.context
+
     def _new_slot(self, options: dnk_sequence_options) -> Slot:
         slot = Slot(self._model(), options)
         self._slots.add(weakref.ref(slot, self._slots.discard))

@@ -21,7 +21,7 @@ FALLIBLE: dict[str, list[Any]] = {
     "dnk_model_open": [c_char_p, POINTER(c.dnk_model_options), _OUT],
     "dnk_model_describe": [c_void_p, POINTER(c.dnk_model_info)],
     "dnk_model_tokenizer": [c_void_p, _OUT],
-    "dnk_tokenizer_encode": [c_void_p, c_char_p, c_size_t, c_uint32, _OUT, _SIZE],
+    "dnk_tokenizer_encode_within": [c_void_p, c_char_p, c_size_t, c_uint32, c_size_t, _OUT, _SIZE],
     "dnk_tokenizer_decode": [c_void_p, _TOKENS, c_size_t, _OUT, _SIZE],
     "dnk_tokenizer_encode_chat": [c_void_p, POINTER(c.dnk_chat), _OUT, _SIZE, _OUT, _SIZE],
     "dnk_sequence_create": [c_void_p, POINTER(c.dnk_sequence_options), _OUT],

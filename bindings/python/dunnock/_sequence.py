@@ -124,5 +124,8 @@ class Sequence(Speaker):
     def _model(self) -> Owned:
         return self._slot.handle and self._owner._model()
 
+    def _longest_prompt(self) -> int:
+        return 0 if self._slot.shifts else self._owner.info.context
+
     def _lend(self) -> Loan:
         return Loan(self._slot, _withdraw_cancel)

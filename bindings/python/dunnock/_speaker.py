@@ -23,6 +23,10 @@ class Speaker(ABC):
     def _model(self) -> Owned: ...
 
     @abstractmethod
+    def _longest_prompt(self) -> int:
+        """In tokens, or 0 for any length."""
+
+    @abstractmethod
     def _lend(self) -> Loan: ...
 
     @abstractmethod
@@ -52,6 +56,7 @@ class Speaker(ABC):
         """
         chosen = given("chat", options, ChatOptions.__optional_keys__)
         chat = chat_struct(messages, chosen)
+        chat.context = self._longest_prompt()
         return self._speak(tokenizer.encode_chat(self._model(), chat), chat, chosen, stream)
 
     @overload
@@ -68,7 +73,7 @@ class Speaker(ABC):
         """
         chosen = given("complete", options, ReplyOptions.__optional_keys__)
         if isinstance(prompt, str):
-            prompt = tokenizer.encode(self._model(), prompt, DNK_ENCODE_ADD_SPECIAL)
+            prompt = tokenizer.encode(self._model(), prompt, DNK_ENCODE_ADD_SPECIAL, self._longest_prompt())
         return self._speak(prompt, None, chosen, stream)
 
     def _speak(

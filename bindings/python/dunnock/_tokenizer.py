@@ -16,9 +16,9 @@ def _tokenizer(model: Owned) -> c_void_p:
     return tokenizer
 
 
-def encode(model: Owned, text: str, flags: int) -> list[int]:
+def encode(model: Owned, text: str, flags: int, context: int = 0) -> list[int]:
     data, ids, count = arguments.utf8("the text", text), Owned(), c_size_t()
-    call("dnk_tokenizer_encode", _tokenizer(model), data, len(data), flags, ids.out, count)
+    call("dnk_tokenizer_encode_within", _tokenizer(model), data, len(data), flags, context, ids.out, count)
     return ids.read_tokens(count)
 
 

@@ -152,7 +152,7 @@ static jintArray return_ids(jni_call *call, int32_t *ids, size_t count) {
     return array;
 }
 
-static jintArray encode(JNIEnv *env, jclass native, jlong model, jstring string, jboolean is_prompt) {
+static jintArray encode(JNIEnv *env, jclass native, jlong model, jstring string, jboolean is_prompt, jint context) {
     (void)native;
     jni_call call = {.env = env};
     size_t size = 0;
@@ -161,15 +161,20 @@ static jintArray encode(JNIEnv *env, jclass native, jlong model, jstring string,
     const dnk_tokenizer *tokenizer = tokenizer_of(&call, model);
     int32_t *ids = NULL;
     size_t count = 0;
-    if (tokenizer) jni_check(&call, dnk_tokenizer_encode(tokenizer, text, size, flags, &ids, &count, &call.err));
+    if (tokenizer) {
+        jni_check(&call,
+                  dnk_tokenizer_encode_within(tokenizer, text, size, flags, (size_t)context, &ids, &count, &call.err));
+    }
     return return_ids(&call, ids, count);
 }
 
-static jintArray encode_chat(JNIEnv *env, jclass native, jlong model, jstring json) {
+static jintArray encode_chat(JNIEnv *env, jclass native, jlong model, jstring json, jint context) {
     (void)native;
     jni_call call = {.env = env};
-    const dnk_chat chat = {
-        .struct_size = sizeof chat, .json = jni_c_string(&call, json, "the chat's JSON"), .fit_tools = true};
+    const dnk_chat chat = {.struct_size = sizeof chat,
+                           .json = jni_c_string(&call, json, "the chat's JSON"),
+                           .fit_tools = true,
+                           .context = (size_t)context};
     const dnk_tokenizer *tokenizer = tokenizer_of(&call, model);
     int32_t *ids = NULL;
     size_t count = 0;
@@ -184,8 +189,8 @@ bool jni_register_model(JNIEnv *env, jclass native) {
         JNI_METHOD("predict", "(" JAVA_STRING "IJJLdunnock/ModelOptions;)Ldunnock/MemoryPrediction;", predict),
         JNI_METHOD("verify", "(" JAVA_STRING "Ldunnock/ModelOptions;)Ldunnock/Verification;", verify),
         JNI_METHOD("describe", "(J)Ldunnock/ModelInfo;", describe),
-        JNI_METHOD("encode", "(J" JAVA_STRING "Z)[I", encode),
-        JNI_METHOD("encodeChat", "(J" JAVA_STRING ")[I", encode_chat),
+        JNI_METHOD("encode", "(J" JAVA_STRING "ZI)[I", encode),
+        JNI_METHOD("encodeChat", "(J" JAVA_STRING "I)[I", encode_chat),
         JNI_METHOD("closeModel", "(J)V", close_model),
     };
     return (*env)->RegisterNatives(env, native, methods, COUNT_OF(methods)) == JNI_OK;

@@ -55,7 +55,7 @@ public final class Model implements AutoCloseable {
     public int[] encode(String text) {
         long model = retain();
         try {
-            return Native.encode(model, Objects.requireNonNull(text), false);
+            return Native.encode(model, Objects.requireNonNull(text), false, 0);
         } finally {
             release();
         }
@@ -65,7 +65,7 @@ public final class Model implements AutoCloseable {
     public int[] encode(Chat chat) {
         long model = retain();
         try {
-            return Native.encodeChat(model, chat.toJson());
+            return Native.encodeChat(model, chat.toJson(), 0);
         } finally {
             release();
         }
@@ -78,7 +78,8 @@ public final class Model implements AutoCloseable {
     public TokenSequence newSequence(SequenceOptions options) {
         long model = retain();
         try {
-            return new TokenSequence(this, model, Native.createSequence(model, Objects.requireNonNull(options)));
+            int longestPrompt = options.shifts() ? 0 : info.context;
+            return new TokenSequence(this, model, Native.createSequence(model, options), longestPrompt);
         } catch (RuntimeException | Error e) {
             release();
             throw e;

@@ -23,8 +23,8 @@ final class Native {
 
     static native Verification verify(String path, ModelOptions options);
     static native ModelInfo describe(long model);
-    static native int[] encode(long model, String text, boolean isPrompt);
-    static native int[] encodeChat(long model, String json);
+    static native int[] encode(long model, String text, boolean isPrompt, int context);
+    static native int[] encodeChat(long model, String json, int context);
     static native void closeModel(long model);
 
     static native long createSequence(long model, SequenceOptions options);

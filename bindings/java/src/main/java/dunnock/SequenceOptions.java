@@ -23,4 +23,8 @@ public final class SequenceOptions {
         keep = value;
         return this;
     }
+
+    boolean shifts() {
+        return shift;
+    }
 }

@@ -15,6 +15,8 @@ public final class TokenSequence implements AutoCloseable {
     private final Model model;
     private final long modelHandle;
     private final long handle;
+    /** In tokens, or 0 for any length. */
+    private final int longestPrompt;
 
     /** Under {@link #control}. Every reply but the current one is cancelled. */
     private Reply current;
@@ -24,10 +26,11 @@ public final class TokenSequence implements AutoCloseable {
     private long replyHandle;
 
     /** Takes over one ownership of the model. */
-    TokenSequence(Model model, long modelHandle, long handle) {
+    TokenSequence(Model model, long modelHandle, long handle, int longestPrompt) {
         this.model = model;
         this.modelHandle = modelHandle;
         this.handle = handle;
+        this.longestPrompt = longestPrompt;
     }
 
     public Reply reply(Chat chat) {
@@ -116,8 +119,8 @@ public final class TokenSequence implements AutoCloseable {
 
     private boolean start(Reply reply) {
         destroyReply();
-        int[] tokens = reply.isChat ? Native.encodeChat(modelHandle, reply.prompt)
-                                    : Native.encode(modelHandle, reply.prompt, true);
+        int[] tokens = reply.isChat ? Native.encodeChat(modelHandle, reply.prompt, longestPrompt)
+                                    : Native.encode(modelHandle, reply.prompt, true, longestPrompt);
         // A request that was meant for an earlier reply may be waiting. One for this reply must not be withdrawn.
         synchronized (control) {
             if (current != reply) return false;
