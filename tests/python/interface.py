@@ -41,6 +41,16 @@ def _signature(start: str, parameters: str) -> tuple[str, str]:
     return name, f"{result} ({', '.join(types)})"
 
 
+def _growth(struct: str, fields: list[str]) -> list[tuple[str, str]]:
+    """An old app's struct_size covers its padding, which need not be zero. So no new field may lie there."""
+    places = [f"offsetof({struct}, {name})" for name in fields[1:]] + [f"sizeof({struct})"]
+    return [
+        (f"c struct {struct} after {name}: the next field at %lld", place)
+        for name, place in zip(fields, places, strict=True)
+        if name == fields[-1] or f"c struct {struct} after {name}" in promised("c")
+    ]
+
+
 def library_facts(folder: Path, header: Path = HEADER) -> Facts:
     """Types are as the header spells them. Offsets, sizes and values are the compiler's."""
     text = " ".join(re.sub(r"/\*.*?\*/|^#[^\n]*", "", header.read_text(), flags=re.S | re.M).split())
@@ -57,7 +67,9 @@ def library_facts(folder: Path, header: Path = HEADER) -> Facts:
         numbers += [(f"c constant {name}: %lld", name) for name in re.findall(r"(?:^|,) (\w+)", body)]
     for struct, body in re.findall(r"typedef struct (\w+) \{(.*?); \}", text):
         fields = dict(map(_declared, body.split(";")))
-        if "struct_size" not in fields:
+        if "struct_size" in fields:
+            numbers += _growth(struct, list(fields))
+        else:
             numbers.append((f"c struct {struct}: %lld bytes", f"sizeof({struct})"))
         for name, kind in fields.items():
             numbers.append((f"c field {struct}.{name}: {kind} at %lld", f"offsetof({struct}, {name})"))

@@ -21,6 +21,7 @@ def test_nothing_is_removed_or_changed(part, tmp_path):
     ("old", "new", "named"),
     [
         ("} dnk_sequence_options;", "uint64_t more; } dnk_sequence_options;", None),
+        ("} dnk_sequence_options;", "bool more; } dnk_sequence_options;", "after shift: was 'the next field at 16'"),
         ("DNK_OK = 0,", "DNK_MORE = 99, DNK_OK = 0,", None),
         ("dnk_free(void *memory)", "dnk_free(void *renamed)", None),
         ("} dnk_message;", "int more; } dnk_message;", "c struct dnk_message: was '16 bytes', is '24 bytes'"),
