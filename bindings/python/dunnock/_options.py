@@ -36,7 +36,7 @@ class ReplyOptions(TypedDict, total=False):
     stop: str | Iterable[str] | None
     logprobs: bool | None
     top_logprobs: int | None
-    """Each piece lists this many of the likeliest tokens, at most 20. Implies `logprobs`."""
+    """Each piece lists this many of the likeliest tokens, at most 100. Implies `logprobs`."""
     json_schema: Mapping[str, Any] | str | None
     """The reply is JSON that satisfies it, unless a limit or a stop string cuts it short."""
     draft: "Model | Literal['lookup'] | None"
