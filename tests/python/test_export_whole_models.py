@@ -65,7 +65,8 @@ def test_uint16_activations_keep_the_perplexity(weights: str, floats: str, most:
         return dunnock_json("perplexity", folder, *scoring)["perplexity"]
 
     integers = perplexity("--weights", weights, "--activations", "uint16", "--calibration", tail)
-    assert integers < most * perplexity("--weights", floats)
+    same_weights = ("--calibration", tail) if floats == "q4" else ()  # The text calibrates 4-bit weights too.
+    assert integers < most * perplexity("--weights", floats, *same_weights)
 
 
 @pytest.mark.real_model
