@@ -81,9 +81,9 @@ static void add_matmul(void *total_ns, const dnk_span *span) {
 
 double layer_kernel_time(const layer *l) {
     uint64_t ns = 0;
-    l->program->tracer = (dnk_tracer){add_matmul, &ns};
+    l->program->profiler = (dnk_profiler){add_matmul, &ns};
     layer_time(l);
-    l->program->tracer = (dnk_tracer){0};
+    l->program->profiler = (dnk_profiler){0};
     return (double)ns * 1e-6;
 }
 

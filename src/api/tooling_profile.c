@@ -25,9 +25,9 @@ static void record(void *context, const dnk_span *span) {
     }
 }
 
-static void set_tracer(const dnk_tool_profile *profile, dnk_tracer tracer) {
+static void set_profiler(const dnk_tool_profile *profile, dnk_profiler profiler) {
     dnk_turn_take(profile->runtime.turn);
-    profile->runtime.program->tracer = tracer;
+    profile->runtime.program->profiler = profiler;
     dnk_turn_pass(profile->runtime.turn);
 }
 
@@ -46,14 +46,14 @@ dnk_status dnk_tool_profile_create(const dnk_model *model, const char *path, dnk
         dnk_tool_profile_destroy(profile);
         return status;
     }
-    set_tracer(profile, (dnk_tracer){record, profile});
+    set_profiler(profile, (dnk_profiler){record, profile});
     *out = profile;
     return DNK_OK;
 }
 
 void dnk_tool_profile_destroy(dnk_tool_profile *profile) {
     if (!profile) return;
-    set_tracer(profile, (dnk_tracer){0});
+    set_profiler(profile, (dnk_profiler){0});
     dnk_file_writer_destroy(profile->writer);
     dnk_model_release(profile->model);
     free(profile->spans);
@@ -91,7 +91,7 @@ static dnk_status write_events(const dnk_tool_profile *profile, dnk_buffer *text
 }
 
 dnk_status dnk_tool_profile_save(dnk_tool_profile *profile, size_t *out_dropped, dnk_error *err) {
-    set_tracer(profile, (dnk_tracer){0});
+    set_profiler(profile, (dnk_profiler){0});
     *out_dropped = profile->dropped;
     dnk_buffer text = {0};
     const dnk_status status = write_events(profile, &text, err);

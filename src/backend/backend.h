@@ -61,10 +61,10 @@ typedef struct dnk_span {
 } dnk_span;
 
 /* Called during a step, by one thread at a time. The strings last as long as the program. */
-typedef struct dnk_tracer {
+typedef struct dnk_profiler {
     void (*record)(void *context, const dnk_span *span);
     void *context;
-} dnk_tracer;
+} dnk_profiler;
 
 /* Roughly what a step costs that gives logits for each of its rows, in steps of one row. Speculation plans by it, and
  * makes no guess if it is zeroed. */
@@ -95,7 +95,7 @@ typedef struct dnk_program {
     bool copied_weights; /* It never again reads the matrices of the graph's linear ops. */
     bool rings;          /* A layer with a window holds only what dnk_ring_rows promises, and not every position. */
     dnk_step_price price;
-    dnk_tracer tracer;     /* Its caller may set this between steps. */
+    dnk_profiler profiler; /* Its caller may set this between steps. */
     dnk_observer observer; /* Likewise. Only the CPU heeds it. */
 
     /* A back end that compiles a graph leaves these to its caller. */
@@ -156,7 +156,7 @@ struct dnk_backend {
     const char *kind;
     dnk_dtype default_kv;
     size_t default_chunk;
-    bool traces; /* Its programs heed their tracer. */
+    bool traces; /* Its programs heed their profiler. */
     bool q8_kv;  /* It has a q8 cache, which quantized weights get instead of default_kv. */
 
     /* Fills `available`, `description` and `variants`. */

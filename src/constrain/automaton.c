@@ -101,7 +101,7 @@ static size_t read_character(builder *b, const state *from, uint32_t character) 
     size_t count = 0;
     for (size_t i = 0; i < from->count; i++) {
         const dnk_regex_step *step = &b->regex->steps[from->steps[i]];
-        const dnk_range *ranges = b->regex->ranges + step->first_range;
+        const dnk_regex_range *ranges = b->regex->ranges + step->first_range;
         size_t k = 0;
         while (k < step->range_count && (character < ranges[k].first || character > ranges[k].last)) k++;
         if (k < step->range_count) b->seeds[count++] = step->next;

@@ -11,12 +11,12 @@ dnk_status dnk_compiler_spend(dnk_compiler *compiler, uint64_t steps) {
     return dnk_work_spend(&compiler->spent, steps, compiler->err);
 }
 
-dnk_status dnk_compiler_slot(dnk_compiler *compiler, dnk_terms terms, bool is_proof, dnk_slot **out) {
+dnk_status dnk_compiler_slot(dnk_compiler *compiler, dnk_schema_terms terms, bool is_proof, dnk_choice_slot **out) {
     DNK_TRY(dnk_compiler_spend(compiler, (1 + terms.count) * (DNK_LOOKUP_WORK + terms.count / 4)));
-    dnk_term *distinct = dnk_arena_alloc(&compiler->scratch, terms.count, sizeof *distinct);
+    dnk_schema_term *distinct = dnk_arena_alloc(&compiler->scratch, terms.count, sizeof *distinct);
     if (!distinct) return dnk_fail_memory(compiler->err);
     size_t count = 0;
-    for (const dnk_term *term = terms.items; term < terms.items + terms.count; term++) {
+    for (const dnk_schema_term *term = terms.items; term < terms.items + terms.count; term++) {
         size_t k = 0;
         while (k < count && (distinct[k].json != term->json || distinct[k].kind != term->kind)) k++;
         if (k == count) distinct[count++] = *term;
@@ -29,12 +29,12 @@ dnk_status dnk_compiler_slot(dnk_compiler *compiler, dnk_terms terms, bool is_pr
         !DNK_RESERVE(compiler->slots, compiler->slot_capacity, compiler->slot_count + 1)) {
         return dnk_fail_memory(compiler->err);
     }
-    **out = (dnk_slot){.choice.height = NO_VALUE, .terms = {distinct, count}, .is_proof = is_proof};
+    **out = (dnk_choice_slot){.choice.height = NO_VALUE, .terms = {distinct, count}, .is_proof = is_proof};
     compiler->slots[compiler->slot_count++] = *out;
     return dnk_compiler_spend(compiler, SLOT_WORK);
 }
 
-dnk_status dnk_compiler_add_shape(dnk_compiler *compiler, dnk_slot *slot, dnk_shape shape) {
+dnk_status dnk_compiler_add_shape(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_shape shape) {
     if (++slot->shape_count > DNK_MAX_SHAPES && !slot->is_proof) {
         return dnk_fail(compiler->err, DNK_LIMIT_EXCEEDED, "a value is over the limit of %d alternatives",
                         DNK_MAX_SHAPES);
@@ -60,15 +60,15 @@ typedef struct agenda {
 
 typedef struct expansion {
     dnk_compiler *compiler;
-    dnk_slot *slot;
-    dnk_term plain[DNK_MAX_TERMS];
+    dnk_choice_slot *slot;
+    dnk_schema_term plain[DNK_MAX_TERMS];
     size_t count;
-    dnk_term proof[DNK_MAX_TERMS + 2]; /* Some of those, and two branches. */
+    dnk_schema_term proof[DNK_MAX_TERMS + 2]; /* Some of those, and two branches. */
 } expansion;
 
 static dnk_status proceed(expansion *e, agenda next);
 
-static dnk_status take_in(expansion *e, dnk_term term, const agenda *rest) {
+static dnk_status take_in(expansion *e, dnk_schema_term term, const agenda *rest) {
     const bool is_schema = term.kind == DNK_TERM_SCHEMA;
     if (is_schema && json_is_false(term.json)) return DNK_OK;
     if (e->count == DNK_MAX_TERMS) {
@@ -78,34 +78,34 @@ static dnk_status take_in(expansion *e, dnk_term term, const agenda *rest) {
     }
     DNK_TRY(dnk_compiler_spend(e->compiler, 4 * DNK_LOOKUP_WORK));
     if (is_schema) DNK_TRY(dnk_keywords_check(e->compiler, term.json));
-    e->plain[e->count++] = (dnk_term){term.json, is_schema ? DNK_TERM_PLAIN : term.kind};
+    e->plain[e->count++] = (dnk_schema_term){term.json, is_schema ? DNK_TERM_PLAIN : term.kind};
     const dnk_status status = proceed(e, is_schema ? (agenda){term.json, STAGE_REF, 0, rest} : *rest);
     e->count--;
     return status;
 }
 
-static dnk_term branch_at(const json_t *branches, size_t index) {
-    return (dnk_term){json_array_get(branches, index), DNK_TERM_SCHEMA};
+static dnk_schema_term branch_at(const json_t *branches, size_t index) {
+    return (dnk_schema_term){json_array_get(branches, index), DNK_TERM_SCHEMA};
 }
 
 /* A branch that is only a reference gives way to its target. */
-static dnk_status follow_branches(dnk_compiler *compiler, const json_t *branches, dnk_term **out) {
+static dnk_status follow_branches(dnk_compiler *compiler, const json_t *branches, dnk_schema_term **out) {
     DNK_TRY(dnk_compiler_spend(compiler, DNK_LOOKUP_WORK * json_array_size(branches)));
     *out = dnk_arena_alloc(&compiler->scratch, json_array_size(branches), sizeof **out);
     if (!*out) return dnk_fail_memory(compiler->err);
     for (size_t i = 0; i < json_array_size(branches); i++) {
-        dnk_term *term = &(*out)[i];
+        dnk_schema_term *term = &(*out)[i];
         *term = branch_at(branches, i);
-        if (json_object_size(term->json) == 1 && dnk_json_text(dnk_term_get(*term, "$ref"))) {
+        if (json_object_size(term->json) == 1 && dnk_json_text(dnk_schema_term_get(*term, "$ref"))) {
             DNK_TRY(dnk_keywords_resolve(compiler, term->json, &term->json));
         }
     }
     return DNK_OK;
 }
 
-static bool asserts_anything(dnk_term term) {
-    return term.kind == DNK_TERM_EQUAL || dnk_term_get(term, "type") || dnk_term_get(term, "enum") ||
-           dnk_term_get(term, "const") || dnk_keywords_hints(term.json);
+static bool asserts_anything(dnk_schema_term term) {
+    return term.kind == DNK_TERM_EQUAL || dnk_schema_term_get(term, "type") || dnk_schema_term_get(term, "enum") ||
+           dnk_schema_term_get(term, "const") || dnk_keywords_hints(term.json);
 }
 
 /* Asks, for each pair of branches, for a proof that no value satisfies both. A proof has only the terms that matter,
@@ -113,23 +113,23 @@ static bool asserts_anything(dnk_term term) {
 static dnk_status ask_for_proofs(expansion *e, const json_t *schema, const json_t *branches) {
     dnk_compiler *compiler = e->compiler;
     DNK_TRY(dnk_compiler_spend(compiler, 4 * DNK_LOOKUP_WORK * e->count));
-    dnk_term *targets = NULL;
+    dnk_schema_term *targets = NULL;
     DNK_TRY(follow_branches(compiler, branches, &targets));
-    dnk_term *terms = e->proof;
+    dnk_schema_term *terms = e->proof;
     size_t count = 0;
     for (size_t i = 0; i < e->count; i++) {
         if (asserts_anything(e->plain[i])) terms[count++] = e->plain[i];
     }
     for (size_t i = 0; i < json_array_size(branches); i++) {
         terms[count] = targets[i];
-        const json_t *constant = dnk_term_get(targets[i], "const");
+        const json_t *constant = dnk_schema_term_get(targets[i], "const");
         for (size_t k = i + 1; k < json_array_size(branches); k++) {
             DNK_TRY(dnk_compiler_spend(compiler, DNK_LOOKUP_WORK));
             terms[count + 1] = targets[k];
-            const json_t *other = dnk_term_get(targets[k], "const");
+            const json_t *other = dnk_schema_term_get(targets[k], "const");
             if (constant && other && !dnk_json_same(constant, other, &compiler->spent)) continue;
-            dnk_slot *proof = NULL;
-            DNK_TRY(dnk_compiler_slot(compiler, (dnk_terms){terms, count + 2}, true, &proof));
+            dnk_choice_slot *proof = NULL;
+            DNK_TRY(dnk_compiler_slot(compiler, (dnk_schema_terms){terms, count + 2}, true, &proof));
             proof->one_of = schema;
             proof->branches[0] = i;
             proof->branches[1] = k;
@@ -151,7 +151,7 @@ static dnk_status require_discriminator(expansion *e, const json_t *schema) {
             return dnk_fail_memory(compiler->err);
         }
     }
-    e->plain[e->count++] = (dnk_term){demand, DNK_TERM_PLAIN};
+    e->plain[e->count++] = (dnk_schema_term){demand, DNK_TERM_PLAIN};
     return dnk_compiler_spend(compiler, 4 * SLOT_WORK + strlen(name));
 }
 
@@ -174,14 +174,14 @@ static dnk_status proceed(expansion *e, agenda next) {
         if (value && next.stage == STAGE_REF) {
             DNK_TRY(dnk_keywords_resolve(e->compiler, next.schema, &value));
             next.stage++;
-            return take_in(e, (dnk_term){value, DNK_TERM_SCHEMA}, &next);
+            return take_in(e, (dnk_schema_term){value, DNK_TERM_SCHEMA}, &next);
         }
         if (value && next.stage != STAGE_ALL_OF) return branch(e, next, value);
         if (next.index < json_array_size(value)) return take_in(e, branch_at(value, next.index++), &next);
         next = next.stage == STAGE_DONE ? *next.rest : (agenda){next.schema, next.stage + 1, 0, next.rest};
     }
     if (next.index < e->slot->terms.count) return take_in(e, e->slot->terms.items[next.index++], &next);
-    return dnk_compile_alternative(e->compiler, e->slot, (dnk_terms){e->plain, e->count});
+    return dnk_compile_alternative(e->compiler, e->slot, (dnk_schema_terms){e->plain, e->count});
 }
 
 static int compare_texts(const void *first, const void *second) {
@@ -191,7 +191,7 @@ static int compare_texts(const void *first, const void *second) {
     return order ? order : (a->size > b->size) - (a->size < b->size);
 }
 
-static dnk_status fill(expansion *e, dnk_slot *slot) {
+static dnk_status fill(expansion *e, dnk_choice_slot *slot) {
     dnk_compiler *compiler = e->compiler;
     compiler->literal_count = 0;
     e->slot = slot;
@@ -221,7 +221,7 @@ static dnk_status find_heights(dnk_compiler *compiler) {
     for (bool changed = true; changed;) {
         changed = false;
         for (size_t i = compiler->slot_count; i-- > 0;) {
-            dnk_slot *slot = compiler->slots[i];
+            dnk_choice_slot *slot = compiler->slots[i];
             for (dnk_shape *shape = (dnk_shape *)slot->choice.first; shape; shape = (dnk_shape *)shape->next) {
                 compiler->spent += shape->count;
                 shape->height = height_of(shape, slot->is_proof);
@@ -244,13 +244,14 @@ dnk_status dnk_compiler_run(dnk_compiler *compiler, const json_t *schema, const 
     compiler->slot_count = 0;
     dnk_map_free(&compiler->known[0]);
     dnk_map_free(&compiler->known[1]);
-    dnk_slot *root = NULL;
-    DNK_TRY(dnk_compiler_slot(compiler, (dnk_terms){&(dnk_term){schema, DNK_TERM_SCHEMA}, 1}, false, &root));
+    dnk_choice_slot *root = NULL;
+    DNK_TRY(
+        dnk_compiler_slot(compiler, (dnk_schema_terms){&(dnk_schema_term){schema, DNK_TERM_SCHEMA}, 1}, false, &root));
     expansion e = {.compiler = compiler};
     for (size_t i = 0; i < compiler->slot_count; i++) DNK_TRY(fill(&e, compiler->slots[i]));
     DNK_TRY(find_heights(compiler));
     for (size_t i = 0; i < compiler->slot_count; i++) {
-        const dnk_slot *proof = compiler->slots[i];
+        const dnk_choice_slot *proof = compiler->slots[i];
         if (!proof->one_of || proof->choice.height == NO_VALUE) continue;
         dnk_error_set(compiler->err, "branches %zu and %zu may both match a value, which is not supported; use anyOf",
                       proof->branches[0], proof->branches[1]);

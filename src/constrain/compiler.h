@@ -11,32 +11,32 @@
 
 enum { DNK_MAX_TERMS = 256, DNK_LOOKUP_WORK = 16 };
 
-typedef enum dnk_term_kind {
+typedef enum dnk_schema_term_kind {
     DNK_TERM_SCHEMA,
     DNK_TERM_PLAIN, /* A schema, less $ref, allOf, anyOf and oneOf. */
     DNK_TERM_EQUAL  /* The value equals this one. */
-} dnk_term_kind;
+} dnk_schema_term_kind;
 
-typedef struct dnk_term {
+typedef struct dnk_schema_term {
     const json_t *json;
     uintptr_t kind; /* As wide as a pointer, so that a list has no padding and can be a key. */
-} dnk_term;
+} dnk_schema_term;
 
-typedef struct dnk_terms {
-    const dnk_term *items;
+typedef struct dnk_schema_terms {
+    const dnk_schema_term *items;
     size_t count;
-} dnk_terms;
+} dnk_schema_terms;
 
-typedef struct dnk_slot {
+typedef struct dnk_choice_slot {
     dnk_choice choice;
-    dnk_terms terms;
+    dnk_schema_terms terms;
     /* An ordinary slot has only valid values, though not all of them. A proof has all, and perhaps more. */
     bool is_proof;
     const json_t *one_of; /* The schema whose branches overlap, unless this proof has no value. */
     size_t branches[2];
     dnk_shape *last;
     size_t shape_count;
-} dnk_slot;
+} dnk_choice_slot;
 
 typedef struct dnk_compiler {
     dnk_arena *arena; /* The grammar's. */
@@ -48,7 +48,7 @@ typedef struct dnk_compiler {
     dnk_map known[2]; /* Slots by their terms: ordinary ones, and proofs. */
     dnk_map automata; /* By their patterns. */
     dnk_map demands;  /* Schemas that require one property, by its name. */
-    dnk_slot **slots;
+    dnk_choice_slot **slots;
     size_t slot_count, slot_capacity;
     dnk_str *literals; /* Of the slot in hand. */
     size_t literal_count, literal_capacity;
@@ -57,19 +57,21 @@ typedef struct dnk_compiler {
 /* compiler.c */
 dnk_status dnk_compiler_spend(dnk_compiler *compiler, uint64_t steps);
 /* The slot is filled later. */
-dnk_status dnk_compiler_slot(dnk_compiler *compiler, dnk_terms terms, bool is_proof, dnk_slot **out);
-dnk_status dnk_compiler_add_shape(dnk_compiler *compiler, dnk_slot *slot, dnk_shape shape);
+dnk_status dnk_compiler_slot(dnk_compiler *compiler, dnk_schema_terms terms, bool is_proof, dnk_choice_slot **out);
+dnk_status dnk_compiler_add_shape(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_shape shape);
 /* Sets `root`, and compiles all that it leads to. */
 dnk_status dnk_compiler_run(dnk_compiler *compiler, const json_t *schema, const dnk_choice **out);
 
 /* scalars.c: adds the shapes and literals of one alternative, whose terms are not DNK_TERM_SCHEMA. */
-dnk_status dnk_compile_alternative(dnk_compiler *compiler, dnk_slot *slot, dnk_terms terms);
+dnk_status dnk_compile_alternative(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_schema_terms terms);
 dnk_status dnk_compile_text(dnk_compiler *compiler, const json_t *scalar, dnk_str *out);
 bool dnk_json_same(const json_t *a, const json_t *b, uint64_t *spent);
 
 /* containers.c: `equal` is NULL, or the one value that the shape may have. */
-dnk_status dnk_compile_array(dnk_compiler *compiler, dnk_slot *slot, dnk_terms terms, const json_t *equal);
-dnk_status dnk_compile_object(dnk_compiler *compiler, dnk_slot *slot, dnk_terms terms, const json_t *equal);
+dnk_status dnk_compile_array(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_schema_terms terms,
+                             const json_t *equal);
+dnk_status dnk_compile_object(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_schema_terms terms,
+                              const json_t *equal);
 
 /* keywords.c */
 enum {
@@ -92,9 +94,10 @@ dnk_status dnk_keywords_resolve(dnk_compiler *compiler, const json_t *schema, co
 unsigned dnk_keywords_types(const json_t *type);
 unsigned dnk_keywords_hints(const json_t *schema);
 /* NULL unless the term is a schema with this keyword. */
-const json_t *dnk_term_get(dnk_term term, const char *keyword);
+const json_t *dnk_schema_term_get(dnk_schema_term term, const char *keyword);
 /* The tightest pair of counts, such as minItems and maxItems. */
-void dnk_terms_counts(dnk_terms terms, const char *min, const char *max, uint32_t *out_least, uint32_t *out_most);
+void dnk_terms_counts(dnk_schema_terms terms, const char *min, const char *max, uint32_t *out_least,
+                      uint32_t *out_most);
 /* Puts "'KEYWORD' at #/PLACE: " before a failure's message. */
 dnk_status dnk_keywords_blame(dnk_compiler *compiler, dnk_status status, const json_t *schema, const char *keyword);
 

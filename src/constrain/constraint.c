@@ -145,7 +145,7 @@ static float replace_least(float *heap, size_t count, float value) {
     return heap[0];
 }
 
-static bool allows(dnk_constraint *constraint, const dnk_room *room, int32_t token) {
+static bool allows(dnk_constraint *constraint, const dnk_plain_room *room, int32_t token) {
     summary it = constraint->summaries[token];
     if (it.kind == UNSEEN) it = summarise(constraint, token);
     if (it.length) {
@@ -157,7 +157,7 @@ static bool allows(dnk_constraint *constraint, const dnk_room *room, int32_t tok
 
 bool dnk_constraint_mask(dnk_constraint *constraint, const float *logits, size_t best, float *out) {
     const size_t count = constraint->logit_count;
-    const dnk_room room = dnk_matcher_room(constraint->matcher);
+    const dnk_plain_room room = dnk_matcher_room(constraint->matcher);
     memset(constraint->heads, UNKNOWN, sizeof constraint->heads);
     constraint->heads[0] = POSSIBLE; /* Unseen tokens and end tokens have it. */
     if (best >= count) best = 0;

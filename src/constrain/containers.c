@@ -13,50 +13,53 @@ typedef struct place {
     size_t index;
 } place;
 
-static const json_t *prefix_of(dnk_term term) {
-    const json_t *items = dnk_term_get(term, "items");
-    return json_is_array(items) ? items : dnk_term_get(term, "prefixItems");
+static const json_t *prefix_of(dnk_schema_term term) {
+    const json_t *items = dnk_schema_term_get(term, "items");
+    return json_is_array(items) ? items : dnk_schema_term_get(term, "prefixItems");
 }
 
 static const json_t *part_at(const json_t *container, place at) {
     return at.in_array ? json_array_get(container, at.index) : at.name ? json_object_get(container, at.name) : NULL;
 }
 
-static const json_t *schema_at(dnk_term term, place at) {
-    const json_t *own = part_at(at.in_array ? prefix_of(term) : dnk_term_get(term, "properties"), at);
+static const json_t *schema_at(dnk_schema_term term, place at) {
+    const json_t *own = part_at(at.in_array ? prefix_of(term) : dnk_schema_term_get(term, "properties"), at);
     if (own) return own;
-    if (!at.in_array) return dnk_term_get(term, "additionalProperties");
-    const json_t *items = dnk_term_get(term, "items");
-    return json_is_array(items) ? dnk_term_get(term, "additionalItems") : items;
+    if (!at.in_array) return dnk_schema_term_get(term, "additionalProperties");
+    const json_t *items = dnk_schema_term_get(term, "items");
+    return json_is_array(items) ? dnk_schema_term_get(term, "additionalItems") : items;
 }
 
-static dnk_status choose(dnk_compiler *compiler, const dnk_slot *parent, dnk_terms terms, const json_t *equal, place at,
-                         const dnk_choice **out) {
+static dnk_status choose(dnk_compiler *compiler, const dnk_choice_slot *parent, dnk_schema_terms terms,
+                         const json_t *equal, place at, const dnk_choice **out) {
     DNK_TRY(dnk_compiler_spend(compiler, terms.count * (2 * DNK_LOOKUP_WORK + (at.name ? strlen(at.name) : 0))));
-    dnk_term found[DNK_MAX_TERMS + 1];
+    dnk_schema_term found[DNK_MAX_TERMS + 1];
     size_t count = 0;
     if (equal) {
         const json_t *part = part_at(equal, at);
-        found[count++] = part ? (dnk_term){part, DNK_TERM_EQUAL} : (dnk_term){json_false(), DNK_TERM_SCHEMA};
+        found[count++] =
+            part ? (dnk_schema_term){part, DNK_TERM_EQUAL} : (dnk_schema_term){json_false(), DNK_TERM_SCHEMA};
     }
     for (size_t i = 0; i < terms.count; i++) {
         const json_t *schema = schema_at(terms.items[i], at);
-        if (schema && !json_is_true(schema)) found[count++] = (dnk_term){schema, DNK_TERM_SCHEMA};
+        if (schema && !json_is_true(schema)) found[count++] = (dnk_schema_term){schema, DNK_TERM_SCHEMA};
     }
-    dnk_slot *slot = NULL;
-    DNK_TRY(dnk_compiler_slot(compiler, (dnk_terms){found, count}, parent->is_proof, &slot));
+    dnk_choice_slot *slot = NULL;
+    DNK_TRY(dnk_compiler_slot(compiler, (dnk_schema_terms){found, count}, parent->is_proof, &slot));
     *out = &slot->choice;
     return DNK_OK;
 }
 
-dnk_status dnk_compile_array(dnk_compiler *compiler, dnk_slot *slot, dnk_terms terms, const json_t *equal) {
+dnk_status dnk_compile_array(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_schema_terms terms,
+                             const json_t *equal) {
     dnk_shape shape = {.kind = DNK_SHAPE_ARRAY};
     dnk_terms_counts(terms, "minItems", "maxItems", &shape.least, &shape.most);
     size_t count = json_array_size(equal);
     shape.least = (uint32_t)dnk_max(shape.least, count);
     if (shape.least > shape.most) return DNK_OK;
     for (size_t i = 0; i < terms.count; i++) {
-        if (json_is_array(dnk_term_get(terms.items[i], "items")) && dnk_term_get(terms.items[i], "prefixItems")) {
+        if (json_is_array(dnk_schema_term_get(terms.items[i], "items")) &&
+            dnk_schema_term_get(terms.items[i], "prefixItems")) {
             dnk_error_set(compiler->err, "beside prefixItems, it must be a schema");
             return dnk_keywords_blame(compiler, DNK_INVALID_ARGUMENT, terms.items[i].json, "items");
         }
@@ -90,14 +93,14 @@ static dnk_status add_keys(dnk_compiler *compiler, json_t *names, const json_t *
 }
 
 /* A proof needs only the required names, since an object may go without the others. */
-static dnk_status gather_names(dnk_compiler *compiler, bool is_proof, dnk_terms terms, const json_t *equal,
+static dnk_status gather_names(dnk_compiler *compiler, bool is_proof, dnk_schema_terms terms, const json_t *equal,
                                json_t *names) {
     for (size_t i = 0; i < terms.count && !is_proof; i++) {
-        DNK_TRY(add_keys(compiler, names, dnk_term_get(terms.items[i], "properties"), false));
+        DNK_TRY(add_keys(compiler, names, dnk_schema_term_get(terms.items[i], "properties"), false));
     }
     DNK_TRY(add_keys(compiler, names, equal, true));
     for (size_t i = 0; i < terms.count; i++) {
-        const json_t *required = dnk_term_get(terms.items[i], "required");
+        const json_t *required = dnk_schema_term_get(terms.items[i], "required");
         for (size_t k = 0; k < json_array_size(required); k++) {
             DNK_TRY(add_name(compiler, names, json_string_value(json_array_get(required, k)), true));
         }
@@ -117,16 +120,16 @@ static dnk_status spell_key(dnk_compiler *compiler, const char *name, dnk_member
 }
 
 /* Where a schema lists properties, others are written only if it asks for them. */
-static bool takes_other_keys(dnk_terms terms) {
+static bool takes_other_keys(dnk_schema_terms terms) {
     bool lists = false;
     for (size_t i = 0; i < terms.count; i++) {
-        if (dnk_term_get(terms.items[i], "additionalProperties")) return true;
-        lists |= dnk_term_get(terms.items[i], "properties") != NULL;
+        if (dnk_schema_term_get(terms.items[i], "additionalProperties")) return true;
+        lists |= dnk_schema_term_get(terms.items[i], "properties") != NULL;
     }
     return !lists;
 }
 
-static dnk_status add_object(dnk_compiler *compiler, dnk_slot *slot, dnk_terms terms, const json_t *equal,
+static dnk_status add_object(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_schema_terms terms, const json_t *equal,
                              json_t *names) {
     DNK_TRY(gather_names(compiler, slot->is_proof, terms, equal, names));
     const uint32_t count = (uint32_t)json_object_size(names);
@@ -150,7 +153,8 @@ static dnk_status add_object(dnk_compiler *compiler, dnk_slot *slot, dnk_terms t
     return dnk_compiler_add_shape(compiler, slot, shape);
 }
 
-dnk_status dnk_compile_object(dnk_compiler *compiler, dnk_slot *slot, dnk_terms terms, const json_t *equal) {
+dnk_status dnk_compile_object(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_schema_terms terms,
+                              const json_t *equal) {
     json_t *names = json_object();
     const dnk_status status = names ? add_object(compiler, slot, terms, equal, names) : dnk_fail_memory(compiler->err);
     json_decref(names);

@@ -125,16 +125,17 @@ unsigned dnk_keywords_hints(const json_t *schema) {
     return types;
 }
 
-const json_t *dnk_term_get(dnk_term term, const char *keyword) {
+const json_t *dnk_schema_term_get(dnk_schema_term term, const char *keyword) {
     return term.kind == DNK_TERM_EQUAL ? NULL : json_object_get(term.json, keyword);
 }
 
-void dnk_terms_counts(dnk_terms terms, const char *min, const char *max, uint32_t *out_least, uint32_t *out_most) {
+void dnk_terms_counts(dnk_schema_terms terms, const char *min, const char *max, uint32_t *out_least,
+                      uint32_t *out_most) {
     double least = 0;
     double most = DNK_NEVER - 1;
     for (size_t i = 0; i < terms.count; i++) {
-        const json_t *low = dnk_term_get(terms.items[i], min);
-        const json_t *high = dnk_term_get(terms.items[i], max);
+        const json_t *low = dnk_schema_term_get(terms.items[i], min);
+        const json_t *high = dnk_schema_term_get(terms.items[i], max);
         if (low && json_number_value(low) > least) least = json_number_value(low);
         if (high && json_number_value(high) < most) most = json_number_value(high);
     }

@@ -107,13 +107,13 @@ bool dnk_matcher_is_complete(const dnk_matcher *matcher) {
     return false;
 }
 
-dnk_room dnk_matcher_room(const dnk_matcher *matcher) {
-    dnk_room room = {0};
+dnk_plain_room dnk_matcher_room(const dnk_matcher *matcher) {
+    dnk_plain_room room = {0};
     for (const dnk_reading *it = matcher->readings; it < matcher->readings + matcher->count; it++) {
         if (it->phase == DNK_IN_ASIDE || (it->phase == DNK_IN_FREE_KEY && it->quoted.phase == 0)) {
-            dnk_room_add(&room, &dnk_any_string, &(dnk_quoted_cursor){0});
+            dnk_plain_room_add(&room, &dnk_any_string, &(dnk_quoted_cursor){0});
         } else if (it->phase == DNK_IN_STRING && it->quoted.phase == 0) {
-            dnk_room_add(&room, &it->level.shape->strings, &it->quoted);
+            dnk_plain_room_add(&room, &it->level.shape->strings, &it->quoted);
         } else {
             memset(room.possible, 0xFF, sizeof room.possible);
         }

@@ -20,6 +20,6 @@ bool dnk_matcher_advance(dnk_matcher *matcher, dnk_str text, bool fixed_only);
 bool dnk_matcher_is_complete(const dnk_matcher *matcher);
 
 /* Holds for plain texts that lack the last byte of the aside's closing marker. */
-dnk_room dnk_matcher_room(const dnk_matcher *matcher);
+dnk_plain_room dnk_matcher_room(const dnk_matcher *matcher);
 
 #endif

@@ -84,7 +84,7 @@ static void explore(uint32_t *by_length, bool narrows, const dnk_strings *string
     }
 }
 
-void dnk_room_add(dnk_room *room, const dnk_strings *strings, const dnk_quoted_cursor *cursor) {
+void dnk_plain_room_add(dnk_plain_room *room, const dnk_strings *strings, const dnk_quoted_cursor *cursor) {
     const dnk_automaton *automaton = strings->automaton;
     if (!automaton) {
         for (size_t length = 1; length <= DNK_MAX_PLAIN && length <= strings->most - cursor->length; length++) {
@@ -96,7 +96,7 @@ void dnk_room_add(dnk_room *room, const dnk_strings *strings, const dnk_quoted_c
     for (uint8_t byte = 0; byte < 0x80; byte++) {
         if (!needs_escape(byte)) ascii_kinds[automaton->ascii_classes[byte]] |= kind_of(byte);
     }
-    dnk_room own = {0};
+    dnk_plain_room own = {0};
     explore(own.safe, true, strings, cursor, ascii_kinds);
     explore(own.possible, false, strings, cursor, ascii_kinds);
     for (size_t length = 1; length <= DNK_MAX_PLAIN; length++) {

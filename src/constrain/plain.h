@@ -12,12 +12,12 @@ size_t dnk_plain_measure(dnk_str text, uint32_t *out_kinds);
 
 /* By length: a plain text is certain to be accepted if it has only `safe` kinds, and to be refused unless it has only
  * `possible` ones. */
-typedef struct dnk_room {
+typedef struct dnk_plain_room {
     uint32_t safe[DNK_MAX_PLAIN + 1];
     uint32_t possible[DNK_MAX_PLAIN + 1];
-} dnk_room;
+} dnk_plain_room;
 
 /* Widens the room by what may follow a cursor that is between characters. */
-void dnk_room_add(dnk_room *room, const dnk_strings *strings, const dnk_quoted_cursor *cursor);
+void dnk_plain_room_add(dnk_plain_room *room, const dnk_strings *strings, const dnk_quoted_cursor *cursor);
 
 #endif

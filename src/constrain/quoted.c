@@ -88,17 +88,17 @@ static bool narrow_utf8(const dnk_strings *strings, dnk_quoted_cursor *cursor) {
 }
 
 /* Keeps the part of a range that lies in [start, end), as offsets from `start`. */
-static bool clip(dnk_range *range, uint32_t start, uint32_t end) {
+static bool clip(dnk_regex_range *range, uint32_t start, uint32_t end) {
     if (range->last < start || range->first >= end) return false;
-    *range = (dnk_range){range->first > start ? range->first - start : 0,
-                         (range->last < end ? range->last : end - 1) - start};
+    *range = (dnk_regex_range){range->first > start ? range->first - start : 0,
+                               (range->last < end ? range->last : end - 1) - start};
     return true;
 }
 
 /* `code` holds the digits so far: of one unit, or of both of a pair. */
 static bool narrow_unit(const dnk_strings *strings, dnk_quoted_cursor *cursor) {
     const uint32_t digits = cursor->code << 4 * cursor->left;
-    dnk_range unit = {digits & 0xFFFF, (digits & 0xFFFF) + (1U << 4 * cursor->left) - 1};
+    dnk_regex_range unit = {digits & 0xFFFF, (digits & 0xFFFF) + (1U << 4 * cursor->left) - 1};
     if (cursor->phase == PAIR_UNIT) {
         const uint32_t base = ASTRAL + (((digits >> 16) - HIGH) << 10);
         if (!clip(&unit, LOW, SURROGATES_END)) return false;

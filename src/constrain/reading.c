@@ -7,7 +7,7 @@ void dnk_reading_keep(dnk_stride *stride, const dnk_reading *reading) {
     if (stride->count < DNK_MAX_READINGS) stride->out[stride->count++] = *reading;
 }
 
-static void keep_phase(dnk_stride *stride, dnk_level level, dnk_phase phase, size_t offset) {
+static void keep_phase(dnk_stride *stride, dnk_level level, dnk_reading_phase phase, size_t offset) {
     dnk_reading_keep(stride, &(dnk_reading){.level = level, .phase = phase, .offset = (uint32_t)offset});
 }
 
@@ -25,7 +25,8 @@ static void start_forms(dnk_stride *stride) {
     for (size_t i = 0; i < stride->grammar->form_count; i++) step_before(stride, &stride->grammar->forms[i], 0);
 }
 
-static void step_marker(dnk_stride *stride, dnk_str marker, size_t offset, dnk_phase within, dnk_phase after) {
+static void step_marker(dnk_stride *stride, dnk_str marker, size_t offset, dnk_reading_phase within,
+                        dnk_reading_phase after) {
     if (!comes_next(stride, marker, offset)) return;
     const bool ends = offset + 1 == marker.size;
     keep_phase(stride, (dnk_level){0}, ends ? after : within, ends ? 0 : offset + 1);
@@ -66,7 +67,7 @@ static bool are_alike(const dnk_reading *a, const dnk_reading *b) {
  * They are neighbours, since readings keep their order and a value ends at the same byte in all of them. */
 static void step_parent(dnk_stride *stride, const dnk_reading *reading) {
     const dnk_level parent = stride->cells[reading->level.up].level;
-    const dnk_phase phase = parent.shape->kind == DNK_SHAPE_FORM ? DNK_IN_AFTER : DNK_AFTER_MEMBER;
+    const dnk_reading_phase phase = parent.shape->kind == DNK_SHAPE_FORM ? DNK_IN_AFTER : DNK_AFTER_MEMBER;
     const size_t before = stride->count;
     dnk_reading_step(stride, &(dnk_reading){.level = parent, .phase = phase});
     if (before && stride->count > before && are_alike(&stride->out[before - 1], &stride->out[before])) stride->count--;

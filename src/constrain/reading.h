@@ -9,7 +9,7 @@
 
 enum { DNK_MAX_READINGS = 1024, DNK_MAX_CELLS = 1 << 15, DNK_MAX_FREE_KEYS = 4096 };
 
-typedef enum dnk_phase {
+typedef enum dnk_reading_phase {
     /* Outside the value: */
     DNK_AT_START,
     DNK_IN_ASIDE_OPEN,
@@ -31,7 +31,7 @@ typedef enum dnk_phase {
     DNK_AFTER_COLON,
     DNK_AFTER_MEMBER,
     DNK_AFTER_VALUE /* The shape is complete. */
-} dnk_phase;
+} dnk_reading_phase;
 
 /* Where a reading stands in one shape. Lists of cells end in 0, and link only to earlier cells. */
 typedef struct dnk_level {
@@ -51,7 +51,7 @@ typedef struct dnk_cell {
 
 typedef struct dnk_reading {
     dnk_level level;
-    dnk_phase phase;
+    dnk_reading_phase phase;
     uint32_t offset; /* In fixed text, a literal, a key or white space. */
     union {
         dnk_numeral_cursor numeral;

@@ -4,7 +4,7 @@
 /* White space is one space, or a line feed and an indent. `offset` counts the second kind, and ends at FULL. */
 enum { MAX_INDENT = 64, FULL = 1 + MAX_INDENT };
 
-static void keep(dnk_stride *stride, dnk_reading *reading, dnk_phase phase, uint32_t offset) {
+static void keep(dnk_stride *stride, dnk_reading *reading, dnk_reading_phase phase, uint32_t offset) {
     reading->phase = phase;
     reading->offset = offset;
     dnk_reading_keep(stride, reading);
@@ -190,7 +190,7 @@ static void step_blank(dnk_stride *stride, dnk_reading *reading) {
 /* No white space comes before a comma, so after a member it promises the bracket. */
 static void step_between(dnk_stride *stride, dnk_reading *reading) {
     const dnk_level *level = &reading->level;
-    const dnk_phase phase = reading->phase;
+    const dnk_reading_phase phase = reading->phase;
     const uint8_t byte = stride->byte;
     if (byte == ' ' || byte == '\n' || byte == '\t') {
         if (phase != DNK_AFTER_MEMBER || !lacks_member(level)) step_blank(stride, reading);

@@ -14,9 +14,9 @@ typedef enum dnk_regex_op {
     DNK_REGEX_GOAL   /* `other` is its number. */
 } dnk_regex_op;
 
-typedef struct dnk_range {
+typedef struct dnk_regex_range {
     uint32_t first, last;
-} dnk_range;
+} dnk_regex_range;
 
 typedef struct dnk_regex_step {
     dnk_regex_op op;
@@ -28,7 +28,7 @@ typedef struct dnk_regex_step {
 typedef struct dnk_regex {
     dnk_regex_step *steps;
     size_t step_count, step_capacity;
-    dnk_range *ranges;
+    dnk_regex_range *ranges;
     size_t range_count, range_capacity;
     uint32_t entries[DNK_MAX_REGEX_GOALS];
     size_t goal_count;

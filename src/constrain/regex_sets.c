@@ -11,7 +11,7 @@ enum { LAST = DNK_CHARACTERS_END - 1, MAX_RANGES = 1 << 17, MANY = -1 };
 typedef struct named_set {
     char letter;
     size_t certain, count;
-    dnk_range ranges[12];
+    dnk_regex_range ranges[12];
 } named_set;
 
 static const named_set NAMED[] = {
@@ -48,12 +48,12 @@ dnk_status dnk_regex_add_range(dnk_regex_parser *parser, uint32_t first, uint32_
         return dnk_fail(parser->err, DNK_LIMIT_EXCEEDED, "it is over the limit of %d character ranges", MAX_RANGES);
     }
     if (!DNK_RESERVE(regex->ranges, regex->range_capacity, regex->range_count + 1)) return dnk_fail_memory(parser->err);
-    regex->ranges[regex->range_count++] = (dnk_range){first, last};
+    regex->ranges[regex->range_count++] = (dnk_regex_range){first, last};
     return DNK_OK;
 }
 
 static int compare_ranges(const void *a, const void *b) {
-    return (int)((const dnk_range *)a)->first - (int)((const dnk_range *)b)->first;
+    return (int)((const dnk_regex_range *)a)->first - (int)((const dnk_regex_range *)b)->first;
 }
 
 /* Replaces the ranges from `start` on by the gaps between them. */
@@ -64,8 +64,8 @@ static dnk_status invert(dnk_regex_parser *parser, size_t start) {
     regex->range_count = start;
     uint32_t next = 0;
     for (size_t i = start; i < end; i++) {
-        const dnk_range range = regex->ranges[i];
-        if (range.first > next) regex->ranges[regex->range_count++] = (dnk_range){next, range.first - 1};
+        const dnk_regex_range range = regex->ranges[i];
+        if (range.first > next) regex->ranges[regex->range_count++] = (dnk_regex_range){next, range.first - 1};
         if (range.last >= next) next = range.last + 1;
     }
     return next <= LAST ? dnk_regex_add_range(parser, next, LAST) : DNK_OK;

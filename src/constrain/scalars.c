@@ -80,12 +80,12 @@ static bool merge_step(int64_t *step, const json_t *factor) {
     return !__builtin_mul_overflow(*step ? *step / divisor : 1, whole, step) && *step < (int64_t)1 << 53;
 }
 
-static dnk_status merge_bounds(dnk_compiler *compiler, dnk_terms terms, unsigned types, dnk_bounds *out) {
+static dnk_status merge_bounds(dnk_compiler *compiler, dnk_schema_terms terms, unsigned types, dnk_bounds *out) {
     *out = (dnk_bounds){.step = !(types & DNK_TYPE_FRACTION)};
-    for (const dnk_term *term = terms.items; term < terms.items + terms.count; term++) {
-        tighten(out, -1, dnk_term_get(*term, "minimum"), dnk_term_get(*term, "exclusiveMinimum"));
-        tighten(out, 1, dnk_term_get(*term, "maximum"), dnk_term_get(*term, "exclusiveMaximum"));
-        const json_t *factor = dnk_term_get(*term, "multipleOf");
+    for (const dnk_schema_term *term = terms.items; term < terms.items + terms.count; term++) {
+        tighten(out, -1, dnk_schema_term_get(*term, "minimum"), dnk_schema_term_get(*term, "exclusiveMinimum"));
+        tighten(out, 1, dnk_schema_term_get(*term, "maximum"), dnk_schema_term_get(*term, "exclusiveMaximum"));
+        const json_t *factor = dnk_schema_term_get(*term, "multipleOf");
         if (!factor || merge_step(&out->step, factor)) continue;
         dnk_error_set(compiler->err, "only whole numbers below 2^53 are supported");
         return dnk_keywords_blame(compiler, DNK_UNSUPPORTED, term->json, "multipleOf");
@@ -93,7 +93,7 @@ static dnk_status merge_bounds(dnk_compiler *compiler, dnk_terms terms, unsigned
     return DNK_OK;
 }
 
-static dnk_status add_number(dnk_compiler *compiler, dnk_slot *slot, const dnk_bounds *bounds) {
+static dnk_status add_number(dnk_compiler *compiler, dnk_choice_slot *slot, const dnk_bounds *bounds) {
     if (dnk_bounds_cross(bounds)) return DNK_OK;
     dnk_numerals *numerals = NULL;
     if (!slot->is_proof) {
@@ -111,12 +111,12 @@ static dnk_status add_number(dnk_compiler *compiler, dnk_slot *slot, const dnk_b
 static const char *const PATTERN_KEYWORDS[] = {"format", "pattern"};
 
 /* The pattern of term i / 2 and keyword i % 2: "" for none, and NULL for an unknown format. */
-static const char *pattern_at(dnk_terms terms, size_t i) {
-    const char *text = json_string_value(dnk_term_get(terms.items[i / 2], PATTERN_KEYWORDS[i % 2]));
+static const char *pattern_at(dnk_schema_terms terms, size_t i) {
+    const char *text = json_string_value(dnk_schema_term_get(terms.items[i / 2], PATTERN_KEYWORDS[i % 2]));
     return !text ? "" : i % 2 ? text : dnk_format_pattern(text);
 }
 
-static dnk_status build_automaton(dnk_compiler *compiler, dnk_terms terms, dnk_automaton *out) {
+static dnk_status build_automaton(dnk_compiler *compiler, dnk_schema_terms terms, dnk_automaton *out) {
     dnk_regex regex = {0};
     dnk_status status = DNK_OK;
     size_t last = 0;
@@ -131,7 +131,7 @@ static dnk_status build_automaton(dnk_compiler *compiler, dnk_terms terms, dnk_a
     return dnk_keywords_blame(compiler, status, terms.items[last / 2].json, PATTERN_KEYWORDS[last % 2]);
 }
 
-static dnk_status find_automaton(dnk_compiler *compiler, dnk_terms terms, const dnk_automaton **out) {
+static dnk_status find_automaton(dnk_compiler *compiler, dnk_schema_terms terms, const dnk_automaton **out) {
     size_t size = 0;
     for (size_t i = 0; i < 2 * terms.count; i++) {
         const char *pattern = pattern_at(terms, i);
@@ -162,7 +162,7 @@ static dnk_status find_automaton(dnk_compiler *compiler, dnk_terms terms, const 
     return build_automaton(compiler, terms, automaton);
 }
 
-static dnk_status add_string(dnk_compiler *compiler, dnk_slot *slot, dnk_strings strings) {
+static dnk_status add_string(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_strings strings) {
     bool any = false;
     DNK_TRY(dnk_strings_prepare(&strings, compiler->arena, &compiler->spent, &any, compiler->err));
     if (!any) return DNK_OK;
@@ -172,7 +172,7 @@ static dnk_status add_string(dnk_compiler *compiler, dnk_slot *slot, dnk_strings
 /* ---- Alternatives ---- */
 
 typedef struct alternative {
-    dnk_terms terms;
+    dnk_schema_terms terms;
     unsigned types;
     dnk_bounds bounds;
     dnk_strings strings;
@@ -180,15 +180,15 @@ typedef struct alternative {
     const json_t *listed; /* or else a list of them. */
 } alternative;
 
-static const json_t *constant_of(dnk_term term) {
-    return term.kind == DNK_TERM_EQUAL ? term.json : dnk_term_get(term, "const");
+static const json_t *constant_of(dnk_schema_term term) {
+    return term.kind == DNK_TERM_EQUAL ? term.json : dnk_schema_term_get(term, "const");
 }
 
 static bool is_listed(const alternative *it, const json_t *value, uint64_t *spent) {
-    for (const dnk_term *term = it->terms.items; term < it->terms.items + it->terms.count; term++) {
+    for (const dnk_schema_term *term = it->terms.items; term < it->terms.items + it->terms.count; term++) {
         const json_t *constant = constant_of(*term);
         if (constant && !dnk_json_same(constant, value, spent)) return false;
-        const json_t *list = dnk_term_get(*term, "enum");
+        const json_t *list = dnk_schema_term_get(*term, "enum");
         if (!list || (list == it->listed && !it->only)) continue;
         size_t i = 0;
         while (i < json_array_size(list) && !dnk_json_same(json_array_get(list, i), value, spent)) i++;
@@ -204,7 +204,7 @@ static bool admits_scalar(const alternative *it, const json_t *value) {
     return (it->types & DNK_TYPE_STRING) && dnk_strings_hold(&it->strings, text);
 }
 
-static dnk_status add_value(dnk_compiler *compiler, dnk_slot *slot, const alternative *it, const json_t *value) {
+static dnk_status add_value(dnk_compiler *compiler, dnk_choice_slot *slot, const alternative *it, const json_t *value) {
     DNK_TRY(dnk_compiler_spend(compiler, DNK_LOOKUP_WORK * it->terms.count + json_string_length(value)));
     if (!is_listed(it, value, &compiler->spent)) return DNK_OK;
     if (json_is_array(value)) {
@@ -216,15 +216,15 @@ static dnk_status add_value(dnk_compiler *compiler, dnk_slot *slot, const altern
     return admits_scalar(it, value) ? add_literal(compiler, value) : DNK_OK;
 }
 
-static dnk_status merge(dnk_compiler *compiler, bool is_proof, dnk_terms terms, alternative *out) {
+static dnk_status merge(dnk_compiler *compiler, bool is_proof, dnk_schema_terms terms, alternative *out) {
     *out = (alternative){.terms = terms, .types = DNK_TYPE_ANY};
     bool is_typed = false;
-    for (const dnk_term *term = terms.items; term < terms.items + terms.count; term++) {
-        const json_t *type = dnk_term_get(*term, "type");
+    for (const dnk_schema_term *term = terms.items; term < terms.items + terms.count; term++) {
+        const json_t *type = dnk_schema_term_get(*term, "type");
         is_typed |= type != NULL;
         if (type) out->types &= dnk_keywords_types(type);
         if (!out->only) out->only = constant_of(*term);
-        if (!out->listed) out->listed = dnk_term_get(*term, "enum");
+        if (!out->listed) out->listed = dnk_schema_term_get(*term, "enum");
     }
     if (!is_typed && !out->only && !out->listed && !is_proof) {
         /* Whoever gives `properties` and no type wants an object, though 0 would satisfy the schema too. */
@@ -238,7 +238,7 @@ static dnk_status merge(dnk_compiler *compiler, bool is_proof, dnk_terms terms, 
     return is_proof ? DNK_OK : find_automaton(compiler, terms, &out->strings.automaton);
 }
 
-dnk_status dnk_compile_alternative(dnk_compiler *compiler, dnk_slot *slot, dnk_terms terms) {
+dnk_status dnk_compile_alternative(dnk_compiler *compiler, dnk_choice_slot *slot, dnk_schema_terms terms) {
     DNK_TRY(dnk_compiler_spend(compiler, 8 * DNK_LOOKUP_WORK * terms.count));
     alternative it;
     DNK_TRY(merge(compiler, slot->is_proof, terms, &it));

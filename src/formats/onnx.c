@@ -26,7 +26,7 @@ enum { ATTR_NAME = 1, ATTR_F, ATTR_I, ATTR_S, ATTR_T, ATTR_G, ATTR_FLOATS, ATTR_
 static void read_list(dnk_onnx_reader *r, dnk_bytes message, dnk_onnx_attribute *out) {
     const bool floats = out->type == DNK_ONNX_FLOATS;
     const uint32_t number = floats ? ATTR_FLOATS : ATTR_INTS;
-    const dnk_wire wire = floats ? DNK_WIRE_32 : DNK_WIRE_VARINT;
+    const dnk_wire_type wire = floats ? DNK_WIRE_32 : DNK_WIRE_VARINT;
     const size_t item_size = floats ? sizeof(float) : sizeof(int64_t);
     const size_t count = dnk_onnx_numbers(message, number, wire, 0, NULL);
     if (count == SIZE_MAX) {

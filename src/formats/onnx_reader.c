@@ -82,7 +82,7 @@ void *dnk_onnx_room(dnk_onnx_reader *r, dnk_onnx_fields message, uint32_t number
     return allocate(r, count, count, item_size);
 }
 
-size_t dnk_onnx_numbers(dnk_bytes message, uint32_t number, dnk_wire wire, size_t item_size, void *out) {
+size_t dnk_onnx_numbers(dnk_bytes message, uint32_t number, dnk_wire_type wire, size_t item_size, void *out) {
     size_t count = 0;
     dnk_proto cursor = {.rest = message};
     for (dnk_proto_field field; dnk_proto_next(&cursor, &field);) {

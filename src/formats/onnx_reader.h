@@ -45,7 +45,7 @@ void *dnk_onnx_room(dnk_onnx_reader *r, dnk_onnx_fields message, uint32_t number
 
 /* The numbers in a repeated field, packed or not. Stores the low `item_size` bytes of each, unless `out` is NULL.
  * Returns how many there are, or SIZE_MAX if they are malformed. */
-size_t dnk_onnx_numbers(dnk_bytes message, uint32_t number, dnk_wire wire, size_t item_size, void *out);
+size_t dnk_onnx_numbers(dnk_bytes message, uint32_t number, dnk_wire_type wire, size_t item_size, void *out);
 
 /* Maps a file, and adds it to the model's. */
 dnk_status dnk_onnx_map(dnk_onnx_model *model, const char *path, uint64_t limit, dnk_bytes *out, dnk_error *err);

@@ -208,7 +208,7 @@ static dnk_bytes packed_floats(dnk_bytes message, uint32_t number) {
     return found;
 }
 
-static dnk_status decode(const dnk_onnx_tensor *tensor, dnk_wire wire, dnk_arena *arena, dnk_tensor *out,
+static dnk_status decode(const dnk_onnx_tensor *tensor, dnk_wire_type wire, dnk_arena *arena, dnk_tensor *out,
                          dnk_error *err) {
     const uint32_t field = type_of(tensor->type)->field;
     const size_t count = dnk_onnx_numbers(tensor->message, field, wire, 0, NULL);
@@ -229,7 +229,7 @@ dnk_status dnk_onnx_tensor_load(const dnk_onnx_tensor *tensor, dnk_arena *arena,
         return dnk_fail(err, DNK_UNSUPPORTED, "the element type %s is not supported", dnk_onnx_type_name(tensor->type));
     }
     *out = stored_shape(tensor);
-    const dnk_wire wire = field == FLOAT_DATA ? DNK_WIRE_32 : field == DOUBLE_DATA ? DNK_WIRE_64 : DNK_WIRE_VARINT;
+    const dnk_wire_type wire = field == FLOAT_DATA ? DNK_WIRE_32 : field == DOUBLE_DATA ? DNK_WIRE_64 : DNK_WIRE_VARINT;
     dnk_bytes raw = tensor->raw;
     if (!raw.data && wire != DNK_WIRE_VARINT) raw = packed_floats(tensor->message, field);
     if (!raw.data) return decode(tensor, wire, arena, out, err);

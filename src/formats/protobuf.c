@@ -25,7 +25,7 @@ static bool read_varint(dnk_proto *cursor, uint64_t *out, dnk_bytes *encoding) {
     return fail(cursor, DNK_PROTO_MALFORMED);
 }
 
-static bool read_number(dnk_proto *cursor, dnk_wire wire, uint64_t *out, dnk_bytes *encoding) {
+static bool read_number(dnk_proto *cursor, dnk_wire_type wire, uint64_t *out, dnk_bytes *encoding) {
     if (wire == DNK_WIRE_VARINT) return read_varint(cursor, out, encoding);
     if (wire != DNK_WIRE_32 && wire != DNK_WIRE_64) return fail(cursor, DNK_PROTO_MALFORMED);
     if (!take(cursor, wire == DNK_WIRE_32 ? 4 : 8, encoding)) return false;
@@ -34,7 +34,7 @@ static bool read_number(dnk_proto *cursor, dnk_wire wire, uint64_t *out, dnk_byt
     return true;
 }
 
-bool dnk_proto_number(dnk_proto *cursor, dnk_wire wire, uint64_t *out) {
+bool dnk_proto_number(dnk_proto *cursor, dnk_wire_type wire, uint64_t *out) {
     dnk_bytes encoding;
     return cursor->fault == DNK_PROTO_OK && cursor->rest.size > 0 && read_number(cursor, wire, out, &encoding);
 }
@@ -43,7 +43,7 @@ bool dnk_proto_next(dnk_proto *cursor, dnk_proto_field *out) {
     uint64_t key = 0;
     if (!dnk_proto_number(cursor, DNK_WIRE_VARINT, &key)) return false;
     if (key >> 3 == 0 || key >> 3 > MAX_FIELD_NUMBER) return fail(cursor, DNK_PROTO_MALFORMED);
-    *out = (dnk_proto_field){.number = (uint32_t)(key >> 3), .wire = (dnk_wire)(key & 7)};
+    *out = (dnk_proto_field){.number = (uint32_t)(key >> 3), .wire = (dnk_wire_type)(key & 7)};
     if (out->wire != DNK_WIRE_BYTES) return read_number(cursor, out->wire, &out->value, &out->bytes);
     uint64_t size = 0;
     return read_varint(cursor, &size, &out->bytes) && take(cursor, size, &out->bytes);
@@ -57,7 +57,7 @@ static void put_varint(dnk_buffer *out, uint64_t value) {
     } while (value);
 }
 
-static void put_key(dnk_buffer *out, uint32_t field, dnk_wire wire) {
+static void put_key(dnk_buffer *out, uint32_t field, dnk_wire_type wire) {
     put_varint(out, (uint64_t)field << 3 | wire);
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 
-typedef enum dnk_wire { DNK_WIRE_VARINT = 0, DNK_WIRE_64 = 1, DNK_WIRE_BYTES = 2, DNK_WIRE_32 = 5 } dnk_wire;
+typedef enum dnk_wire_type { DNK_WIRE_VARINT = 0, DNK_WIRE_64 = 1, DNK_WIRE_BYTES = 2, DNK_WIRE_32 = 5 } dnk_wire_type;
 
 typedef enum dnk_proto_fault { DNK_PROTO_OK, DNK_PROTO_CUT, DNK_PROTO_MALFORMED } dnk_proto_fault;
 
@@ -15,7 +15,7 @@ typedef struct dnk_proto {
 
 typedef struct dnk_proto_field {
     uint32_t number;
-    dnk_wire wire;
+    dnk_wire_type wire;
     uint64_t value;  /* The bits of a number. */
     dnk_bytes bytes; /* The contents or, for a number, its encoding. */
 } dnk_proto_field;
@@ -24,7 +24,7 @@ typedef struct dnk_proto_field {
 bool dnk_proto_next(dnk_proto *cursor, dnk_proto_field *out);
 
 /* The next bare number of type `wire`. A cursor over the `bytes` of a repeated field gives its items, packed or not. */
-bool dnk_proto_number(dnk_proto *cursor, dnk_wire wire, uint64_t *out);
+bool dnk_proto_number(dnk_proto *cursor, dnk_wire_type wire, uint64_t *out);
 
 void dnk_proto_put_integer(dnk_buffer *out, uint32_t field, uint64_t value);
 void dnk_proto_put_float(dnk_buffer *out, uint32_t field, float value);

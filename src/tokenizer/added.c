@@ -7,7 +7,7 @@ static size_t lower_bound(const char *text, const dnk_image_added *entries, size
                           int byte) {
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
-        const dnk_span spelling = entries[middle].spelling;
+        const dnk_image_span spelling = entries[middle].spelling;
         if (spelling.size > depth && (uint8_t)text[spelling.offset + depth] >= byte) {
             high = middle;
         } else {
@@ -17,7 +17,7 @@ static size_t lower_bound(const char *text, const dnk_image_added *entries, size
     return low;
 }
 
-const dnk_image_added *dnk_walk_on(dnk_walk *walk, char byte) {
+const dnk_image_added *dnk_added_walk_on(dnk_added_walk *walk, char byte) {
     const size_t depth = walk->depth++;
     walk->low = lower_bound(walk->text, walk->entries, walk->low, walk->high, depth, (uint8_t)byte);
     walk->high = lower_bound(walk->text, walk->entries, walk->low, walk->high, depth, (uint8_t)byte + 1);
@@ -27,10 +27,10 @@ const dnk_image_added *dnk_walk_on(dnk_walk *walk, char byte) {
 
 dnk_added_found dnk_added_match(const dnk_vocabulary *vocabulary, dnk_added_set set, dnk_str text) {
     const dnk_image *image = &vocabulary->image;
-    dnk_walk walk = {image->text, image->added[set], .high = image->header.counts[DNK_TABLE_ADDED + set]};
+    dnk_added_walk walk = {image->text, image->added[set], .high = image->header.counts[DNK_TABLE_ADDED + set]};
     dnk_added_found found = {0};
     while (walk.depth < text.size && walk.low < walk.high) {
-        const dnk_image_added *entry = dnk_walk_on(&walk, text.data[walk.depth]);
+        const dnk_image_added *entry = dnk_added_walk_on(&walk, text.data[walk.depth]);
         if (!entry) continue;
         found.longest = entry;
         found.any_special |= (entry->flags & DNK_ADDED_SPECIAL) != 0;
@@ -42,10 +42,10 @@ dnk_added_found dnk_added_match(const dnk_vocabulary *vocabulary, dnk_added_set 
 const dnk_image_added *dnk_defined_match(const dnk_vocabulary *vocabulary, dnk_str text) {
     if (!vocabulary->starts_defined[(uint8_t)text.data[0]]) return NULL;
     const dnk_image *image = &vocabulary->image;
-    dnk_walk walk = {image->text, image->pieces, .high = image->scoring.piece_count};
+    dnk_added_walk walk = {image->text, image->pieces, .high = image->scoring.piece_count};
     const dnk_image_added *longest = NULL;
     while (walk.depth < text.size && walk.low < walk.high) {
-        const dnk_image_added *entry = dnk_walk_on(&walk, text.data[walk.depth]);
+        const dnk_image_added *entry = dnk_added_walk_on(&walk, text.data[walk.depth]);
         if (entry && (entry->flags & DNK_TOKEN_DEFINED)) longest = entry;
     }
     return longest;

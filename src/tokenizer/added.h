@@ -5,14 +5,14 @@
 #include "tokenizer/image.h"
 
 /* entries[low..high) are those of a sorted table that start with the `depth` bytes walked so far. */
-typedef struct dnk_walk {
+typedef struct dnk_added_walk {
     const char *text; /* The image's. */
     const dnk_image_added *entries;
     size_t low, high, depth;
-} dnk_walk;
+} dnk_added_walk;
 
 /* Returns the entry that ends with this byte, or NULL. */
-const dnk_image_added *dnk_walk_on(dnk_walk *walk, char byte);
+const dnk_image_added *dnk_added_walk_on(dnk_added_walk *walk, char byte);
 
 typedef struct dnk_added_found {
     const dnk_image_added *longest; /* NULL if the text starts with none. */

@@ -18,7 +18,7 @@ size_t dnk_text_least_tokens(const dnk_vocabulary *vocabulary, size_t size) {
     const dnk_image *image = &vocabulary->image;
     if (!has_every_byte(vocabulary)) return 0;
     for (size_t i = 0; i < image->header.counts[DNK_TABLE_STEPS]; i++) {
-        const dnk_step *step = &vocabulary->steps[i];
+        const dnk_text_step *step = &vocabulary->steps[i];
         if (step->kind == DNK_STEP_REPLACE || step->kind == DNK_STEP_LOWERCASE || (step->options & DNK_STEP_REMOVE)) {
             return 0;
         }

@@ -87,9 +87,9 @@ const dnk_byte_level *dnk_byte_level_of_model(dnk_str name) {
 void dnk_source_use_byte_level(dnk_tokenizer_source *source, const dnk_byte_level *row) {
     dnk_source_steps *steps = &source->steps;
     for (size_t i = 0; i < DNK_MAX_CUTS && row->cuts[i]; i++) {
-        steps->items[steps->count++] = (dnk_step){.kind = DNK_STEP_SPLIT, .pattern = dnk_str_of(row->cuts[i])};
+        steps->items[steps->count++] = (dnk_text_step){.kind = DNK_STEP_SPLIT, .pattern = dnk_str_of(row->cuts[i])};
     }
-    steps->items[steps->count++] = (dnk_step){.kind = DNK_STEP_SPELL_BYTES};
+    steps->items[steps->count++] = (dnk_text_step){.kind = DNK_STEP_SPELL_BYTES};
     source->decoding = DNK_DECODING_BYTE_LEVEL;
     if (row->whole_words) source->flags |= DNK_IMAGE_IGNORE_MERGES;
 }

@@ -34,8 +34,8 @@ static dnk_fragment slice(dnk_fragment whole, size_t start, size_t end) {
 }
 
 static dnk_status rewrite(encoder *e, size_t index, dnk_fragment *fragment) {
-    DNK_TRY(dnk_step_rewrite(&e->vocabulary->steps[index], fragment, e->room[index], &e->scratch[index], &e->searcher,
-                             e->err));
+    DNK_TRY(dnk_text_step_rewrite(&e->vocabulary->steps[index], fragment, e->room[index], &e->scratch[index],
+                                  &e->searcher, e->err));
     e->room[index] -= dnk_min(e->room[index], fragment->text.size);
     return DNK_OK;
 }
@@ -140,8 +140,8 @@ static dnk_status normalize(encoder *e, passage in) {
     if (vocabulary->image.header.counts[DNK_TABLE_ADDED + DNK_ADDED_AFTER] == 0) in.disguised = NULL;
     for (size_t i = 0; i < vocabulary->image.header.normalizer_count; i++) {
         if (in.disguised) {
-            DNK_TRY(dnk_step_rewrite(&vocabulary->steps[i], &twin, e->room[i], &e->disguised_scratch[i], &e->searcher,
-                                     e->err));
+            DNK_TRY(dnk_text_step_rewrite(&vocabulary->steps[i], &twin, e->room[i], &e->disguised_scratch[i],
+                                          &e->searcher, e->err));
         }
         DNK_TRY(rewrite(e, i, &in.fragment));
     }

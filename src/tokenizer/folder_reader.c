@@ -165,10 +165,11 @@ static dnk_status use_byte_level(folder *f, const dnk_byte_level *row) {
     dnk_source_steps *steps = &f->source->steps;
     bool add_space = false;
     DNK_TRY(read_flag(f, "add_prefix_space", false, &add_space));
-    if (row->composes) steps->items[steps->count++] = (dnk_step){DNK_STEP_NORMALIZE, .options = DNK_STEP_COMPOSE};
+    if (row->composes) steps->items[steps->count++] = (dnk_text_step){DNK_STEP_NORMALIZE, .options = DNK_STEP_COMPOSE};
     f->source->normalizer_count = steps->count;
     if (add_space) {
-        steps->items[steps->count++] = (dnk_step){DNK_STEP_PREPEND, DNK_STEP_IF_ABSENT, .content = dnk_str_of(" ")};
+        steps->items[steps->count++] =
+            (dnk_text_step){DNK_STEP_PREPEND, DNK_STEP_IF_ABSENT, .content = dnk_str_of(" ")};
     }
     dnk_source_use_byte_level(f->source, row);
     if (row->start) DNK_TRY(dnk_imply(f->implied, "bos_token", dnk_str_of(row->start), f->err));

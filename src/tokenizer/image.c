@@ -70,12 +70,12 @@ static bool locate_tables(dnk_bytes bytes, dnk_image *image) {
     return at == bytes.size && locate_scoring(tables[DNK_TABLE_SCORING], image);
 }
 
-static bool is_span(const dnk_image *image, dnk_span span) {
+static bool is_span(const dnk_image *image, dnk_image_span span) {
     return span.size <= DNK_MAX_TOKEN_BYTES &&
            (uint64_t)span.offset + span.size <= image->header.counts[DNK_TABLE_TEXT];
 }
 
-static bool is_text(const dnk_image *image, dnk_span span) {
+static bool is_text(const dnk_image *image, dnk_image_span span) {
     return is_span(image, span) && dnk_unicode_check(dnk_image_text(image, span), NULL) == DNK_OK;
 }
 

@@ -55,9 +55,9 @@ typedef struct dnk_image_header {
     uint32_t counts[DNK_TABLES];
 } dnk_image_header;
 
-typedef struct dnk_span {
+typedef struct dnk_image_span {
     uint32_t offset, size; /* In the text table. */
-} dnk_span;
+} dnk_image_span;
 
 enum {
     DNK_TOKEN_KNOWN = 1 << 0, /* Ids may have gaps. */
@@ -71,8 +71,8 @@ enum {
 };
 
 typedef struct dnk_image_token {
-    dnk_span spelling; /* What the merges see. */
-    dnk_span piece;    /* What it decodes to. */
+    dnk_image_span spelling; /* What the merges see. */
+    dnk_image_span piece;    /* What it decodes to. */
     uint32_t flags;
     uint32_t merges_end; /* Merges with this token on the left start where the previous token's end. */
 } dnk_image_token;
@@ -101,13 +101,13 @@ typedef enum dnk_added_set {
 
 /* Sorted by spelling, which is never empty. Among the pieces, the flags are the token's. */
 typedef struct dnk_image_added {
-    dnk_span spelling;
+    dnk_image_span spelling;
     uint32_t id, flags;
 } dnk_image_added;
 
 typedef struct dnk_image_step {
     uint32_t kind, options;
-    dnk_span pattern, content;
+    dnk_image_span pattern, content;
 } dnk_image_step;
 
 enum {
@@ -156,7 +156,7 @@ enum { DNK_DIRECT_CHARACTERS = 0x144 }; /* Covers the byte-level alphabet. */
 
 struct dnk_vocabulary {
     dnk_image image;
-    dnk_step steps[DNK_MAX_STEPS];
+    dnk_text_step steps[DNK_MAX_STEPS];
     size_t longest_piece, longest_spelling;
     int32_t character_ids[DNK_DIRECT_CHARACTERS]; /* -1 where there is no token, here and below. */
     int32_t byte_ids[256];
@@ -164,7 +164,7 @@ struct dnk_vocabulary {
     bool starts_defined[256];
 };
 
-static inline dnk_str dnk_image_text(const dnk_image *image, dnk_span span) {
+static inline dnk_str dnk_image_text(const dnk_image *image, dnk_image_span span) {
     return (dnk_str){image->text + span.offset, span.size};
 }
 

@@ -32,7 +32,7 @@ typedef struct builder {
     dnk_buffer scratch[DNK_MAX_STEPS], bytes;
 } builder;
 
-static dnk_status store(builder *b, dnk_str text, dnk_span *out) {
+static dnk_status store(builder *b, dnk_str text, dnk_image_span *out) {
     if (text.size > DNK_MAX_TOKEN_BYTES) {
         return dnk_fail(b->err, DNK_LIMIT_EXCEEDED, "'%.*s...' has %zu bytes; the limit for a token or pattern is %d",
                         DNK_STR_ARG(text), text.size, DNK_MAX_TOKEN_BYTES);
@@ -40,16 +40,17 @@ static dnk_status store(builder *b, dnk_str text, dnk_span *out) {
     if (b->text.size > TEXT_TABLE_BYTES) {
         return dnk_fail(b->err, DNK_LIMIT_EXCEEDED, "the text of all tokens is over the limit of 1 GiB");
     }
-    *out = (dnk_span){(uint32_t)b->text.size, (uint32_t)text.size};
+    *out = (dnk_image_span){(uint32_t)b->text.size, (uint32_t)text.size};
     if (!dnk_buffer_append(&b->text, text.data, text.size)) return dnk_fail_memory(b->err);
     b->image.text = b->text.data;
     return DNK_OK;
 }
 
-static dnk_status rewrite(builder *b, const dnk_step *steps, size_t count, dnk_str *text) {
+static dnk_status rewrite(builder *b, const dnk_text_step *steps, size_t count, dnk_str *text) {
     dnk_fragment fragment = {*text, true};
     for (size_t i = 0; i < count; i++) {
-        DNK_TRY(dnk_step_rewrite(&steps[i], &fragment, 2 * DNK_MAX_TOKEN_BYTES, &b->scratch[i], &b->searcher, b->err));
+        DNK_TRY(
+            dnk_text_step_rewrite(&steps[i], &fragment, 2 * DNK_MAX_TOKEN_BYTES, &b->scratch[i], &b->searcher, b->err));
     }
     *text = fragment.text;
     return DNK_OK;
@@ -266,7 +267,7 @@ static dnk_status build_steps_and_frame(builder *b) {
     dnk_image_step *steps = dnk_arena_alloc(&b->arena, source->steps.count, sizeof *steps);
     if (!steps) return dnk_fail_memory(b->err);
     for (size_t i = 0; i < source->steps.count; i++) {
-        const dnk_step *from = &source->steps.items[i];
+        const dnk_text_step *from = &source->steps.items[i];
         steps[i] = (dnk_image_step){.kind = from->kind, .options = from->options};
         DNK_TRY(store(b, from->pattern, &steps[i].pattern));
         DNK_TRY(store(b, from->content, &steps[i].content));
@@ -312,7 +313,7 @@ static dnk_status build(builder *b, dnk_buffer *out) {
     DNK_TRY(dnk_searcher_init(&b->searcher, b->err));
     DNK_TRY(dnk_steps_compile(b->steps.items, b->steps.count, b->err));
     DNK_TRY(dnk_steps_compile(b->decoder.items, b->decoder.count, b->err));
-    DNK_TRY(store(b, dnk_str_of(""), &(dnk_span){0})); /* Gives the text table an address. */
+    DNK_TRY(store(b, dnk_str_of(""), &(dnk_image_span){0})); /* Gives the text table an address. */
     DNK_TRY(build_tokens(b));
     DNK_TRY(number_added(b));
     DNK_TRY(spell_added(b));

@@ -16,7 +16,7 @@
 typedef struct component {
     const char *type;
     dnk_status (*read)(dnk_json_reader *reader, const json_t *json); /* NULL: it is just the step below. */
-    dnk_step_kind kind;
+    dnk_text_step_kind kind;
     uint32_t options;
     const char *pattern;
 } component;
@@ -33,26 +33,26 @@ static bool member_is(const json_t *json, const char *key, const char *text) {
     return value && strcmp(value, text) == 0;
 }
 
-static dnk_status add_to(dnk_json_reader *reader, dnk_source_steps *steps, dnk_step step) {
+static dnk_status add_to(dnk_json_reader *reader, dnk_source_steps *steps, dnk_text_step step) {
     DNK_TRY(dnk_source_check_count("steps", steps->count + 1, DNK_MAX_STEPS, reader->err));
     steps->items[steps->count++] = step;
     return DNK_OK;
 }
 
-static dnk_status add(dnk_json_reader *reader, dnk_step step) {
+static dnk_status add(dnk_json_reader *reader, dnk_text_step step) {
     return add_to(reader, &reader->source->steps, step);
 }
 
-static dnk_step pattern_step(dnk_step_kind kind, uint32_t options, const char *pattern) {
-    return (dnk_step){.kind = kind, .options = options, .pattern = dnk_str_of(pattern), .content = dnk_str_of("")};
+static dnk_text_step pattern_step(dnk_text_step_kind kind, uint32_t options, const char *pattern) {
+    return (dnk_text_step){.kind = kind, .options = options, .pattern = dnk_str_of(pattern), .content = dnk_str_of("")};
 }
 
-static dnk_step replacement(dnk_str from, dnk_str to) {
-    return (dnk_step){.kind = DNK_STEP_REPLACE, .options = DNK_STEP_LITERAL, .pattern = from, .content = to};
+static dnk_text_step replacement(dnk_str from, dnk_str to) {
+    return (dnk_text_step){.kind = DNK_STEP_REPLACE, .options = DNK_STEP_LITERAL, .pattern = from, .content = to};
 }
 
-static dnk_step prefix(uint32_t options, dnk_str text) {
-    return (dnk_step){.kind = DNK_STEP_PREPEND, .options = options, .content = text};
+static dnk_text_step prefix(uint32_t options, dnk_str text) {
+    return (dnk_text_step){.kind = DNK_STEP_PREPEND, .options = options, .content = text};
 }
 
 static dnk_status read_character(dnk_json_reader *reader, const json_t *json, const char *key, dnk_str *out) {
@@ -62,7 +62,7 @@ static dnk_status read_character(dnk_json_reader *reader, const json_t *json, co
     return end == out->size ? DNK_OK : dnk_fail(reader->err, DNK_INVALID_MODEL, "%s must be one character", key);
 }
 
-static dnk_status read_pattern(dnk_json_reader *reader, const json_t *json, dnk_step *step) {
+static dnk_status read_pattern(dnk_json_reader *reader, const json_t *json, dnk_text_step *step) {
     const json_t *pattern = json_object_get(json, "pattern");
     const json_t *regex = json_object_get(pattern, "Regex");
     if (!regex) step->options |= DNK_STEP_LITERAL;
@@ -70,7 +70,7 @@ static dnk_status read_pattern(dnk_json_reader *reader, const json_t *json, dnk_
 }
 
 static dnk_status read_replace_into(dnk_json_reader *reader, const json_t *json, dnk_source_steps *steps) {
-    dnk_step step = {.kind = DNK_STEP_REPLACE};
+    dnk_text_step step = {.kind = DNK_STEP_REPLACE};
     DNK_TRY(read_pattern(reader, json, &step));
     DNK_TRY(dnk_reader_string(reader, json_object_get(json, "content"), "content", &step.content));
     return add_to(reader, steps, step);
@@ -110,7 +110,7 @@ static const component normalizers[] = {
 
 /* ---- Pre-tokenizers ---- */
 
-static dnk_status add_split(dnk_json_reader *reader, const json_t *json, dnk_step step) {
+static dnk_status add_split(dnk_json_reader *reader, const json_t *json, dnk_text_step step) {
     static const struct {
         const char *name;
         uint32_t options;
@@ -131,7 +131,7 @@ static dnk_status add_split(dnk_json_reader *reader, const json_t *json, dnk_ste
 }
 
 static dnk_status read_split(dnk_json_reader *reader, const json_t *json) {
-    dnk_step step = {.kind = DNK_STEP_SPLIT};
+    dnk_text_step step = {.kind = DNK_STEP_SPLIT};
     DNK_TRY(read_pattern(reader, json, &step));
     DNK_TRY(dnk_reader_flag(reader, json, "invert", false, DNK_STEP_INVERT, &step.options));
     return add_split(reader, json, step);
@@ -148,7 +148,7 @@ static dnk_status read_digits(dnk_json_reader *reader, const json_t *json) {
 }
 
 static dnk_status read_delimiter(dnk_json_reader *reader, const json_t *json) {
-    dnk_step step = {.kind = DNK_STEP_SPLIT, .options = DNK_STEP_LITERAL | DNK_STEP_REMOVE};
+    dnk_text_step step = {.kind = DNK_STEP_SPLIT, .options = DNK_STEP_LITERAL | DNK_STEP_REMOVE};
     DNK_TRY(read_character(reader, json, "delimiter", &step.pattern));
     return add(reader, step);
 }
@@ -159,7 +159,7 @@ static dnk_status read_byte_level(dnk_json_reader *reader, const json_t *json) {
     DNK_TRY(dnk_reader_flag(reader, json, "use_regex", true, 1, &split));
     if (add_space) DNK_TRY(add(reader, prefix(DNK_STEP_IF_ABSENT, dnk_str_of(" "))));
     if (split) DNK_TRY(add(reader, pattern_step(DNK_STEP_SPLIT, 0, DNK_GPT2_WORDS)));
-    return add(reader, (dnk_step){.kind = DNK_STEP_SPELL_BYTES});
+    return add(reader, (dnk_text_step){.kind = DNK_STEP_SPELL_BYTES});
 }
 
 /* Gives the options of the step that prepends Metaspace's mark, or 0 if there is none. */
@@ -175,7 +175,7 @@ static dnk_status read_prepend_scheme(dnk_json_reader *reader, const json_t *jso
 }
 
 static dnk_status read_metaspace(dnk_json_reader *reader, const json_t *json) {
-    dnk_step split = {.kind = DNK_STEP_SPLIT};
+    dnk_text_step split = {.kind = DNK_STEP_SPLIT};
     uint32_t scheme = 0;
     DNK_TRY(read_character(reader, json, "replacement", &split.pattern));
     DNK_TRY(read_prepend_scheme(reader, json, &scheme));

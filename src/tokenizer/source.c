@@ -19,10 +19,10 @@ void dnk_source_use_pieces(dnk_tokenizer_source *source, uint32_t scoring) {
     source->scored = true;
     source->scoring = scoring;
     source->decoding = DNK_DECODING_BYTE_FALLBACK;
-    source->decoder.items[0] = (dnk_step){.kind = DNK_STEP_REPLACE,
-                                          .options = DNK_STEP_LITERAL,
-                                          .pattern = dnk_str_of(DNK_SPACE_MARK),
-                                          .content = dnk_str_of(" ")};
+    source->decoder.items[0] = (dnk_text_step){.kind = DNK_STEP_REPLACE,
+                                               .options = DNK_STEP_LITERAL,
+                                               .pattern = dnk_str_of(DNK_SPACE_MARK),
+                                               .content = dnk_str_of(" ")};
     source->decoder.count = 1;
     source->flags &= ~(uint32_t)DNK_IMAGE_STRIP_FIRST_SPACE;
     if ((scoring & (DNK_SCORING_ADD_SPACE | DNK_SCORING_SPACE_AFTER)) == DNK_SCORING_ADD_SPACE) {

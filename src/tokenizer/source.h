@@ -42,7 +42,7 @@ typedef struct dnk_source_added {
 } dnk_source_added;
 
 typedef struct dnk_source_steps {
-    dnk_step items[DNK_MAX_STEPS];
+    dnk_text_step items[DNK_MAX_STEPS];
     size_t count;
 } dnk_source_steps;
 

@@ -2,22 +2,22 @@
 
 #include "tokenizer/unicode.h"
 
-dnk_status dnk_steps_compile(dnk_step *steps, size_t count, dnk_error *err) {
-    for (dnk_step *step = steps; step < steps + count; step++) {
+dnk_status dnk_steps_compile(dnk_text_step *steps, size_t count, dnk_error *err) {
+    for (dnk_text_step *step = steps; step < steps + count; step++) {
         if (step->kind != DNK_STEP_SPLIT && step->kind != DNK_STEP_REPLACE) continue;
         DNK_TRY(dnk_pattern_compile(step->pattern, step->options & DNK_STEP_LITERAL, &step->compiled, err));
     }
     return DNK_OK;
 }
 
-void dnk_steps_release(dnk_step *steps, size_t count) {
+void dnk_steps_release(dnk_text_step *steps, size_t count) {
     for (size_t i = 0; i < count; i++) {
         pcre2_code_free(steps[i].compiled);
         steps[i].compiled = NULL;
     }
 }
 
-static dnk_status replace(const dnk_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *out,
+static dnk_status replace(const dnk_text_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *out,
                           dnk_searcher *searcher, dnk_error *err) {
     dnk_search search = {.pattern = step->compiled, .text = fragment->text};
     do {
@@ -36,7 +36,7 @@ static dnk_status replace(const dnk_step *step, dnk_fragment *fragment, size_t r
     return DNK_OK;
 }
 
-static bool needs_prefix(const dnk_step *step, const dnk_fragment *fragment) {
+static bool needs_prefix(const dnk_text_step *step, const dnk_fragment *fragment) {
     if ((step->options & DNK_STEP_IF_FIRST) && !fragment->first) return false;
     return !(step->options & DNK_STEP_IF_ABSENT) || fragment->text.size < step->content.size ||
            memcmp(fragment->text.data, step->content.data, step->content.size) != 0;
@@ -56,8 +56,8 @@ dnk_status dnk_refuse_growth(dnk_error *err) {
     return dnk_fail(err, DNK_LIMIT_EXCEEDED, "the tokenizer's rules grow this text past the growth limit");
 }
 
-dnk_status dnk_step_rewrite(const dnk_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *scratch,
-                            dnk_searcher *searcher, dnk_error *err) {
+dnk_status dnk_text_step_rewrite(const dnk_text_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *scratch,
+                                 dnk_searcher *searcher, dnk_error *err) {
     const dnk_str text = fragment->text;
     if (text.size == 0 || (step->kind == DNK_STEP_PREPEND && !needs_prefix(step, fragment))) return DNK_OK;
     scratch->size = 0;

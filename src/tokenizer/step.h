@@ -5,7 +5,7 @@
 
 #include "tokenizer/pattern.h"
 
-typedef enum dnk_step_kind {
+typedef enum dnk_text_step_kind {
     DNK_STEP_SPLIT,     /* Cuts at matches of `pattern`. All other kinds rewrite. */
     DNK_STEP_REPLACE,   /* Puts `content` in place of each match of `pattern`. */
     DNK_STEP_PREPEND,   /* Puts `content` before the text. */
@@ -13,7 +13,7 @@ typedef enum dnk_step_kind {
     DNK_STEP_LOWERCASE,
     DNK_STEP_SPELL_BYTES, /* Writes each byte as its byte-level character. */
     DNK_STEP_KINDS
-} dnk_step_kind;
+} dnk_text_step_kind;
 
 enum {
     DNK_STEP_LITERAL = 1 << 0, /* `pattern` is plain text. */
@@ -33,17 +33,17 @@ enum {
 
 enum { DNK_MAX_STEPS = 64 };
 
-typedef struct dnk_step {
-    dnk_step_kind kind;
+typedef struct dnk_text_step {
+    dnk_text_step_kind kind;
     uint32_t options;
     dnk_str pattern;
     dnk_str content;
     pcre2_code *compiled; /* NULL until dnk_steps_compile. */
-} dnk_step;
+} dnk_text_step;
 
 /* Release them after a failure too. */
-dnk_status dnk_steps_compile(dnk_step *steps, size_t count, dnk_error *err);
-void dnk_steps_release(dnk_step *steps, size_t count);
+dnk_status dnk_steps_compile(dnk_text_step *steps, size_t count, dnk_error *err);
+void dnk_steps_release(dnk_text_step *steps, size_t count);
 
 /* Part of a text on its way through the steps. */
 typedef struct dnk_fragment {
@@ -53,8 +53,8 @@ typedef struct dnk_fragment {
 
 /* Applies a step other than SPLIT. The fragment may then point into `scratch`, whose old contents are lost.
  * DNK_LIMIT_EXCEEDED if it would be longer than `room`. */
-dnk_status dnk_step_rewrite(const dnk_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *scratch,
-                            dnk_searcher *searcher, dnk_error *err);
+dnk_status dnk_text_step_rewrite(const dnk_text_step *step, dnk_fragment *fragment, size_t room, dnk_buffer *scratch,
+                                 dnk_searcher *searcher, dnk_error *err);
 
 /* That error. */
 dnk_status dnk_refuse_growth(dnk_error *err);

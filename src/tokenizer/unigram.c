@@ -31,9 +31,9 @@ static void find_paths(const dnk_image *image, dnk_str word, path *paths) {
         for (size_t at = start; at <= reached && fabsf(sum) > largest_sum; at++) paths[at].sum -= sum;
         dnk_unicode_next(word.data, &next);
         bool known = false;
-        dnk_walk walk = {image->text, image->pieces, .high = image->scoring.piece_count};
+        dnk_added_walk walk = {image->text, image->pieces, .high = image->scoring.piece_count};
         while (start + walk.depth < word.size && walk.low < walk.high) {
-            const dnk_image_added *piece = dnk_walk_on(&walk, word.data[start + walk.depth]);
+            const dnk_image_added *piece = dnk_added_walk_on(&walk, word.data[start + walk.depth]);
             if (!piece) continue;
             offer(paths, start, walk.depth, (int32_t)piece->id, image->scores[piece->id]);
             known |= start + walk.depth == next;

@@ -60,10 +60,10 @@ static dnk_status load(dnk_vocabulary *vocabulary, dnk_bytes bytes, dnk_error *e
     const size_t count = image->header.counts[DNK_TABLE_STEPS];
     for (size_t i = 0; i < count; i++) {
         const dnk_image_step *step = &image->steps[i];
-        vocabulary->steps[i] = (dnk_step){.kind = step->kind,
-                                          .options = step->options,
-                                          .pattern = dnk_image_text(image, step->pattern),
-                                          .content = dnk_image_text(image, step->content)};
+        vocabulary->steps[i] = (dnk_text_step){.kind = step->kind,
+                                               .options = step->options,
+                                               .pattern = dnk_image_text(image, step->pattern),
+                                               .content = dnk_image_text(image, step->content)};
     }
     return dnk_steps_compile(vocabulary->steps, count, err);
 }

@@ -28,7 +28,7 @@ static dnk_model *open_watched(float responsiveness, watch *w) {
     dnk_model *model = NULL;
     assert_ok(steering_open(options, &model));
     if (!w) return model;
-    dnk_model_retain(model).program->tracer = (dnk_tracer){count_launch, w};
+    dnk_model_retain(model).program->profiler = (dnk_profiler){count_launch, w};
     dnk_model_release(model);
     return model;
 }

@@ -12,7 +12,7 @@ static const char sample[] = "\x08\x96\x01"
                              "\x29\x00\x00\x00\x00\x00\x00\xF0\x3F"
                              "\xE2\x12\x06\x03\x8E\x02\x9E\xA7\x05";
 
-static dnk_proto_field next_field(dnk_proto *cursor, uint32_t number, dnk_wire wire) {
+static dnk_proto_field next_field(dnk_proto *cursor, uint32_t number, dnk_wire_type wire) {
     dnk_proto_field field;
     require(dnk_proto_next(cursor, &field));
     assert_int_equal(field.number, number);

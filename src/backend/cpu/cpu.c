@@ -152,7 +152,7 @@ static dnk_status run_step(dnk_program *base, const dnk_step *step, dnk_error *e
     cpu_program *program = (cpu_program *)base;
     DNK_TRY(dnk_feed_step(&program->feed, step, &program->frame, err));
     if (base->observer.see) return dnk_cpu_schedule_observe(&program->schedule, step, base->observer, err);
-    return dnk_cpu_schedule_run(&program->schedule, step, base->tracer, err);
+    return dnk_cpu_schedule_run(&program->schedule, step, base->profiler, err);
 }
 
 static dnk_status read_cache(dnk_program *program, const dnk_cache_rows *rows, dnk_error *err) {
@@ -189,7 +189,7 @@ static dnk_status execute(const dnk_graph *graph, const dnk_program_options *opt
     dnk_cpu_schedule schedule = {0};
     dnk_status status = dnk_plain_begin(graph, execution, &frame, err);
     if (status == DNK_OK) status = dnk_cpu_schedule_create(&frame, kernels, options->threads, &schedule, err);
-    if (status == DNK_OK) status = dnk_cpu_schedule_run(&schedule, &(dnk_step){0}, (dnk_tracer){0}, err);
+    if (status == DNK_OK) status = dnk_cpu_schedule_run(&schedule, &(dnk_step){0}, (dnk_profiler){0}, err);
     if (status == DNK_OK) dnk_plain_end(&frame, execution);
     dnk_cpu_schedule_free(&schedule);
     dnk_frame_free(&frame);

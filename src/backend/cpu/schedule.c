@@ -78,8 +78,8 @@ typedef struct execution {
     size_t round;
     size_t rounds;
     size_t end; /* The first task that is not run. */
-    dnk_tracer tracer;
-    uint64_t start; /* Of the task, if there is a tracer. */
+    dnk_profiler profiler;
+    uint64_t start; /* Of the task, if there is a profiler. */
     dnk_status status;
     dnk_error *err;
 } execution;
@@ -93,9 +93,9 @@ static void work(void *argument, dnk_worker *worker) {
 }
 
 static void trace_task(const execution *e) {
-    if (!e->tracer.record) return;
+    if (!e->profiler.record) return;
     const dnk_node *node = e->schedule->tasks[e->task].node;
-    e->tracer.record(e->tracer.context, &(dnk_span){node->op->name, node->name, e->start, dnk_clock_ns()});
+    e->profiler.record(e->profiler.context, &(dnk_span){node->op->name, node->name, e->start, dnk_clock_ns()});
 }
 
 /* Moves to the first task from this one on that has work for the pool, running reference kernels on the way. */
@@ -104,7 +104,7 @@ static bool seek(execution *e) {
     for (; e->status == DNK_OK && e->task < e->end; e->task++) {
         const task *t = &schedule->tasks[e->task];
         const dnk_call *call = &schedule->frame->calls[e->task];
-        if (e->tracer.record) e->start = dnk_clock_ns();
+        if (e->profiler.record) e->start = dnk_clock_ns();
         if (dnk_step_cancelled(e->step)) {
             e->status = dnk_fail(e->err, DNK_CANCELLED, "cancelled");
         } else if (!t->routine) {
@@ -127,10 +127,13 @@ static bool advance(void *argument) {
     return seek(e);
 }
 
-dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_tracer tracer,
+dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_profiler profiler,
                                 dnk_error *err) {
-    execution e = {
-        .schedule = schedule, .step = step, .end = schedule->frame->graph->node_count, .tracer = tracer, .err = err};
+    execution e = {.schedule = schedule,
+                   .step = step,
+                   .end = schedule->frame->graph->node_count,
+                   .profiler = profiler,
+                   .err = err};
     if (seek(&e)) dnk_pool_run(schedule->pool, (dnk_job){work, advance, &e});
     return e.status;
 }

@@ -24,7 +24,7 @@ dnk_status dnk_cpu_schedule_measure(dnk_frame *frame, const dnk_kernels *kernels
                                     dnk_error *err);
 
 /* The frame is bound. Looks at the step's cancel flag before each node. */
-dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_tracer tracer,
+dnk_status dnk_cpu_schedule_run(const dnk_cpu_schedule *schedule, const dnk_step *step, dnk_profiler profiler,
                                 dnk_error *err);
 
 /* The same, with a pause around each node. */

@@ -53,7 +53,7 @@ static dnk_status drain(dnk_cl_pacer *pacer, dnk_error *err) {
         if (status != DNK_OK) continue;
         timing->cost->ns_per_work = (double)(timing->span.end - timing->span.start) / timing->work;
         timing->cost->timings++;
-        if (pacer->tracer->record) pacer->tracer->record(pacer->tracer->context, &timing->span);
+        if (pacer->profiler->record) pacer->profiler->record(pacer->profiler->context, &timing->span);
     }
     pacer->launches = pacer->timing_count = 0;
     pacer->expected_ns = 0;
@@ -93,7 +93,7 @@ static dnk_status enqueue(dnk_cl_pacer *pacer, const dnk_cl_job *job, const size
                           double work, double ns, dnk_error *err) {
     const dnk_cl_context *context = pacer->context;
     dnk_cl_cost *cost = job->cost;
-    const bool timed = pacer->tracer->record || cost->timings < FIRST_TIMINGS || ns > pacer->budget_ns / 8 ||
+    const bool timed = pacer->profiler->record || cost->timings < FIRST_TIMINGS || ns > pacer->budget_ns / 8 ||
                        pacer->pass - cost->timed_in >= RETIME_PASSES;
     dnk_cl_timing *timing = &pacer->timings[pacer->timing_count];
     DNK_TRY(enqueue_box(context, job, first, count, timed ? &timing->event : NULL, err));

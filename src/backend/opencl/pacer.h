@@ -35,7 +35,7 @@ typedef struct dnk_cl_timing {
 typedef struct dnk_cl_pacer {
     const dnk_cl_context *context;
     double budget_ns;
-    const dnk_tracer *tracer;
+    const dnk_profiler *profiler;
     const atomic_bool *cancel; /* May be NULL. */
     size_t pass;               /* Counted from 0. */
 

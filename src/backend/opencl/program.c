@@ -54,7 +54,7 @@ dnk_status dnk_cl_compile(dnk_cl_context *context, const dnk_graph *graph, const
     snprintf(program->base.device, sizeof program->base.device, "gpu: %s, %s%s", device->name,
              device->is_gpu ? "" : "OpenCL on the CPU, ", context->variant->name);
     program->pacer.context = context;
-    program->pacer.tracer = &program->base.tracer;
+    program->pacer.profiler = &program->base.profiler;
     program->pacer.budget_ns = program->schedule.budget_ns;
     *out = &program->base;
     return DNK_OK;

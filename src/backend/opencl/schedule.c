@@ -173,7 +173,8 @@ static dnk_status time_job(const dnk_cl_schedule *schedule, dnk_cl_job job, size
     DNK_TRY(dnk_cl_status(code, "write a step", err));
     uint64_t ns = 0;
     dnk_cl_cost cost = {0};
-    dnk_cl_pacer pacer = {.context = context, .budget_ns = schedule->budget_ns, .tracer = &(dnk_tracer){add_span, &ns}};
+    dnk_cl_pacer pacer = {
+        .context = context, .budget_ns = schedule->budget_ns, .profiler = &(dnk_profiler){add_span, &ns}};
     job.cost = &cost;
     *out_ns = UINT64_MAX;
     for (size_t run = 0; run < TUNING_RUNS; run++) {
