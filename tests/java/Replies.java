@@ -92,7 +92,8 @@ final class Replies extends Checks {
              TokenSequence shifting = model.newSequence(new SequenceOptions().maxTokens(32).shift(true).keep(2))) {
             equal(fixed.complete("Hi", new ReplyOptions()).await().getFinish(), Finish.CONTEXT);
             fails(Status.CONTEXT_FULL, "32", fixed.complete(text, brief())::await);
-            fails(Status.CONTEXT_FULL, "at least", fixed.complete(String.join(" ", Collections.nCopies(2 << 20, "x")), brief())::await);
+            fails(Status.CONTEXT_FULL, "at least",
+                  fixed.complete(String.join(" ", Collections.nCopies(2 << 20, "x")), brief())::await);
             equal(shifting.complete(text, brief()).await().getFinish(), Finish.LENGTH);
             SequenceOptions greedy = new SequenceOptions().maxTokens(32).shift(true).keep(32);
             fails(Status.INVALID_ARGUMENT, "keep", () -> model.newSequence(greedy));
