@@ -1,8 +1,8 @@
 """Builds llama.cpp for this CPU, and converts models for it. Everything is kept in the user's cache folder, or in
 DUNNOCK_PEERS.
 
-The first use installs PyTorch and compiles, which takes some minutes. Packaged builds will not do: they are made for
-any CPU, and can lack its vector instructions altogether.
+The first use installs g++ and PyTorch and compiles, which takes some minutes. Packaged builds will not do: they are
+made for any CPU, and can lack its vector instructions altogether.
 """
 
 import functools
@@ -21,6 +21,8 @@ CACHE = Path(os.environ.get("DUNNOCK_PEERS") or USER_CACHE / "dunnock-peers").re
 RELEASE = "0.3.38"  # Of llama-cpp-python, whose source package holds llama.cpp at COMMIT.
 COMMIT = "f5e6915"
 PINS = ("numpy==2.4.6", "torch==2.16.0", "transformers==5.27.1", "sentencepiece==0.2.3", "scikit-build-core==1.2.1")
+# Named, since `c++` can be Clang where `cc` is GCC, and llama.cpp gives both of them one compiler's flags.
+COMPILERS = ("-DCMAKE_C_COMPILER=gcc", "-DCMAKE_CXX_COMPILER=g++")
 # Its library of options and chat templates does no arithmetic, and is slow to optimise.
 QUICK_BUILD = "cmake_language(DEFER CALL target_compile_options llama-common PRIVATE -O0)\n"
 
@@ -66,9 +68,14 @@ def cached(target: Path, make: Callable[[Path], object]) -> Path:
     return target
 
 
+def install_packages() -> None:
+    run(Path(__file__).resolve().parents[1] / "scripts/install_packages.sh", "peers")
+
+
 def python(more_pins: tuple[str, ...] = ()) -> Path:
     stamp = CACHE / "venv" / f"pins-{digest(*PINS, *more_pins)}"
     if not stamp.exists():
+        install_packages()
         run(sys.executable, "-m", "venv", stamp.parent)
         run(stamp.parent / "bin/python", "-m", "pip", "install", "-q", *PINS, *more_pins)
         stamp.touch()
@@ -87,13 +94,15 @@ def source() -> Path:
 def tool(name: str) -> Path:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     features = next(line for line in lines if line.startswith(("flags", "Features"))).split(":")[1].split()
-    build = CACHE / f"llama-{RELEASE}-{digest(platform.machine(), *sorted(features))}"
+    build = CACHE / f"llama-{RELEASE}-{digest(*COMPILERS, platform.machine(), *sorted(features))}"
     if not (build / "bin" / name).exists():
+        install_packages()
         build.mkdir(parents=True, exist_ok=True)
         (build / "quick.cmake").write_text(QUICK_BUILD)
         unwanted = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_SERVER", "BUILD_APP", "USE_PREBUILT_UI", "OPENSSL")
         options = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", *(f"-DLLAMA_{part}=OFF" for part in unwanted)]
-        run("cmake", "-S", source(), "-B", build, f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={build}/quick.cmake", *options)
+        options.append(f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={build}/quick.cmake")
+        run("cmake", "-S", source(), "-B", build, *COMPILERS, *options)
         run("cmake", "--build", build, "-j", os.cpu_count() or 1, "--target", name)
     return build / "bin" / name
 

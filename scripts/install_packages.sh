@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: install_packages.sh GROUP...    where each group is build, test, web, fuzz, lint or arm
+# Usage: install_packages.sh GROUP...    where each group is build, test, web, peers, fuzz, lint or arm
 # Installs the Debian packages that are missing. Where it cannot, it lists them and lets the build try, since they may
 # have been installed some other way.
 set -eu
@@ -18,6 +18,7 @@ for group in "$@"; do
         packages="$packages default-jdk-headless"
         ;;
     web) packages="$packages chromium" ;; # And nginx, below.
+    peers) packages="$packages g++ make cmake python3-venv" ;;
     fuzz) packages="$packages clang libclang-rt-dev llvm" ;;
     lint) packages="$packages clang-format clang-tidy default-jdk-headless python3 python3-venv" ;;
     arm)
@@ -25,7 +26,7 @@ for group in "$@"; do
         packages="$packages libjansson-dev:arm64 libpcre2-dev:arm64 libutf8proc-dev:arm64 libcmocka-dev:arm64"
         ;;
     *)
-        echo "$0: unknown group '$group'; the groups are build, test, web, fuzz, lint and arm" >&2
+        echo "$0: unknown group '$group'; the groups are build, test, web, peers, fuzz, lint and arm" >&2
         exit 2
         ;;
     esac
