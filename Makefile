@@ -74,7 +74,7 @@ test-arm:
 	cd "$(ARM_BUILD)" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error --tests-regex '^arm_'
 
 test-full:
-	scripts/install_packages.sh build web
+	scripts/install_packages.sh build web peers
 	$(call test,$(BUILD))
 
 test-sanitize:

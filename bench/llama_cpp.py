@@ -69,7 +69,9 @@ def cached(target: Path, make: Callable[[Path], object]) -> Path:
 
 
 def install_packages() -> None:
-    run(Path(__file__).resolve().parents[1] / "scripts/install_packages.sh", "peers")
+    """A failure, such as sudo's refusal, is shown but not final: the tools may have been installed another way."""
+    script = Path(__file__).resolve().parents[1] / "scripts/install_packages.sh"
+    subprocess.run([script, "peers"], check=False, stdout=sys.stderr)
 
 
 def python(more_pins: tuple[str, ...] = ()) -> Path:
